@@ -1,0 +1,1 @@
+hagane_layer(passes ir)

@@ -1,0 +1,44 @@
+# Shorthands for tools/setup.sh and the CMake presets.
+#   make                    build the library, the `hagane` command and the examples into build/release
+#   make demo [TEXT=file]   train a small character-level GPT
+#   make test               run the linters and all tests
+#   make lint               run the linters alone
+#   make fuzz               hold 20,000 random graphs against the interpreter
+#   make bench              measure beside PyTorch
+
+BIN := build/release/bin
+PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
+BUILD := cmake --build --preset release
+
+.PHONY: all demo test lint fuzz bench configure test-tools
+.NOTPARALLEL:
+
+all: configure
+	$(BUILD) --target hagane_command examples
+
+# The shell reads TEXT from the environment, so the file's name may hold spaces and quotes.
+demo: configure
+	$(BUILD) --target char_gpt
+	$(BIN)/char_gpt $(if $(value TEXT),--text "$$TEXT")
+
+test: lint
+	$(BUILD)
+	ctest --preset release --parallel $$(nproc)
+
+lint: test-tools
+	"$(PYTHON)" tools/lint.py --preset release
+
+fuzz: configure
+	$(BUILD) --target test_codegen
+	HAGANE_FUZZ_GRAPHS=20000 $(BIN)/test_codegen "[fuzz]"
+
+bench: test-tools configure
+	$(BUILD) --target hagane_bench
+	HAGANE_BIN=$(BIN) "$(PYTHON)" tools/bench/compare.py
+
+configure:
+	@tools/setup.sh build
+	cmake --preset release --log-level=WARNING
+
+test-tools:
+	@tools/setup.sh test

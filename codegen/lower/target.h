@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+namespace hagane::codegen {
+
+/// What scheduling needs to know about a CPU.
+struct Target {
+  int vector_bytes = 32;
+  int vector_registers = 16;
+  int64_t l1_bytes = 32 << 10;   // data cache of one core
+  int64_t l2_bytes = 512 << 10;  // likewise
+  int threads = 1;               // only sizes tasks; it never changes the order of a sum
+};
+
+}  // namespace hagane::codegen

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/op.h"
+
+namespace hagane::ir {
+
+/// One scalar value of a Kernel's body. Instructions refer to earlier ones by position.
+struct Instruction {
+  enum class Kind : uint8_t {
+    Constant,  // `literal`
+    Index,     // the i64 value of `index`
+    Load,      // element `index` of `buffer`
+    Apply,     // the pointwise `op` of the operands
+    Reduce,    // the reduction `op` of operand 0 over the inner axes; for argmax and argmin, `index` is the position
+    Dot,       // the sum of operand 0 times operand 1 over the inner axes
+    Check,     // fails unless operand 0 is in [0, `index`), and defines the variable `Kernel::checked_id(position)`
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::Bool;
+  Op op = Op::Constant;
+  std::vector<int> operands = {};
+  Expr index = 0;
+  int buffer = -1;
+  Literal literal = {};
+  bool wrap = false;  // of a Check: a negative operand counts from the end
+  Origin origin = {};
+
+  /// Whether it can fail at run time: a Check, or an integer division by something other than a constant.
+  bool fallible = false;
+};
+
+struct Store {
+  int buffer;
+  Expr index;
+  int value;
+  bool accumulate = false;  // add to what is there
+};
+
+struct Axis {
+  Expr extent;
+  bool inner = false;
+};
+
+/// What one launch computes, for any target: a scalar body over an iteration domain. Variable i of its index
+/// expressions runs over axis i.
+///
+/// Points of the outer axes (rows) are independent of each other. Within a row, reductions run over all the inner
+/// axes, and may use each other's results: that makes the stages of a softmax. A store happens once for each row,
+/// or once for each point if it depends on an inner axis, after every load at that point.
+struct Kernel {
+  enum class Kind : uint8_t {
+    Map,  // no inner axes
+    Reduction,
+    Contraction,  // one Dot. What it multiplies is the prologue, and what follows it the epilogue
+    Scatter,      // stores at checked indices, in row-major order of the inner axes
+  };
+
+  Kind kind = Kind::Map;
+  std::vector<Axis> axes;
+  std::vector<DType> buffers;
+  std::vector<Instruction> body;
+  std::vector<Store> stores;
+
+  static constexpr int kMaxAxes = 64;
+  static constexpr int checked_id(int position) { return kMaxAxes + position; }
+
+  Expr variable(int axis) const { return Expr::variable(axis, axes[axis].extent); }
+};
+
+/// The whole definition, as text. Without origins it is the same for exactly those kernels that can share code.
+std::string to_string(const Kernel& kernel, bool origins = true);
+
+/// Reports an internal error if the kernel is malformed.
+void verify(const Kernel& kernel);
+
+}  // namespace hagane::ir

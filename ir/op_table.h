@@ -1,0 +1,102 @@
+#pragma once
+
+// Every op of the Graph: X(enumerator, name, kind, operands, type rule, attributes). An operand count of -1 leaves
+// the count to the type rule. Attributes are listed in alphabetical order, and a node has exactly those.
+//
+// Nothing broadcasts or promotes implicitly: the operands of a pointwise op have one shape and one dtype.
+// Arithmetic on a 16-bit float computes in float32 and rounds; integer arithmetic wraps.
+
+// clang-format off
+#define HAGANE_OPS(X)                                                                                                 \
+  X(Input,       "input",       Source,    0, given,          "dtype shape")                                          \
+  /* `value` in every element. */                                                                                     \
+  X(Constant,    "constant",    Source,    0, constant,       "shape value")                                          \
+  /* i64: each element's position along `axis`. */                                                                    \
+  X(Iota,        "iota",        Source,    0, iota,           "axis shape")                                           \
+  /* i64[]: the value of a size. */                                                                                   \
+  X(Size,        "size",        Source,    0, size,           "size")                                                 \
+                                                                                                                      \
+  X(Neg,         "neg",         Pointwise, 1, numbers,        "")                                                     \
+  X(Abs,         "abs",         Pointwise, 1, numbers,        "")                                                     \
+  X(Not,         "not",         Pointwise, 1, bits,           "")                                                     \
+  X(Floor,       "floor",       Pointwise, 1, floats,         "")                                                     \
+  X(Ceil,        "ceil",        Pointwise, 1, floats,         "")                                                     \
+  X(Trunc,       "trunc",       Pointwise, 1, floats,         "")                                                     \
+  /* Halves go to the even neighbour. */                                                                              \
+  X(Round,       "round",       Pointwise, 1, floats,         "")                                                     \
+  X(Sqrt,        "sqrt",        Pointwise, 1, floats,         "")                                                     \
+  X(Exp,         "exp",         Math,      1, floats,         "")                                                     \
+  X(Expm1,       "expm1",       Math,      1, floats,         "")                                                     \
+  X(Log,         "log",         Math,      1, floats,         "")                                                     \
+  X(Log1p,       "log1p",       Math,      1, floats,         "")                                                     \
+  X(Tanh,        "tanh",        Math,      1, floats,         "")                                                     \
+  X(Erf,         "erf",         Math,      1, floats,         "")                                                     \
+  X(Sigmoid,     "sigmoid",     Math,      1, floats,         "")                                                     \
+  X(Sin,         "sin",         Math,      1, floats,         "")                                                     \
+  X(Cos,         "cos",         Math,      1, floats,         "")                                                     \
+  /* As Literal::cast. */                                                                                             \
+  X(Cast,        "cast",        Pointwise, 1, cast,           "dtype")                                                \
+  /* The same bits as another dtype of the same size; neither is bool. */                                             \
+  X(Bitcast,     "bitcast",     Pointwise, 1, bitcast,        "dtype")                                                \
+  X(Add,         "add",         Pointwise, 2, numbers,        "")                                                     \
+  X(Sub,         "sub",         Pointwise, 2, numbers,        "")                                                     \
+  X(Mul,         "mul",         Pointwise, 2, numbers,        "")                                                     \
+  /* On integers, div truncates and rem has the dividend's sign, as in C; a zero divisor is an error. */              \
+  X(Div,         "div",         Pointwise, 2, numbers,        "")                                                     \
+  X(Rem,         "rem",         Math,      2, numbers,        "")                                                     \
+  /* An integer to a negative power is 0, unless it is 1 or -1. */                                                    \
+  X(Pow,         "pow",         Math,      2, numbers,        "")                                                     \
+  X(Atan2,       "atan2",       Math,      2, floats,         "")                                                     \
+  X(Copysign,    "copysign",    Pointwise, 2, floats,         "")                                                     \
+  /* NaN if either operand is; the second operand if they compare equal. */                                           \
+  X(Maximum,     "maximum",     Pointwise, 2, same,           "")                                                     \
+  X(Minimum,     "minimum",     Pointwise, 2, same,           "")                                                     \
+  X(And,         "and",         Pointwise, 2, bits,           "")                                                     \
+  X(Or,          "or",          Pointwise, 2, bits,           "")                                                     \
+  X(Xor,         "xor",         Pointwise, 2, bits,           "")                                                     \
+  /* A count that is negative or past the width shifts everything out. shr keeps the sign. */                         \
+  X(Shl,         "shl",         Pointwise, 2, integers,       "")                                                     \
+  X(Shr,         "shr",         Pointwise, 2, integers,       "")                                                     \
+  X(Eq,          "eq",          Pointwise, 2, comparison,     "")                                                     \
+  X(Ne,          "ne",          Pointwise, 2, comparison,     "")                                                     \
+  X(Lt,          "lt",          Pointwise, 2, comparison,     "")                                                     \
+  X(Le,          "le",          Pointwise, 2, comparison,     "")                                                     \
+  X(Select,      "select",      Pointwise, 3, select,         "")                                                     \
+  /* (seed, stream, position), all i64: words 0 (low) and 1 (high) of Philox4x32-10, keyed with the seed, on the */   \
+  /* counter (position low, position high, stream low, stream high). */                                               \
+  X(Philox,      "philox",      Math,      3, philox,         "")                                                     \
+                                                                                                                      \
+  /* Its operand, with no derivative. */                                                                              \
+  X(Detach,      "detach",      View,      1, same,           "")                                                     \
+  X(Reshape,     "reshape",     View,      1, reshape,        "shape")                                                \
+  /* Axis i of the result is axis `axes[i]` of the operand. */                                                        \
+  X(Permute,     "permute",     View,      1, permute,        "axes")                                                 \
+  /* Repeats axes of size 1. The rank stays. */                                                                       \
+  X(Broadcast,   "broadcast",   View,      1, broadcast,      "shape")                                                \
+  /* `size` elements along `axis`, at start + i * step. The step may be negative. */                                  \
+  X(Slice,       "slice",       View,      1, slice,          "axis size start step")                                 \
+  /* Element i of the result is element offset + i . strides of the operand in row-major order. */                    \
+  X(Strided,     "strided",     View,      1, strided,        "offset shape strides")                                 \
+  /* (base, patch): the base, with the patch where `strided` would read it. No two places coincide. */                \
+  X(Overwrite,   "overwrite",   Movement,  2, overwrite,      "offset strides")                                       \
+  X(Concat,      "concat",      Movement, -1, concat,         "axis")                                                 \
+  /* (x, index...), all of one rank, the i32 or i64 indices of one shape, which is the result's. Element p is x */    \
+  /* at p with p[axes[k]] replaced by index k at p. Along other axes the sizes of x and the indices agree. */         \
+  /* With `wrap` a negative index counts from the end. An index out of range is an error. */                          \
+  X(Gather,      "gather",      Movement, -1, gather,         "axes wrap")                                            \
+  /* (base, source, index...): the base, with each source element, in row-major order, written or added where */      \
+  /* `gather` would read it. Each addition rounds to the dtype. */                                                    \
+  X(Scatter,     "scatter",     Movement, -1, scatter,        "accumulate axes wrap")                                 \
+                                                                                                                      \
+  /* The ascending `axes` stay, with size 1. Over no elements the result is the identity: 0, 1, lowest, highest. */   \
+  /* 16-bit floats accumulate in float32 and round once, here and in matmul. */                                       \
+  X(Sum,         "sum",         Reduction, 1, accumulation,   "axes")                                                 \
+  X(Prod,        "prod",        Reduction, 1, accumulation,   "axes")                                                 \
+  X(Amax,        "amax",        Reduction, 1, reduction,      "axes")                                                 \
+  X(Amin,        "amin",        Reduction, 1, reduction,      "axes")                                                 \
+  /* i64: the position of the first NaN or else the first extreme, row-major within `axes`; 0 if there is none. */    \
+  X(Argmax,      "argmax",      Reduction, 1, position,       "axes")                                                 \
+  X(Argmin,      "argmin",      Reduction, 1, position,       "axes")                                                 \
+  /* [batch..., m, k] by [batch..., k, n], with the same batch sizes. */                                              \
+  X(Matmul,      "matmul",      Contraction, 2, matmul,       "")
+// clang-format on

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/kernel.h"
+
+namespace hagane::passes {
+
+/// Where a buffer lies while a program runs.
+struct Placement {
+  enum class Space : uint8_t { Input, Output, Arena };
+
+  Space space = Space::Arena;
+  int index = 0;        // of the input or output
+  ir::Expr offset = 0;  // bytes into the arena, a multiple of 64
+};
+
+struct Launch {
+  ir::Kernel kernel;
+  std::vector<Placement> buffers;     // one for each of the kernel's; several may be the same memory
+  int after = 0;                      // it may start once this many leading launches have finished
+  std::vector<std::string> refusals;  // which neighbours it was not fused with, and why
+};
+
+/// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier
+/// launch that can fail.
+struct Plan {
+  std::vector<Launch> launches;
+  ir::Expr arena_bytes;
+};
+
+/// Fuses a graph of primitives into kernels, orders them and places their buffers.
+Plan plan(const ir::Graph& graph);
+
+/// Each launch with its kernel, buffers, source lines and refused fusions.
+std::string to_string(const Plan& plan);
+
+}  // namespace hagane::passes

@@ -7,7 +7,7 @@
 // Arithmetic on a 16-bit float computes in float32 and rounds; integer arithmetic wraps.
 
 // clang-format off
-#define HAGANE_OPS(X)                                                                                                 \
+#define HAGANE_PRIMITIVES(X)                                                                                          \
   X(Input,       "input",       Source,    0, given,          "dtype shape")                                          \
   /* `value` in every element. */                                                                                     \
   X(Constant,    "constant",    Source,    0, constant,       "shape value")                                          \
@@ -99,4 +99,59 @@
   X(Argmin,      "argmin",      Reduction, 1, position,       "axes")                                                 \
   /* [batch..., m, k] by [batch..., k, n], with the same batch sizes. */                                              \
   X(Matmul,      "matmul",      Contraction, 2, matmul,       "")
+
+// In place of a type rule a composite names its expansion (ir/composites/), from which its types follow. On 16-bit
+// floats it computes in float32 and rounds once; results marked * stay in float32.
+#define HAGANE_COMPOSITES(X)                                                                                          \
+  X(Relu,         "relu",          Composite,  1, relu,          "")                                                  \
+  /* `alpha` is the slope below zero. */                                                                              \
+  X(LeakyRelu,    "leaky_relu",    Composite,  1, leaky_relu,    "alpha")                                             \
+  /* With `approximate`, the tanh form. */                                                                            \
+  X(Gelu,         "gelu",          Composite,  1, gelu,          "approximate")                                       \
+  X(Silu,         "silu",          Composite,  1, silu,          "")                                                  \
+  X(Elu,          "elu",           Composite,  1, elu,           "alpha")                                             \
+  X(Softplus,     "softplus",      Composite,  1, softplus,      "beta threshold")                                    \
+  /* Python's // and %, on floats and integers. */                                                                    \
+  X(FloorDivide,  "floor_divide",  Composite,  2, floor_divide,  "")                                                  \
+  X(Remainder,    "remainder",     Composite,  2, remainder,     "")                                                  \
+                                                                                                                      \
+  /* As with sum, the ascending `axes` stay, with size 1. */                                                          \
+  X(Mean,         "mean",          Composite,  1, mean,          "axes")                                              \
+  X(Variance,     "variance",      Composite,  1, variance,      "axes correction")                                   \
+  X(LogSumExp,    "logsumexp",     Composite,  1, logsumexp,     "axes")                                              \
+  X(Softmax,      "softmax",       Composite,  1, softmax,       "axis")                                              \
+  X(LogSoftmax,   "log_softmax",   Composite,  1, log_softmax,   "axis")                                              \
+  /* (x, weight, bias) -> (y, mean*, rstd*), over the axes from `axis` on, which stay in mean and rstd with size 1. */\
+  /* Weight and bias have the shape of just those axes, and any float dtype. 1 and -0.0 stand for none. */            \
+  X(LayerNorm,    "layer_norm",    Composite,  3, layer_norm,    "axis epsilon")                                      \
+  /* (x, weight), likewise. */                                                                                        \
+  X(RmsNorm,      "rms_norm",      Composite,  2, rms_norm,      "axis epsilon")                                      \
+                                                                                                                      \
+  /* (logits [n, classes], i64 target [n]) -> (loss [n], log-sum-exp* [n]). An ignored row's loss is 0. */            \
+  X(CrossEntropy, "cross_entropy", Composite,  2, cross_entropy, "ignore_index")                                      \
+  /* (log-probabilities [n, classes], i64 target [n]) -> loss [n]. */                                                 \
+  X(NllLoss,      "nll_loss",      Composite,  2, nll_loss,      "ignore_index")                                      \
+  /* (q [batch..., l, e], k [batch..., s, e], v [batch..., s, f], scale [], optional bias [batch..., l, s]) -> */     \
+  /* (out [batch..., l, f], log-sum-exp* [batch..., l]). Scale and bias have any float dtype. With `causal`, */       \
+  /* query i sees keys 0 to i. A row whose scores are all minus infinity gives zeros. */                              \
+  X(Attention,    "attention",     Composite, -1, attention,     "causal")                                            \
+                                                                                                                      \
+  /* (seed, stream), both i64[]: floats in [0, 1), and standard normal ones. */                                       \
+  X(Uniform,      "uniform",       Composite,  2, uniform,       "dtype shape")                                       \
+  X(Normal,       "normal",        Composite,  2, normal,        "dtype shape")                                       \
+                                                                                                                      \
+  /* Backward forms. g is the gradient at the first result y. (g, x) -> dx: */                                        \
+  X(GeluBackward,         "gelu_backward",          Composite,  2, gelu_backward,          "approximate")             \
+  X(SiluBackward,         "silu_backward",          Composite,  2, silu_backward,          "")                        \
+  /* (g, y) -> dx: */                                                                                                 \
+  X(SoftmaxBackward,      "softmax_backward",       Composite,  2, softmax_backward,       "axis")                    \
+  X(LogSoftmaxBackward,   "log_softmax_backward",   Composite,  2, log_softmax_backward,   "axis")                    \
+  /* (g, x, weight, mean, rstd) -> (dx, dweight*, dbias*). */                                                         \
+  X(LayerNormBackward,    "layer_norm_backward",    Composite,  5, layer_norm_backward,    "axis")                    \
+  /* (g, logits, target, log-sum-exp) -> dlogits. */                                                                  \
+  X(CrossEntropyBackward, "cross_entropy_backward", Composite,  4, cross_entropy_backward, "ignore_index")            \
+  /* (g, out, q, k, v, scale, optional bias) -> (dq, dk, dv, dbias*). */                                              \
+  X(AttentionBackward,    "attention_backward",     Composite, -1, attention_backward,     "causal")
 // clang-format on
+
+#define HAGANE_OPS(X) HAGANE_PRIMITIVES(X) HAGANE_COMPOSITES(X)

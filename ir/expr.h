@@ -14,6 +14,12 @@ namespace hagane::ir {
 
 struct Atom;
 
+/// Inclusive bounds. The extremes of int64 stand for the infinities.
+struct Range {
+  int64_t low;
+  int64_t high;
+};
+
 /// A coefficient times a sorted product of atoms.
 struct Monomial {
   int64_t coefficient;
@@ -42,6 +48,9 @@ class Expr {
   /// The atom that this expression consists of, or null if it is anything more.
   const Atom* as_atom() const;
 
+  Range range() const;
+  bool has_variables() const;
+
   uint64_t hash() const;
   /// Same normal form. `!=` does not mean that the values differ.
   bool operator==(const Expr& other) const;
@@ -61,6 +70,10 @@ struct Atom {
   Expr left;  // for a Variable, its extent
   Expr right;
   uint64_t hash;
+  Range range;
+  bool has_variables;
+
+  bool is_leaf() const { return kind <= Kind::Variable; }
 };
 
 Expr operator+(const Expr& a, const Expr& b);
@@ -91,6 +104,7 @@ Expr substitute(const Expr& expr, const std::function<std::optional<Expr>(const 
 /// Calls `visit` for each occurrence of a symbol or a variable. It does not look into variables' extents.
 void for_each_leaf(const Expr& expr, const std::function<void(const Atom&)>& visit);
 bool depends_on(const Expr& expr, int variable);
+bool depends_on(const Atom& atom, int variable);
 
 /// How much `expr` grows with each step of `variable`, if that is the same for every step.
 std::optional<Expr> stride_of(const Expr& expr, int variable);

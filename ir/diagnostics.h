@@ -43,12 +43,13 @@ inline void ensure(bool holds, std::string_view what, std::source_location where
 }  // namespace hagane::ir
 
 /// Lets fmt print a type through its `to_string`. Use at global scope.
-#define HAGANE_FORMAT_AS_STRING(Type)                                 \
-  template <>                                                         \
-  struct fmt::formatter<Type> : fmt::formatter<fmt::string_view> {    \
-    template <class Context>                                          \
-    auto format(const Type& value, Context& context) const {          \
-      const auto text = to_string(value);                             \
-      return fmt::formatter<fmt::string_view>::format(text, context); \
-    }                                                                 \
+#define HAGANE_FORMAT_AS_STRING(Type)                                                           \
+  template <>                                                                                   \
+  struct fmt::formatter<Type> {                                                                 \
+    static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); } \
+    static auto format(const Type& value, fmt::format_context& context) {                       \
+      auto out = context.out();                                                                 \
+      for (const char c : to_string(value)) *out++ = c;                                         \
+      return out;                                                                               \
+    }                                                                                           \
   }

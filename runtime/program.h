@@ -2,34 +2,37 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "ir/type.h"
+#include "runtime/call.h"
+#include "runtime/step.h"
 
 namespace hagane::runtime {
-
-/// What a kernel leaves behind when one of its checks fails. It returns at once after filling it in.
-struct Status {
-  int64_t check = 0;  // 0, or 1 + the position in the Kernel's body of the instruction that failed
-  int64_t value = 0;
-  int64_t bound = 0;
-};
-
-/// The one signature of all kernels. It runs one task. `scratch` is 64-byte aligned and the caller's alone, and
-/// `symbols` is indexed by the ids of the graph's symbols.
-using KernelFunction = void (*)(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch,
-                                Status* status);
 
 /// A compiled graph: steps over one planned arena. Any number of threads may run it at once.
 class Program {
  public:
+  Program(std::vector<Step> steps, std::vector<ir::Expr> arena_offsets, ir::Expr arena_bytes);
+
   /// Buffers are dense and row-major, of the graph's types at these values of its symbols; inputs that the graph
-  /// updates are written. Throws an Error if a check fails.
+  /// updates are written. If checks fail, the steps that wait for them are skipped, and the Error thrown is that of
+  /// the first in the order of steps and tasks, however many threads there are.
   void run(std::span<void* const> inputs, std::span<void* const> outputs, std::span<const int64_t> symbols) const;
 
   /// Bytes of arena that a call needs.
-  int64_t arena_bytes(std::span<const int64_t> symbols) const;
+  int64_t arena_bytes(std::span<const int64_t> symbols) const { return ir::evaluate(arena_bytes_, symbols); }
+
+ private:
+  bool is_static() const;
+  Sizes evaluate_sizes(std::span<const int64_t> symbols) const;
+
+  std::vector<Step> steps_;
+  std::vector<ir::Expr> arena_offsets_;
+  ir::Expr arena_bytes_;
+  std::optional<Sizes> static_sizes_;  // if no symbol has a say in them
 };
 
 }  // namespace hagane::runtime

@@ -1,0 +1,137 @@
+#include "runtime/allocator.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+
+namespace hagane::runtime {
+namespace {
+
+constexpr int64_t kMaxBytes = int64_t{1} << 48;
+constexpr int64_t kHugePage = 2 << 20;
+
+/// Sizes round up to one of four steps between powers of two, so that a tensor that grows a little at each call
+/// still finds its block. The slack of a large block is never touched, and so takes no physical memory.
+struct SizeClass {
+  int index;
+  int64_t bytes;
+};
+
+constexpr SizeClass size_class(int64_t bytes) {
+  const uint64_t last_line = std::max<int64_t>(bytes - 1, 0) / kAlignment;
+  const int shift = std::max(static_cast<int>(std::bit_width(last_line)) - 3, 0);
+  const int leading_bits = static_cast<int>(last_line >> shift);
+  return {4 * shift + leading_bits, (int64_t{leading_bits + 1} << shift) * kAlignment};
+}
+
+void* allocate_from_system(int64_t bytes) {
+  void* const block = std::aligned_alloc(kAlignment, bytes);
+  if (block != nullptr && bytes >= 2 * kHugePage) {
+    // Huge pages mean fewer faults now and fewer TLB misses later. It is only advice, and may be refused.
+    const uintptr_t start = reinterpret_cast<uintptr_t>(block);
+    const uintptr_t skipped = -start % kHugePage;
+    madvise(static_cast<std::byte*>(block) + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+  return block;
+}
+
+class BlockCache {
+ public:
+  /// It is never destroyed, since tensors with static lifetime free their memory after `main` returns.
+  static BlockCache& instance() {
+    static BlockCache& cache = *new BlockCache;
+    return cache;
+  }
+
+  /// The block freed last, which is the likeliest to be in the CPU's caches still, or null.
+  void* take(SizeClass size) {
+    const std::scoped_lock lock(mutex_);
+    Bin& bin = bins_[size.index];
+    return bin.top != nullptr ? pop(bin) : nullptr;
+  }
+
+  void put(void* block, SizeClass size) {
+    const std::scoped_lock lock(mutex_);
+    evict_down_to(kMaxCachedBytes - size.bytes);
+    Bin& bin = bins_[size.index];
+    bin = {.top = new (block) FreeBlock{bin.top}, .block_bytes = size.bytes, .last_use = ++clock_};
+    bytes_ += size.bytes;
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    evict_down_to(0);
+  }
+
+  int64_t bytes() {
+    const std::scoped_lock lock(mutex_);
+    return bytes_;
+  }
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  struct Bin {
+    FreeBlock* top = nullptr;
+    int64_t block_bytes = 0;
+    uint64_t last_use = 0;
+  };
+
+  /// A child must not inherit the lock from a thread that it does not have.
+  BlockCache() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  void* pop(Bin& bin) {
+    bytes_ -= bin.block_bytes;
+    return std::exchange(bin.top, bin.top->next);
+  }
+
+  void evict_down_to(int64_t limit) {
+    const auto age = [](const Bin& bin) { return bin.top != nullptr ? bin.last_use : UINT64_MAX; };
+    while (bytes_ > limit) std::free(pop(*std::ranges::min_element(bins_, {}, age)));
+  }
+
+  std::mutex mutex_;
+  std::array<Bin, size_class(kMaxBytes).index + 1> bins_;
+  int64_t bytes_ = 0;
+  uint64_t clock_ = 0;
+};
+
+void* allocate(SizeClass size) {
+  BlockCache& cache = BlockCache::instance();
+  if (void* const block = cache.take(size)) return block;
+  if (void* const block = allocate_from_system(size.bytes)) return block;
+  cache.clear();
+  return allocate_from_system(size.bytes);
+}
+
+}  // namespace
+
+Allocation::Allocation(int64_t bytes, const ir::Origin& origin) : bytes_(bytes) {
+  if (bytes >= 0 && bytes <= kMaxBytes) data_ = static_cast<std::byte*>(allocate(size_class(bytes)));
+  if (data_ == nullptr) ir::fail(origin, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+Allocation::~Allocation() {
+  if (data_ == nullptr) return;
+  const SizeClass size = size_class(bytes_);
+  if (size.bytes > kMaxCachedBytes) {
+    std::free(data_);
+  } else {
+    BlockCache::instance().put(data_, size);
+  }
+}
+
+int64_t cached_bytes() { return BlockCache::instance().bytes(); }
+
+}  // namespace hagane::runtime

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/allocator.h"
+#include "runtime/step.h"
+
+namespace hagane::runtime {
+
+/// A Program's expressions at some values of its symbols.
+struct Sizes {
+  std::vector<int64_t> tasks;  // of each step
+  std::vector<int64_t> arena_offsets;
+  int64_t arena_bytes = 0;
+
+  // The most that any step with tasks has.
+  int64_t max_tasks = 0;
+  int64_t max_buffers = 0;
+  int64_t max_scratch_bytes = 0;
+};
+
+/// What the caller of a Program passes.
+struct Arguments {
+  std::span<void* const> inputs;
+  std::span<void* const> outputs;
+  std::span<const int64_t> symbols;
+};
+
+/// Aligned memory for the length of a call: on the stack if it is small, and else from the allocator's cache.
+class CallMemory {
+ public:
+  explicit CallMemory(int64_t bytes) {
+    if (bytes > std::ssize(small_)) large_ = Allocation(bytes);
+  }
+
+  std::byte* data() { return large_.data() != nullptr ? large_.data() : small_.data(); }
+
+ private:
+  alignas(kAlignment) std::array<std::byte, 4096> small_;
+  Allocation large_;
+};
+
+/// One run of a Program, with all the memory that it needs: the arena, and a workspace for each thread's seat.
+class Call {
+ public:
+  /// A step bound to its addresses and to one seat's scratch.
+  struct Launcher {
+    KernelFunction function;
+    void* const* buffers;
+    const int64_t* symbols;
+    void* scratch;
+
+    Status run(int64_t task) const {
+      Status status;
+      function(buffers, symbols, task, scratch, &status);
+      return status;
+    }
+  };
+
+  Call(const Sizes& sizes, const Arguments& arguments, int seats)
+      : sizes_(sizes),
+        arguments_(arguments),
+        table_bytes_(align_up(sizes.max_buffers * static_cast<int64_t>(sizeof(void*)))),
+        seat_bytes_(table_bytes_ + align_up(sizes.max_scratch_bytes)),
+        arena_(sizes.arena_bytes),
+        workspaces_(seats * seat_bytes_) {}
+
+  /// It is valid until the next `bind` for this seat.
+  Launcher bind(const Step& step, int seat) {
+    std::byte* const workspace = workspaces_.data() + seat * seat_bytes_;
+    void** const table = reinterpret_cast<void**>(workspace);
+    for (size_t i = 0; i < step.buffers.size(); ++i) table[i] = address(step.buffers[i]);
+    return {step.function, table, arguments_.symbols.data(), workspace + table_bytes_};
+  }
+
+ private:
+  void* address(Buffer buffer) {
+    if (buffer.space == Buffer::Space::Input) return arguments_.inputs[buffer.index];
+    if (buffer.space == Buffer::Space::Output) return arguments_.outputs[buffer.index];
+    return arena_.data() + sizes_.arena_offsets[buffer.index];
+  }
+
+  const Sizes& sizes_;
+  Arguments arguments_;
+  int64_t table_bytes_;
+  int64_t seat_bytes_;
+  CallMemory arena_;
+  CallMemory workspaces_;
+};
+
+}  // namespace hagane::runtime

@@ -1,0 +1,75 @@
+#include "runtime/program.h"
+
+#include <hagane/threads.h>
+
+#include <algorithm>
+
+#include "runtime/team_run.h"
+
+namespace hagane::runtime {
+namespace {
+
+void run_alone(std::span<const Step> steps, std::span<const int64_t> tasks, Call& call) {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (tasks[i] == 0) continue;
+    const Call::Launcher launcher = call.bind(steps[i], 0);
+    for (int64_t task = 0; task < tasks[i]; ++task) {
+      if (const Status status = launcher.run(task); status.check != 0) report_failure(steps[i], status);
+    }
+  }
+}
+
+void run_steps(std::span<const Step> steps, const Sizes& sizes, const Arguments& arguments) {
+  const int seats = sizes.max_tasks > 1 ? static_cast<int>(std::min<int64_t>(sizes.max_tasks, get_num_threads())) : 1;
+  Call call(sizes, arguments, seats);
+  if (seats == 1) {
+    run_alone(steps, sizes.tasks, call);
+  } else {
+    run_in_team(steps, sizes.tasks, call, seats);
+  }
+}
+
+}  // namespace
+
+Program::Program(std::vector<Step> steps, std::vector<ir::Expr> arena_offsets, ir::Expr arena_bytes)
+    : steps_(std::move(steps)), arena_offsets_(std::move(arena_offsets)), arena_bytes_(std::move(arena_bytes)) {
+  for (int i = 0; i < std::ssize(steps_); ++i) ir::ensure(steps_[i].after <= i, "a step waits for itself");
+  if (is_static()) static_sizes_ = evaluate_sizes({});
+}
+
+void Program::run(std::span<void* const> inputs, std::span<void* const> outputs,
+                  std::span<const int64_t> symbols) const {
+  const Arguments arguments{inputs, outputs, symbols};
+  if (static_sizes_) {
+    run_steps(steps_, *static_sizes_, arguments);
+  } else {
+    run_steps(steps_, evaluate_sizes(symbols), arguments);
+  }
+}
+
+bool Program::is_static() const {
+  const auto has_static_sizes = [](const Step& step) {
+    return step.tasks.is_constant() && step.scratch_bytes.is_constant();
+  };
+  return arena_bytes_.is_constant() && std::ranges::all_of(arena_offsets_, &ir::Expr::is_constant) &&
+         std::ranges::all_of(steps_, has_static_sizes);
+}
+
+Sizes Program::evaluate_sizes(std::span<const int64_t> symbols) const {
+  Sizes sizes{.arena_bytes = arena_bytes(symbols)};
+  sizes.arena_offsets.reserve(arena_offsets_.size());
+  for (const ir::Expr& offset : arena_offsets_) sizes.arena_offsets.push_back(ir::evaluate(offset, symbols));
+
+  sizes.tasks.reserve(steps_.size());
+  for (const Step& step : steps_) {
+    const int64_t tasks = std::max<int64_t>(ir::evaluate(step.tasks, symbols), 0);
+    sizes.tasks.push_back(tasks);
+    if (tasks == 0) continue;
+    sizes.max_tasks = std::max(sizes.max_tasks, tasks);
+    sizes.max_buffers = std::max<int64_t>(sizes.max_buffers, std::ssize(step.buffers));
+    sizes.max_scratch_bytes = std::max(sizes.max_scratch_bytes, ir::evaluate(step.scratch_bytes, symbols));
+  }
+  return sizes;
+}
+
+}  // namespace hagane::runtime

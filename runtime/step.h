@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace hagane::runtime {
+
+/// What a kernel leaves behind when one of its checks fails. It returns at once after filling it in.
+struct Status {
+  int64_t check = 0;  // 0, or 1 + the position in the Kernel's body of the instruction that failed
+  int64_t value = 0;
+  int64_t bound = 0;
+};
+
+/// The one signature of all kernels. It runs one task. `scratch` is 64-byte aligned and the caller's alone, and
+/// `symbols` is indexed by the ids of the graph's symbols.
+using KernelFunction = void (*)(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch,
+                                Status* status);
+
+/// One of a call's inputs or outputs, or one of the Program's offsets into the arena.
+struct Buffer {
+  enum class Space : uint8_t { Input, Output, Arena };
+
+  Space space;
+  int index;
+};
+
+/// What a value of `Status::check` means. It belongs to the step, since steps from different lines share code.
+struct Check {
+  enum class Kind : uint8_t { Index, Division };
+
+  int64_t id;
+  Kind kind;
+  ir::Origin origin;
+};
+
+/// One launch of a kernel: tasks that may run in any order, and at once.
+struct Step {
+  KernelFunction function = nullptr;
+  std::shared_ptr<const void> code;  // keeps `function` loaded
+  ir::Expr tasks = 1;
+  ir::Expr scratch_bytes = 0;  // for each task
+  std::vector<Buffer> buffers;
+  int after = 0;  // it may start once this many leading steps have finished
+  std::vector<Check> checks;
+};
+
+/// Throws the Error that a failed check of `step` stands for.
+[[noreturn]] void report_failure(const Step& step, const Status& status);
+
+}  // namespace hagane::runtime

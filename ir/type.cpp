@@ -16,6 +16,8 @@ Shape row_major_strides(const Shape& shape) {
   return strides;
 }
 
+std::string to_string(const Axes& axes) { return to_string(Shape(axes.begin(), axes.end())); }
+
 std::string to_string(const Shape& shape, std::span<const std::string> symbol_names) {
   std::string text;
   for (const Expr& size : shape) text += (text.empty() ? "" : ", ") + to_string(size, symbol_names);

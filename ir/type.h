@@ -25,6 +25,8 @@ Expr element_count(const Shape& shape);
 Expr byte_count(const TensorType& type);
 Shape row_major_strides(const Shape& shape);
 
+/// "[0, 2]"
+std::string to_string(const Axes& axes);
 /// "[32, s0]"
 std::string to_string(const Shape& shape, std::span<const std::string> symbol_names = {});
 /// "f32[32, s0]"

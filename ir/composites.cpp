@@ -1,0 +1,31 @@
+#include "ir/composites.h"
+
+#include "ir/composites/expansions.h"
+
+namespace hagane::ir {
+namespace {
+
+Terms run_expansion(Op op, const Terms& operands, const Attributes& attributes) {
+  switch (op) {
+#define HAGANE_CASE(op, name, kind, count, function, attribute_names) \
+  case Op::op: return expansion::function(operands, attributes);
+    HAGANE_COMPOSITES(HAGANE_CASE)
+#undef HAGANE_CASE
+    default: internal_error("a primitive has no expansion");
+  }
+}
+
+}  // namespace
+
+std::vector<Value> expand(Graph& graph, Op op, std::span<const Value> operands, const Attributes& attributes,
+                          const Origin& origin) {
+  const Origin named = {origin.op.empty() ? to_string(op) : origin.op, origin.file, origin.line};
+  if (operands.empty()) fail(named, "needs operands");
+  Terms terms;
+  for (const Value operand : operands) terms.emplace_back(graph, operand, named);
+  std::vector<Value> results;
+  for (const Term& result : run_expansion(op, terms, attributes)) results.push_back(result.value());
+  return results;
+}
+
+}  // namespace hagane::ir

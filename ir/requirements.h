@@ -1,0 +1,19 @@
+// The checks that type rules and expansions share. Each throws an Error that names `origin`.
+#pragma once
+
+#include "ir/type.h"
+
+namespace hagane::ir {
+
+void require_floats(const Origin& origin, const TensorType& type);
+void require_axis(const Origin& origin, const TensorType& type, int64_t axis);
+void require_ascending_axes(const Origin& origin, const TensorType& type, const Axes& axes);
+
+/// `role` is how the message calls the operand: "the weight".
+void require_type(const Origin& origin, std::string_view role, const TensorType& type, const TensorType& expected);
+void require_shape(const Origin& origin, std::string_view role, const TensorType& type, const Shape& expected);
+
+/// No size is negative, there are at most kMaxRank of them, and the bytes can be counted in 64 bits.
+void require_valid(const Origin& origin, const TensorType& type);
+
+}  // namespace hagane::ir

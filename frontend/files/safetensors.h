@@ -1,0 +1,22 @@
+// The safetensors format: the length of a JSON header, the header, which gives each tensor's dtype, shape and place,
+// and then the tensors' bytes, with neither gaps nor overlaps.
+#pragma once
+
+#include <map>
+
+#include "frontend/files/array.h"
+
+namespace hagane::detail {
+
+struct SafetensorsHeader {
+  std::vector<StoredArray> arrays;  // in the order of their bytes
+  std::map<std::string, std::string> metadata;
+};
+
+/// Reads the header, and checks that its arrays fill the rest of the file exactly.
+SafetensorsHeader read_safetensors_header(const InputFile& file);
+
+void write_safetensors(OutputFile& file, std::vector<ArrayView> arrays,
+                       const std::map<std::string, std::string>& metadata);
+
+}  // namespace hagane::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "codegen/kernel_cache.h"
+#include "passes/plan.h"
+#include "runtime/program.h"
+
+namespace hagane::codegen {
+
+/// Joins a plan with the code of each of its launches. Each variant of a launch becomes a step.
+runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code);
+
+}  // namespace hagane::codegen

@@ -35,12 +35,77 @@ struct Memory {
   DType dtype = DType::Bool;
 };
 
+/// Instructions in the order they run, as positions in `Function::instructions`.
+using Block = std::vector<int>;
+
+/// Its value, if it has one, goes by its position, and is known in the rest of its block and the blocks nested there.
+struct Instruction {
+  enum class Kind : uint8_t {
+    // These are pure, and none can trap. Operands have as many lanes as the result, except in Splat and Shuffle.
+    Constant,     // `literal` in every lane
+    Ramp,         // 0, 1, 2, ...
+    Symbol,       // the value of symbol `target`
+    Task,         // the number of this task
+    Splat,        // (scalar)
+    Shuffle,      // (a, b): lane i is lane `picks[i]` of a followed by b
+    Apply,        // the machine operation `op`
+    Cast,         // (x)
+    Bitcast,      // (x)
+    MultiplyAdd,  // (a, b, c)
+    Call,         // the C math function `callee`, for each lane
+
+    Get,       // local `target`
+    Set,       // (value): assigns local `target`
+    Load,      // (index, stride, mask): see `Access`
+    Store,     // (index, stride, mask, value): lanes are written in ascending order
+    Prefetch,  // (index, stride, mask)
+    Loop,      // (extent): runs `body`, in which alone its value, the counter, is known
+    If,        // (condition): runs `body` if any lane is set, and else `otherwise`
+    Fail,      // (failed, value, bound): if any lane is set, reports the first as check `target` and ends the task
+  };
+
+  /// The operands of a Load, Store or Prefetch, of elements of `type` in buffer `target`. With a scalar index, lane i
+  /// is element offset + index + i * stride; with a vector index, offset + index[i]. The mask may be a scalar.
+  enum Access : uint8_t { kIndex, kStride, kMask, kStored };
+  /// The `target` of an access to scratch memory.
+  static constexpr int kScratch = -1;
+
+  Kind kind = Kind::Constant;
+  Type type = {};
+  std::vector<int> operands = {};
+  Op op = Op::Constant;
+  bool is_unsigned = false;  // how Apply reads integers
+  Literal literal = {};
+  int target = 0;
+  int64_t offset = 0;
+  std::vector<int> picks = {};
+  std::string_view callee = {};  // interned
+  Block body = {};
+  Block otherwise = {};
+  Origin origin = {};
+
+  bool has_effect() const { return kind > Kind::Get && kind != Kind::Load; }
+};
+
 /// What one task of a launch does.
 struct Function {
   Expr tasks;          // how many there are; with none, the launch is skipped
   Expr scratch_bytes;  // for each task
+  std::vector<DType> buffers;
+  std::vector<Type> locals;
+  std::vector<Instruction> instructions;  // those that are in no block are unused
+  Block body;
 };
 
+/// Whether `op` on operands of `dtype` is one machine operation, as an Apply must be. It then means what the op table
+/// says, except that a shift count must be less than the width. The 16-bit floats can only be selected.
+bool is_machine_operation(Op op, DType dtype);
+
+/// `text` with its control characters replaced, so that it cannot end the comment that it is put in.
+std::string one_line(std::string_view text);
+
+/// "f32" or "f32x8"
+std::string to_string(Type type);
 std::string to_string(const Function& function);
 
 /// Reports an internal error if the function is malformed.

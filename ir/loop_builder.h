@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include "ir/hash.h"
 #include "ir/loop.h"
 
 namespace hagane::ir::loop {
@@ -34,6 +37,8 @@ class Builder {
   // Values.
 
   Value constant(const Literal& literal, int lanes = 1);
+  /// What is in every lane of `value`, if it is a constant.
+  std::optional<Literal> literal(Value value) const;
   /// 0, 1, ..., lanes - 1.
   Value ramp(DType dtype, int lanes);
   Value splat(Value value, int lanes);
@@ -42,6 +47,11 @@ class Builder {
 
   /// A pointwise op that is one machine operation. The others are built from these by `lower_pointwise`.
   Value apply(Op op, const std::vector<Value>& operands);
+  /// Div, Rem, Shr, Lt, Le, Maximum or Minimum of integers read as unsigned. Here and in `apply`, dividing an integer
+  /// by zero gives some value.
+  Value apply_unsigned(Op op, Value a, Value b);
+  /// A float that the integer cannot hold gives some value. Float16 converts only to and from Float32, and BFloat16
+  /// not at all.
   Value cast(Value value, DType dtype);
   Value bitcast(Value value, DType dtype);
   /// a * b + c, with one rounding where the machine can; integers wrap.
@@ -70,8 +80,64 @@ class Builder {
   void loop(const Expr& extent, const std::function<void(const Expr&)>& body);
   /// Runs `body` if a < b, and else `otherwise`. A branch that is provably not taken is left out.
   void if_less(const Expr& a, const Expr& b, const Body& body, const Body& otherwise = {});
+  /// Runs `body` if any lane of `condition` is set, and else `otherwise`.
+  void if_any(Value condition, const Body& body, const Body& otherwise = {});
   /// If any lane of `failed` is set, fills in the status with that lane of the i64 `value` and ends the task.
   void fail_if(Value failed, int check, Value value, Value bound);
+
+ private:
+  using Kind = Instruction::Kind;
+
+  struct Scope {
+    int depth = 0;
+    bool open = true;
+    Block block = {};
+  };
+
+  /// Where a Memory starts within a buffer or the scratch, in elements.
+  struct Region {
+    int target;
+    Expr start;
+  };
+
+  /// Lane i is first + i * step.
+  struct Progression {
+    Value first;
+    Value step;
+  };
+
+  // Placement, in loop_builder.cpp.
+  Value value_of(int id) const { return {id, function_.instructions[id].type}; }
+  int depth(int id) const;
+  Value create(Instruction instruction, int scope);
+  Value append(Instruction instruction);
+  Value hoist(Instruction instruction);
+  Block nest(const Body& body);
+
+  // Arithmetic, in loop_values.cpp.
+  Value integer(int64_t value) { return constant({DType::Int64, value}); }
+  std::vector<int> repeat_scalars(const std::vector<Value>& operands);
+  Value operation(Op op, bool is_unsigned, const std::vector<Value>& operands);
+  Value fold(Op op, bool is_unsigned, const std::vector<int>& operands, Type type);
+  Value divide_signed(Op op, Value a, Value b);
+
+  // Index expressions and addresses, in loop_indexing.cpp.
+  Value combine_outermost_first(Op op, std::vector<Value> values);
+  Value evaluate_atom(const Atom& atom);
+  Value evaluate_division(const Atom& atom);
+  std::optional<Progression> as_progression(Value value, int budget);
+  Instruction access(Kind kind, Memory memory, const Expr& index, int lanes, Value mask);
+
+  Function function_;
+  Origin origin_;
+  std::vector<Scope> scopes_;
+  std::vector<int> open_scopes_;  // outermost first
+  std::vector<int> scope_of_;     // by instruction
+  std::unordered_multimap<uint64_t, int> numbered_;
+  std::unordered_map<Expr, Value, Hasher> evaluated_;
+  std::vector<Value> variables_;
+  std::vector<Region> regions_;
+  Expr scratch_lines_;
 };
 
 }  // namespace hagane::ir::loop

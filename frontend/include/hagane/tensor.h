@@ -1,0 +1,238 @@
+#pragma once
+
+#include <hagane/dtype.h>
+#include <hagane/error.h>
+#include <hagane/scalar.h>
+#include <hagane/size.h>
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace hagane {
+
+namespace detail {
+
+struct TensorImpl;
+
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::same_as<T, bool>) return DType::Bool;
+  if constexpr (std::same_as<T, uint8_t>) return DType::UInt8;
+  if constexpr (std::floating_point<T>) return sizeof(T) == 4 ? DType::Float32 : DType::Float64;
+  if constexpr (sizeof(T) <= 2) return sizeof(T) == 1 ? DType::Int8 : DType::Int16;
+  return sizeof(T) == 4 ? DType::Int32 : DType::Int64;
+}
+
+/// The operand of `operator[]`, which cannot take a Location of its own.
+struct Subscript {
+  template <SizeOrInteger T>
+  Subscript(const T& index, Location where = Location::current()) : index(index), where(where) {}
+
+  Size index;
+  Location where;
+};
+
+}  // namespace detail
+
+/// The C++ types that have a DType.
+template <class T>
+concept Element = std::same_as<T, bool> || std::same_as<T, uint8_t> || std::signed_integral<T> ||
+                  std::same_as<T, float> || std::same_as<T, double>;
+
+/// Where a tensor's memory is.
+struct Device {
+  enum class Type : uint8_t { CPU };
+
+  Type type = Type::CPU;
+  int index = 0;
+
+  bool operator==(const Device&) const = default;
+};
+
+/// A handle to a strided view of shared storage, with PyTorch's semantics. Copying the handle copies no elements, and
+/// a const handle can still write them. Ops are recorded and run when a value is read, which is never visible.
+class Tensor {
+ public:
+  /// An undefined tensor.
+  Tensor() noexcept;
+  Tensor(const Tensor& other) noexcept;
+  Tensor(Tensor&& other) noexcept;
+  Tensor& operator=(const Tensor& other) & noexcept;
+  Tensor& operator=(Tensor&& other) & noexcept;
+  ~Tensor();
+
+  /// Assigning to a temporary writes its elements: `x[0] = y`.
+  void operator=(const Tensor& source) &&;
+  void operator=(const Scalar& value) &&;
+
+  bool defined() const;
+  /// Whether both are handles to one tensor.
+  bool is_same(const Tensor& other) const;
+  /// Whether both are views of one storage.
+  bool is_alias_of(const Tensor& other) const;
+
+  DType dtype() const;
+  Device device() const;
+  int64_t dim() const;
+  Size size(int64_t dim, Location where = Location::current()) const;
+  Sizes sizes() const;
+  Size stride(int64_t dim, Location where = Location::current()) const;
+  Sizes strides() const;
+  Size storage_offset() const;
+  Size numel() const;
+  bool is_contiguous() const;
+
+  // Reading values. Inside `compile` each of these is a graph break.
+
+  /// The only element, converted to T.
+  template <class T>
+  T item(Location where = Location::current()) const {
+    return item(where).template to<T>();
+  }
+  Scalar item(Location where = Location::current()) const;
+
+  /// The elements in row-major order, converted to T.
+  template <Element T>
+  std::vector<T> to_vector(Location where = Location::current()) const {
+    std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(count_for_reading(where));
+    read_elements(values.data(), detail::dtype_of<T>(), where);
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  /// The first element's address, valid while the storage lives. From then on, ops on the storage run at once.
+  void* data_ptr(Location where = Location::current()) const;
+  template <Element T>
+  T* data_ptr(Location where = Location::current()) const {
+    return static_cast<T*>(typed_data(detail::dtype_of<T>(), where));
+  }
+
+  // Views, which share this tensor's storage. `reshape` and `flatten` copy when no view is possible.
+
+  Tensor view(const Sizes& sizes, Location where = Location::current()) const;
+  Tensor view(std::initializer_list<Size> sizes, Location where = Location::current()) const;
+  Tensor view(DType dtype, Location where = Location::current()) const;
+  Tensor reshape(const Sizes& sizes, Location where = Location::current()) const;
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1, Location where = Location::current()) const;
+  Tensor unflatten(int64_t dim, const Sizes& sizes, Location where = Location::current()) const;
+  Tensor squeeze(Location where = Location::current()) const;
+  Tensor squeeze(int64_t dim, Location where = Location::current()) const;
+  Tensor unsqueeze(int64_t dim, Location where = Location::current()) const;
+  Tensor permute(const std::vector<int64_t>& dims, Location where = Location::current()) const;
+  Tensor transpose(int64_t dim0, int64_t dim1, Location where = Location::current()) const;
+  Tensor t(Location where = Location::current()) const;
+  Tensor mT(Location where = Location::current()) const;
+  Tensor expand(const Sizes& sizes, Location where = Location::current()) const;
+  Tensor slice(int64_t dim = 0, const std::optional<Size>& start = {}, const std::optional<Size>& end = {},
+               int64_t step = 1, Location where = Location::current()) const;
+  Tensor narrow(int64_t dim, const Size& start, const Size& length, Location where = Location::current()) const;
+  Tensor select(int64_t dim, const Size& index, Location where = Location::current()) const;
+  Tensor operator[](const detail::Subscript& subscript) const;
+  std::vector<Tensor> split(const Size& size, int64_t dim = 0, Location where = Location::current()) const;
+  std::vector<Tensor> split_with_sizes(const Sizes& sizes, int64_t dim = 0, Location where = Location::current()) const;
+  std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0, Location where = Location::current()) const;
+  std::vector<Tensor> unbind(int64_t dim = 0, Location where = Location::current()) const;
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1, Location where = Location::current()) const;
+  Tensor as_strided(const Sizes& sizes, const Sizes& strides, const std::optional<Size>& storage_offset = {},
+                    Location where = Location::current()) const;
+  Tensor detach(Location where = Location::current()) const;
+
+  // Copies.
+
+  Tensor contiguous(Location where = Location::current()) const;
+  Tensor clone(Location where = Location::current()) const;
+  /// Writes `source`, broadcast and converted, into this tensor's elements.
+  Tensor copy_(const Tensor& source, Location where = Location::current()) const;
+  Tensor fill_(const Scalar& value, Location where = Location::current()) const;
+
+  // Autograd.
+
+  bool requires_grad() const;
+  Tensor requires_grad_(bool requires_grad = true, Location where = Location::current()) const;
+  bool is_leaf() const;
+  /// What `backward` has accumulated for this leaf; undefined until then.
+  Tensor grad(Location where = Location::current()) const;
+  /// Replaces the gradient. `set_grad({})` drops it.
+  void set_grad(const Tensor& grad, Location where = Location::current()) const;
+  /// Adds the gradient of this tensor to the `grad` of each leaf that it came from. `gradient` may be left out for a
+  /// tensor of one element.
+  void backward(const Tensor& gradient = {}, bool retain_graph = false, Location where = Location::current()) const;
+
+#include <hagane/tensor_methods.h>
+
+ private:
+  friend struct detail::Access;
+
+  size_t count_for_reading(Location where) const;
+  void read_elements(void* destination, DType dtype, Location where) const;
+  void* typed_data(DType dtype, Location where) const;
+
+  std::shared_ptr<detail::TensorImpl> impl_;
+  mutable std::atomic<uint32_t> mark_;  // whether a compiled function captured this very handle
+};
+
+namespace detail {
+Tensor copy_elements(const void* values, size_t count, DType dtype, const Sizes& sizes, Location where);
+}
+
+/// A tensor of the given sizes that holds a copy of `values`.
+template <Element T>
+Tensor tensor(const std::vector<T>& values, const Sizes& sizes, Location where = Location::current()) {
+  if constexpr (std::same_as<T, bool>) {
+    const std::vector<uint8_t> bytes(values.begin(), values.end());
+    return detail::copy_elements(bytes.data(), bytes.size(), DType::Bool, sizes, where);
+  } else {
+    return detail::copy_elements(values.data(), values.size(), detail::dtype_of<T>(), sizes, where);
+  }
+}
+template <Element T>
+Tensor tensor(const std::vector<T>& values, std::initializer_list<Size> sizes, Location where = Location::current()) {
+  return tensor(values, Sizes(sizes), where);
+}
+
+/// A tensor of one dimension that holds a copy of `values`.
+template <Element T>
+Tensor tensor(const std::vector<T>& values, Location where = Location::current()) {
+  return tensor(values, {values.size()}, where);
+}
+
+/// As in PyTorch, a list of floating-point numbers gives float32, and a list of integers int64.
+template <Element T>
+Tensor tensor(std::initializer_list<T> values, Location where = Location::current()) {
+  using Number = std::conditional_t<std::floating_point<T>, float, int64_t>;
+  return tensor(std::vector<std::conditional_t<std::same_as<T, bool>, bool, Number>>(values.begin(), values.end()),
+                where);
+}
+
+/// A tensor of no dimensions: bool, int64 or float32.
+Tensor tensor(const Scalar& value, Location where = Location::current());
+
+/// A tensor whose elements are unspecified.
+Tensor empty(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
+
+/// Wraps the caller's memory without a copy. Ops on it run before they return, so the memory may be read and written
+/// between them. It must outlive the tensor and its views; `release` is called when they are gone.
+Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dtype, std::function<void()> release = {},
+                 Location where = Location::current());
+Tensor from_blob(void* data, const Sizes& sizes, DType dtype, Location where = Location::current());
+template <Element T>
+Tensor from_blob(T* data, const Sizes& sizes, Location where = Location::current()) {
+  return from_blob(data, sizes, detail::dtype_of<T>(), where);
+}
+
+/// Restarts the random numbers. They are the same with and without `compile`.
+void manual_seed(uint64_t seed, Location where = Location::current());
+
+/// Runs every op that this thread has recorded, and throws if one fails. Inside `compile` it does nothing.
+void synchronize(Location where = Location::current());
+
+/// The values, with the middle of a large tensor left out, then the type.
+std::string to_string(const Tensor& tensor, Location where = Location::current());
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace hagane

@@ -1,0 +1,1 @@
+// The arithmetic members of Tensor. tensor.h includes this inside the class.

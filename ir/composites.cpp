@@ -1,6 +1,7 @@
 #include "ir/composites.h"
 
 #include "ir/composites/expansions.h"
+#include "ir/rewrite.h"
 
 namespace hagane::ir {
 namespace {
@@ -19,13 +20,19 @@ Terms run_expansion(Op op, const Terms& operands, const Attributes& attributes) 
 
 std::vector<Value> expand(Graph& graph, Op op, std::span<const Value> operands, const Attributes& attributes,
                           const Origin& origin) {
-  const Origin named = {origin.op.empty() ? to_string(op) : origin.op, origin.file, origin.line};
-  if (operands.empty()) fail(named, "needs operands");
+  if (operands.empty()) fail(named(origin, op), "needs operands");
   Terms terms;
-  for (const Value operand : operands) terms.emplace_back(graph, operand, named);
+  for (const Value operand : operands) terms.emplace_back(graph, operand, named(origin, op));
   std::vector<Value> results;
   for (const Term& result : run_expansion(op, terms, attributes)) results.push_back(result.value());
   return results;
+}
+
+Graph expand_composites(const Graph& graph) {
+  return remove_dead_nodes(rewrite(graph, [](Graph& target, Node node) {
+    if (info(node.op).kind != OpKind::Composite) return copy_node(target, std::move(node));
+    return expand(target, node.op, node.operands, node.attributes, node.origin);
+  }));
 }
 
 }  // namespace hagane::ir

@@ -13,4 +13,7 @@ namespace hagane::ir {
 std::vector<Value> expand(Graph& graph, Op op, std::span<const Value> operands, const Attributes& attributes,
                           const Origin& origin);
 
+/// The graph in primitives alone, without dead nodes.
+Graph expand_composites(const Graph& graph);
+
 }  // namespace hagane::ir

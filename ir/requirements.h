@@ -1,9 +1,14 @@
 // The checks that type rules and expansions share. Each throws an Error that names `origin`.
 #pragma once
 
-#include "ir/type.h"
+#include "ir/op.h"
 
 namespace hagane::ir {
+
+/// `origin`, with the name of `op` unless it has the user's word for it.
+inline Origin named(const Origin& origin, Op op) {
+  return {origin.op.empty() ? to_string(op) : origin.op, origin.file, origin.line};
+}
 
 void require_floats(const Origin& origin, const TensorType& type);
 void require_axis(const Origin& origin, const TensorType& type, int64_t axis);

@@ -288,13 +288,13 @@ std::vector<TensorType> types_of_expansion(Op op, const Call& call) {
 
 std::vector<TensorType> infer_types(Op op, std::span<const TensorType> operands, const Attributes& attributes,
                                     const Origin& origin) {
-  const Origin named = {origin.op.empty() ? to_string(op) : origin.op, origin.file, origin.line};
-  const Call call = {operands, attributes, named};
+  const Origin blamed = named(origin, op);
+  const Call call = {operands, attributes, blamed};
   require_signature(op, call);
   if (info(op).kind == OpKind::Composite) return types_of_expansion(op, call);
   std::vector<TensorType> types;
   types.push_back(kRules.at(static_cast<size_t>(op))(call));
-  require_valid(named, types[0]);
+  require_valid(blamed, types[0]);
   return types;
 }
 

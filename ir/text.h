@@ -1,0 +1,21 @@
+// The text form of a Graph, which docs/hir.md describes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace hagane::ir {
+
+inline constexpr int kTextVersion = 1;
+inline constexpr size_t kMaxTextBytes = size_t{1} << 28;
+
+/// Text that parses back to the same graph.
+std::string to_string(const Graph& graph, bool origins = true);
+
+/// Throws an Error that gives the line and column of the first mistake. If the text comes from a file, nodes that
+/// state no origin get their own line in it.
+Graph parse_graph(std::string_view text, std::string_view file_name = {});
+
+}  // namespace hagane::ir

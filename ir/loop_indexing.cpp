@@ -26,7 +26,7 @@ Expr Builder::variable(Value value, const Expr& extent) {
 
 // Scalars and vectors are combined apart, so that just one scalar is repeated.
 Value Builder::combine_outermost_first(Op op, std::vector<Value> values) {
-  std::ranges::stable_sort(values, {}, [&](Value value) { return depth(value.id); });
+  std::ranges::sort(values, {}, [&](Value value) { return std::pair(depth(value.id), value.id); });
   Value scalars = integer(op == Op::Mul ? 1 : 0);
   Value vectors = scalars;
   for (const Value value : values) {

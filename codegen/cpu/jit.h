@@ -22,6 +22,18 @@ struct Listing {
 /// A relocatable object for this machine that defines one runtime::KernelFunction and holds no addresses.
 std::string compile_to_object(const ir::loop::Function& function, Listing* listing = nullptr);
 
+/// A CPU, by LLVM's names for it.
+struct Machine {
+  std::string triple;
+  std::string cpu;
+  std::string features = {};  // "+avx2,-avx512f"
+};
+
+const Machine& host_machine();
+
+/// The same for any machine whose LLVM target is linked in and initialised.
+std::string compile_to_object(const ir::loop::Function& function, const Machine& machine, Listing* listing = nullptr);
+
 /// Machine code in this process, which is unmapped when the last copy goes.
 struct LoadedKernel {
   runtime::KernelFunction function = nullptr;

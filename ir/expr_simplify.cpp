@@ -125,8 +125,8 @@ Expr extremum(Kind kind, const Expr& a, const Expr& b, Range range) {
 Expr Expr::symbol(int id) { return make_atom(Kind::Symbol, id, 0, 0, {0, kInfinity}); }
 
 Expr Expr::variable(int id, Expr extent) {
-  const int64_t most = extent.range().high;
-  if (most <= 1) return 0;
+  if (extent.is_constant() && extent.constant() <= 1) return 0;
+  const int64_t most = std::max<int64_t>(extent.range().high, 1);
   return make_atom(Kind::Variable, id, std::move(extent), 0, {0, most == kInfinity ? most : most - 1});
 }
 

@@ -41,7 +41,7 @@ struct Store {
 };
 
 struct Axis {
-  Expr extent;
+  Expr extent;  // that of an inner axis may depend on outer ones
   bool inner = false;
 };
 
@@ -69,7 +69,42 @@ struct Kernel {
   static constexpr int checked_id(int position) { return kMaxAxes + position; }
 
   Expr variable(int axis) const { return Expr::variable(axis, axes[axis].extent); }
+  std::vector<Expr> variables() const;
+  bool fallible() const;
 };
+
+/// A set of a kernel's axes, one bit for each.
+using AxisSet = uint64_t;
+
+constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
+AxisSet inner_axes(const Kernel& kernel);
+AxisSet outer_axes(const Kernel& kernel);
+
+/// What each value of a kernel's body varies with.
+class Dependence {
+ public:
+  explicit Dependence(const Kernel& kernel);
+
+  AxisSet axes(int position) const { return axes_[position]; }
+  /// The axes of an index, with those of the checked values in it.
+  AxisSet axes(const Expr& index) const;
+  /// How many passes over the row must have ended before the value is known.
+  int stage(int position) const { return stages_[position]; }
+  int stage(const Expr& index) const;
+
+ private:
+  std::vector<AxisSet> axes_;
+  std::vector<int> stages_;
+};
+
+/// The positions of the Checks whose variables are in `index`.
+std::vector<int> checks_in(const Expr& index);
+
+/// Whether it takes more than one pass over each row.
+bool revisits_rows(const Kernel& kernel);
+
+/// Every index of the body and of the stores.
+std::vector<Expr> all_indices(const Kernel& kernel);
 
 /// The whole definition, as text. Without origins it is the same for exactly those kernels that can share code.
 std::string to_string(const Kernel& kernel, bool origins = true);

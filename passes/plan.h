@@ -19,9 +19,10 @@ struct Placement {
 
 struct Launch {
   ir::Kernel kernel;
-  std::vector<Placement> buffers;     // one for each of the kernel's; several may be the same memory
-  int after = 0;                      // it may start once this many leading launches have finished
-  std::vector<std::string> refusals;  // which neighbours it was not fused with, and why
+  std::vector<Placement> buffers = {};     // one for each of the kernel's; several may be the same memory
+  std::vector<int> values = {};            // what each of those holds: a number that ties its writer to its readers
+  int after = 0;                           // it may start once this many leading launches have finished
+  std::vector<std::string> refusals = {};  // which producers it was not fused with, and why
 };
 
 /// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier

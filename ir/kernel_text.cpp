@@ -1,0 +1,59 @@
+#include <array>
+
+#include "ir/kernel.h"
+
+namespace hagane::ir {
+namespace {
+
+std::string definition(const Instruction& instruction, int position) {
+  std::string operands;
+  for (const int operand : instruction.operands)
+    operands += fmt::format("{}%{}", operands.empty() ? "" : ", ", operand);
+  switch (instruction.kind) {
+    case Instruction::Kind::Constant: return to_string(instruction.literal);
+    case Instruction::Kind::Index: return to_string(instruction.index);
+    case Instruction::Kind::Load: return fmt::format("b{}[{}]", instruction.buffer, instruction.index);
+    case Instruction::Kind::Dot: return fmt::format("dot({})", operands);
+    case Instruction::Kind::Check:
+      return fmt::format("check({}{}) as i{} < {}", operands, instruction.wrap ? ", wrap" : "",
+                         Kernel::checked_id(position), instruction.index);
+    default:
+      if (instruction.index != 0) operands += fmt::format(" at {}", instruction.index);
+      return fmt::format("{}({})", instruction.op, operands);
+  }
+}
+
+std::string domain(const Kernel& kernel, bool inner) {
+  std::string text;
+  for (size_t axis = 0; axis < kernel.axes.size(); ++axis) {
+    if (kernel.axes[axis].inner != inner) continue;
+    text += fmt::format("{} i{} < {}",
+                        !text.empty() ? ","
+                        : inner       ? " along"
+                                      : " over",
+                        axis, kernel.axes[axis].extent);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_string(const Kernel& kernel, bool origins) {
+  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter"};
+  std::string text =
+      kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) + " {\n";
+  for (size_t position = 0; position < kernel.body.size(); ++position) {
+    const Instruction& instruction = kernel.body[position];
+    const std::string line =
+        fmt::format("  %{}: {} = {}", position, instruction.dtype, definition(instruction, static_cast<int>(position)));
+    const bool traced = origins && !instruction.origin.file.empty();
+    text +=
+        traced ? fmt::format("{:<60}  # {} {}\n", line, instruction.origin.op, place(instruction.origin)) : line + "\n";
+  }
+  for (const Store& store : kernel.stores) {
+    text += fmt::format("  b{}[{}] {} %{}\n", store.buffer, store.index, store.accumulate ? "+=" : "=", store.value);
+  }
+  return text + "}\n";
+}
+
+}  // namespace hagane::ir

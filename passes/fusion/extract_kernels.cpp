@@ -1,0 +1,257 @@
+#include "passes/fusion/extract_kernels.h"
+
+#include <map>
+#include <utility>
+
+#include "passes/fusion/kernel_builder.h"
+#include "passes/fusion/normalize_axes.h"
+#include "passes/fusion/view_index.h"
+
+namespace hagane::passes {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Kernel;
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::OpKind;
+using ir::Position;
+using ir::Shape;
+using ir::Value;
+namespace attr = ir::attr;
+
+std::vector<ir::Axis> domain(const Shape& shape, const ir::Axes& inner = {}) {
+  std::vector<ir::Axis> axes;
+  for (const Expr& extent : shape) axes.push_back({extent});
+  for (const int64_t axis : inner) axes[axis].inner = true;
+  return axes;
+}
+
+/// Writes the body of one kernel, by asking for elements of the graph's values.
+class Inliner : public KernelBuilder {
+ public:
+  Inliner(const ir::Graph& graph, const std::vector<int>& buffers, Kernel::Kind kind, std::vector<ir::Axis> axes)
+      : KernelBuilder(kind, std::move(axes)), graph_(graph), buffers_(buffers) {}
+
+  int element(Value value, const Position& position) {
+    const ir::TensorType& type = graph_.type(value);
+    const Expr flat = flatten(position, type.shape);
+    if (buffers_[value.node] >= 0) return load(buffers_[value.node], type.dtype, flat);
+    for (const auto& [place, known] : known_[value.node]) {
+      if (place == flat) return known;
+    }
+    const int result = compute(graph_.producer(value), position);
+    known_[value.node].emplace_back(flat, result);
+    return result;
+  }
+
+  /// The place in `indexed` that the index operands of a gather or a scatter name at `position`.
+  Position indirect(const Node& node, const Shape& indexed, const Position& position) {
+    const ir::Axes& axes = node.attributes[attr::kAxes];
+    const auto indices = std::span(node.operands).last(axes.size());
+    Position place = position;
+    for (size_t k = 0; k < axes.size(); ++k) {
+      place[axes[k]] =
+          check(element(indices[k], position), indexed[axes[k]], node.attributes[attr::kWrap], node.origin);
+    }
+    return place;
+  }
+
+ private:
+  int compute(const Node& node, const Position& position) {
+    switch (node.op) {
+      case Op::Constant: return constant(node.attributes[attr::kValue]);
+      case Op::Iota: return index(position[node.attributes[attr::kAxis]]);
+      case Op::Size: return index(node.attributes[attr::kSize]);
+      case Op::Gather: return element(node.operands[0], indirect(node, graph_.type(node.operands[0]).shape, position));
+      default: break;
+    }
+    if (info(node.op).kind == OpKind::View) return element(node.operands[0], look_through(graph_, node, position));
+    ir::ensure(is_pointwise(node.op), "a node that cannot be inlined has no buffer");
+    std::vector<int> operands;
+    operands.reserve(node.operands.size());
+    for (const Value operand : node.operands) operands.push_back(element(operand, position));
+    return apply(node.op, node.types[0].dtype, std::move(operands), node.origin);
+  }
+
+  const ir::Graph& graph_;
+  const std::vector<int>& buffers_;
+  std::map<NodeId, std::vector<std::pair<Expr, int>>> known_;
+};
+
+class Extractor {
+ public:
+  explicit Extractor(const ir::Graph& graph) : graph_(graph), buffers_(graph.size(), -1) {
+    result_.hints = graph.size_hints();
+  }
+
+  KernelGraph run(const std::vector<bool>& realized) && {
+    for (const ir::Port& input : graph_.inputs()) {
+      const int buffer = buffers_[input.value.node] = new_buffer(graph_.type(input.value));
+      result_.buffers[buffer].input = buffer;
+    }
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (realized[id] && graph_[id].op != Op::Input) buffers_[id] = realize(id);
+    }
+    for (const ir::Update& update : graph_.updates) {
+      if (in_memory(update.value) != update.input) result_.buffers[unclaimed(update.value)].updates = update.input;
+    }
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const int buffer = unclaimed(graph_.outputs[i].value);
+      result_.buffers[buffer].output = static_cast<int>(i);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  int new_buffer(const ir::TensorType& type, int base = -1) {
+    return result_.add_buffer({.dtype = type.dtype, .elements = ir::element_count(type.shape), .base = base});
+  }
+
+  /// A buffer that holds `value`: the one it has, or else a private one.
+  int in_memory(Value value) {
+    while (buffers_[value.node] < 0 && graph_.producer(value).op == Op::Reshape)
+      value = graph_.producer(value).operands[0];
+    return buffers_[value.node] >= 0 ? buffers_[value.node] : map(value);
+  }
+
+  /// A buffer that holds `value` and is no input or result yet.
+  int unclaimed(Value value) {
+    const int buffer = in_memory(value);
+    return result_.buffers[buffer].input >= 0 || result_.buffers[buffer].escapes() ? map(value) : buffer;
+  }
+
+  Inliner start(Kernel::Kind kind, std::vector<ir::Axis> axes) const {
+    return {graph_, buffers_, kind, std::move(axes)};
+  }
+
+  int finish(Inliner& body, const ir::Store& store) {
+    body.store(store);
+    result_.kernels.push_back({normalize_axes(std::move(body).finish())});
+    return store.buffer;
+  }
+
+  int realize(NodeId id) {
+    const Node& node = graph_[id];
+    switch (node.op) {
+      case Op::Matmul: return contraction(node);
+      case Op::Concat: return concatenation(node);
+      case Op::Scatter: return scatter(node);
+      case Op::Overwrite:
+        return write(node.operands[1], new_buffer(node.types[0], in_memory(node.operands[0])),
+                     node.attributes[attr::kStrides], node.attributes[attr::kOffset]);
+      default: return info(node.op).kind == OpKind::Reduction ? reduction(node) : map({id});
+    }
+  }
+
+  int write(Value value, int buffer, const Shape& strides, const Expr& offset) {
+    Inliner body = start(Kernel::Kind::Map, domain(graph_.type(value).shape));
+    const Position position = body.kernel().variables();
+    return finish(body, {buffer, offset + dot(position, strides), body.element(value, position)});
+  }
+
+  int map(Value value) {
+    return write(value, new_buffer(graph_.type(value)), ir::row_major_strides(graph_.type(value).shape), 0);
+  }
+
+  /// Each part is written straight into the result, by a kernel that can merge with the part's producer.
+  int concatenation(const Node& node) {
+    const int64_t axis = node.attributes[attr::kAxis];
+    const Shape strides = ir::row_major_strides(node.types[0].shape);
+    int buffer = -1;
+    Expr start = 0;
+    for (const Value part : node.operands) {
+      buffer = write(part, new_buffer(node.types[0], buffer), strides, start * strides[axis]);
+      start += graph_.type(part).shape[axis];
+    }
+    return buffer;
+  }
+
+  int scatter(const Node& node) {
+    const int buffer = new_buffer(node.types[0], in_memory(node.operands[0]));
+    const Shape& shape = node.types[0].shape;
+    Inliner body =
+        start(Kernel::Kind::Scatter, domain(graph_.type(node.operands[1]).shape, node.attributes[attr::kAxes]));
+    const Position position = body.kernel().variables();
+    const Expr place = flatten(body.indirect(node, shape, position), shape);
+    return finish(body, {buffer, place, body.element(node.operands[1], position), node.attributes[attr::kAccumulate]});
+  }
+
+  int reduction(const Node& node) {
+    const ir::TensorType& type = graph_.type(node.operands[0]);
+    const ir::Axes& axes = node.attributes[attr::kAxes];
+    const bool trivial = std::ranges::all_of(axes, [&](int64_t axis) { return type.shape[axis] == 1; });
+    Inliner body = trivial ? start(Kernel::Kind::Map, domain(type.shape))
+                           : start(Kernel::Kind::Reduction, domain(type.shape, axes));
+
+    Position row = body.kernel().variables();
+    const DType wide = ir::compute_dtype(type.dtype);
+    int value = body.cast(body.element(node.operands[0], row), wide, node.origin);
+    Expr within_row = 0;
+    for (const int64_t axis : axes) within_row = within_row * type.shape[axis] + std::exchange(row[axis], 0);
+
+    const bool locates = node.op == Op::Argmax || node.op == Op::Argmin;
+    if (!trivial) {
+      value = body.add({.kind = Instruction::Kind::Reduce,
+                        .dtype = locates ? DType::Int64 : wide,
+                        .op = node.op,
+                        .operands = {value},
+                        .index = locates ? within_row : 0,
+                        .origin = node.origin});
+    } else if (locates) {
+      value = body.index(0);
+    } else if (node.op == Op::Sum) {
+      value = sum_of_one(body, value, node);
+    }
+    return finish_row(body, node, row, value);
+  }
+
+  int contraction(const Node& node) {
+    Shape shape = node.types[0].shape;
+    shape.push_back(graph_.type(node.operands[0]).shape.back());
+    const auto k = static_cast<int64_t>(shape.size()) - 1;
+    const bool trivial = shape[k] == 1;
+    Inliner body =
+        trivial ? start(Kernel::Kind::Map, domain(shape)) : start(Kernel::Kind::Contraction, domain(shape, {k}));
+
+    Position row = body.kernel().variables();
+    const Expr depth = row.back();
+    row.pop_back();
+    const DType wide = ir::compute_dtype(node.types[0].dtype);
+    const auto factor = [&](int operand, int64_t replaced) {
+      Position position = row;
+      position[replaced] = depth;
+      return body.cast(body.element(node.operands[operand], position), wide, node.origin);
+    };
+    const std::vector<int> factors = {factor(0, k - 1), factor(1, k - 2)};
+    const int value =
+        trivial ? sum_of_one(body, body.apply(Op::Mul, wide, factors, node.origin), node)
+                : body.add({.kind = Instruction::Kind::Dot, .dtype = wide, .operands = factors, .origin = node.origin});
+    return finish_row(body, node, row, value);
+  }
+
+  /// A sum starts from zero, which makes a negative zero positive.
+  static int sum_of_one(Inliner& body, int term, const Node& node) {
+    const DType dtype = body.kernel().body[term].dtype;
+    return body.apply(Op::Add, dtype, {term, body.constant({dtype, 0})}, node.origin);
+  }
+
+  int finish_row(Inliner& body, const Node& node, const Position& row, int value) {
+    const ir::TensorType& type = node.types[0];
+    return finish(body, {new_buffer(type), flatten(row, type.shape), body.cast(value, type.dtype, node.origin)});
+  }
+
+  const ir::Graph& graph_;
+  std::vector<int> buffers_;  // of each node that has been realized so far
+  KernelGraph result_;
+};
+
+}  // namespace
+
+KernelGraph extract_kernels(const ir::Graph& graph, const std::vector<bool>& realized) {
+  return Extractor(graph).run(realized);
+}
+
+}  // namespace hagane::passes

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/kernel.h"
+
+namespace hagane::passes {
+
+/// A dense array that one kernel writes, once. Which buffers share memory is decided last.
+struct Buffer {
+  DType dtype;
+  ir::Expr elements;
+  int base = -1;     // a buffer whose elements this one has wherever its kernel stores nothing
+  int input = -1;    // it is this input of the graph,
+  int output = -1;   // or this output,
+  int updates = -1;  // or the new contents of this input
+
+  bool escapes() const { return output >= 0 || updates >= 0; }
+};
+
+/// A kernel that names buffers by their place in the KernelGraph, and so has no list of its own yet.
+struct FusedKernel {
+  ir::Kernel kernel;
+  std::vector<std::string> refusals = {};
+};
+
+/// What fusion works on: kernels in an order in which they can run, still in SSA form.
+struct KernelGraph {
+  std::vector<Buffer> buffers;  // the graph's inputs come first
+  std::vector<FusedKernel> kernels;
+  std::vector<int64_t> hints;
+
+  int add_buffer(const Buffer& buffer);
+  /// The buffers that must be complete before `kernel` runs, each once: those it loads, and the bases of its stores.
+  std::vector<int> reads(const ir::Kernel& kernel) const;
+  int64_t estimate(const ir::Expr& size) const { return evaluate(size, hints); }
+  /// How many points those axes of `kernel` are likely to span.
+  int64_t estimate(const ir::Kernel& kernel, ir::AxisSet axes) const;
+};
+
+/// Whether `store` may write over `buffer`: whether the kernel reads it only where and when it stores.
+bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer);
+
+}  // namespace hagane::passes

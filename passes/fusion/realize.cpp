@@ -1,0 +1,181 @@
+#include "passes/fusion/realize.h"
+
+#include <algorithm>
+
+#include "passes/fusion/view_index.h"
+
+namespace hagane::passes {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::OpKind;
+using ir::Position;
+
+// Costs count simple vector instructions.
+constexpr int kDivisionCost = 4;
+constexpr int kMathCost = 16;
+constexpr int kCheap = 8;  // no dearer than a trip through memory
+
+// These bound the size of one inlined expression, and with it the depth of the recursion that builds it.
+constexpr int kMaxNodes = 200;
+constexpr size_t kMaxSources = 16;
+constexpr int kMaxTangles = 2;
+
+/// How a value is read, looking through views.
+struct Demand {
+  int uses = 0;
+  bool repeated = false;  // some reader takes each element several times
+  bool multiplied = false;
+};
+
+/// What computing a value in place would take.
+struct Expression {
+  int cost = 0;
+  int nodes = 0;
+  int tangles = 0;  // nested reshapes that need divisions: each multiplies the size of the indices
+  bool reordered = false;
+  bool fallible = false;
+  std::vector<NodeId> sources = {};  // the realized nodes that it loads
+};
+
+bool is_inlinable(Op op) {
+  return (info(op).kind == OpKind::Source && op != Op::Input) || is_pointwise(op) || info(op).kind == OpKind::View ||
+         op == Op::Gather;
+}
+
+int cost_of(Op op) {
+  if (op == Op::Div || op == Op::Sqrt || op == Op::Gather) return kDivisionCost;
+  if (info(op).kind == OpKind::Math) return kMathCost;
+  return info(op).kind == OpKind::Pointwise ? 1 : 0;
+}
+
+class Realizer {
+ public:
+  explicit Realizer(const ir::Graph& graph)
+      : graph_(graph),
+        hints_(graph.size_hints()),
+        realized_(graph.size()),
+        demands_(graph.size()),
+        expressions_(graph.size()) {}
+
+  std::vector<bool> run() && {
+    for (const ir::Port& output : graph_.outputs) realized_[under_reshapes(graph_, output.value)] = true;
+    for (const ir::Update& update : graph_.updates) realized_[under_reshapes(graph_, update.value)] = true;
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) note_demands(id);
+    for (NodeId id = 0; id < graph_.size(); ++id) decide(id);
+    return std::move(realized_);
+  }
+
+ private:
+  int64_t elements(NodeId id) const { return evaluate(ir::element_count(graph_[id].types[0].shape), hints_); }
+  int64_t bytes(NodeId id) const { return evaluate(ir::byte_count(graph_[id].types[0]), hints_); }
+
+  void note_demands(NodeId id) {
+    const Node& node = graph_[id];
+    const bool transparent = info(node.op).kind == OpKind::View && !realized_[id];
+    const Demand own = transparent ? demands_[id] : Demand{.uses = 1, .multiplied = node.op == Op::Matmul};
+    for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
+      if (is_pointwise(node.op) && std::find(node.operands.begin(), operand, *operand) != operand) continue;
+      Demand& demand = demands_[operand->node];
+      demand.uses = std::min(demand.uses + own.uses, 2);
+      demand.repeated |=
+          own.repeated || node.op == Op::Broadcast || (node.op == Op::Gather && elements(id) > elements(operand->node));
+      demand.multiplied |= own.multiplied;
+    }
+  }
+
+  Expression expression_of(NodeId id) const { return realized_[id] ? Expression{.sources = {id}} : expressions_[id]; }
+
+  Expression inline_operands(const Node& node) const {
+    Expression sum = {.cost = cost_of(node.op), .nodes = 1};
+    for (const ir::Value operand : node.operands) {
+      const Expression part = expression_of(operand.node);
+      sum.cost += part.cost;
+      sum.nodes += part.nodes;
+      sum.tangles = std::max(sum.tangles, part.tangles);
+      sum.reordered |= part.reordered;
+      sum.fallible |= part.fallible;
+      for (const NodeId source : part.sources) {
+        if (std::ranges::find(sum.sources, source) == sum.sources.end()) sum.sources.push_back(source);
+      }
+    }
+    const bool divides = (node.op == Op::Div || node.op == Op::Rem) && ir::is_integer(node.types[0].dtype);
+    sum.fallible |= divides || node.op == Op::Gather;
+    if (info(node.op).kind == OpKind::View) {
+      const Position read = look_through(graph_, node, any_position(node.types[0].shape));
+      if (sum.reordered && !std::ranges::all_of(read, is_affine)) ++sum.tangles;
+    }
+    sum.reordered |= (info(node.op).kind == OpKind::View && node.op != Op::Reshape) || node.op == Op::Gather;
+    return sum;
+  }
+
+  bool is_worth_storing(NodeId id) const {
+    const Expression& expression = expressions_[id];
+    if (expression.nodes > kMaxNodes || expression.sources.size() > kMaxSources || expression.tangles > kMaxTangles) {
+      return true;
+    }
+    if (cost_of(graph_[id].op) == 0) return false;
+
+    int64_t source_elements = 0;
+    int64_t source_bytes = 0;
+    bool only_inputs = true;
+    for (const NodeId source : expression.sources) {
+      source_elements += elements(source);
+      source_bytes += bytes(source);
+      only_inputs &= graph_[source].op == Op::Input;
+    }
+    const Demand& demand = demands_[id];
+    const bool cheap = expression.cost <= kCheap;
+    // A prologue runs once for each block of the other operand, so the producer's kernel is the better place.
+    if (demand.multiplied && (!cheap || expression.fallible || (!only_inputs && source_bytes >= bytes(id))))
+      return true;
+    if (demand.uses > 1 && (!cheap || source_elements - elements(id) > elements(id) / 2)) return true;
+    return demand.repeated && expression.cost >= kDivisionCost && ir::element_count(graph_[id].types[0].shape) != 1;
+  }
+
+  /// Whether the views from `value` down to what they show amount to strides.
+  bool is_strided(ir::Value value) const {
+    Position position = any_position(graph_.type(value).shape);
+    for (; !realized_[value.node] && info(graph_.producer(value).op).kind == OpKind::View;
+         value = graph_.producer(value).operands[0]) {
+      position = look_through(graph_, graph_.producer(value), position);
+    }
+    return is_affine(flatten(position, graph_.type(value).shape));
+  }
+
+  void decide(NodeId id) {
+    const Node& node = graph_[id];
+    if (is_inlinable(node.op)) {
+      expressions_[id] = inline_operands(node);
+      realized_[id] = realized_[id] || is_worth_storing(id);
+      return;
+    }
+    realized_[id] = true;
+    if (node.op == Op::Matmul) {
+      for (const ir::Value operand : node.operands) {
+        if (!is_strided(operand)) realized_[operand.node] = true;
+      }
+    }
+    if (node.op == Op::Overwrite || node.op == Op::Scatter) {
+      // What is written must be known before the base changes, or all of the base would have to be copied.
+      const NodeId base = under_reshapes(graph_, node.operands[0]);
+      for (const ir::Value operand : std::span(node.operands).subspan(1)) {
+        if (std::ranges::count(expression_of(operand.node).sources, base) > 0) realized_[operand.node] = true;
+      }
+    }
+  }
+
+  const ir::Graph& graph_;
+  std::vector<int64_t> hints_;
+  std::vector<bool> realized_;
+  std::vector<Demand> demands_;
+  std::vector<Expression> expressions_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_realized(const ir::Graph& graph) { return Realizer(graph).run(); }
+
+}  // namespace hagane::passes

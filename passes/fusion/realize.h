@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace hagane::passes {
+
+/// Says for each node whether it gets a buffer and a kernel of its own. The others are inlined: computed afresh
+/// wherever they are read. In doubt a node is realized, since merging kernels can still save the trip through memory.
+std::vector<bool> choose_realized(const ir::Graph& graph);
+
+}  // namespace hagane::passes

@@ -1,0 +1,93 @@
+#include "passes/memory/place_buffers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/memory/arena.h"
+
+namespace hagane::passes {
+namespace {
+
+using Space = Placement::Space;
+
+/// The memory of one owner.
+struct Block {
+  Placement placement;
+  std::optional<Arena::Range> range;
+  int final_use = -1;
+  int last_write = -1;  // so far
+  int last_use = -1;
+};
+
+/// Numbers the kernel's buffers by first appearance, so that kernels which do the same become equal.
+Launch localize(FusedKernel fused, const std::vector<Buffer>& buffers) {
+  Launch launch = {.kernel = std::move(fused.kernel), .refusals = std::move(fused.refusals)};
+  const auto rename = [&](int& buffer) {
+    if (buffer < 0) return;
+    const auto position = std::ranges::find(launch.values, buffer) - launch.values.begin();
+    if (position == std::ssize(launch.values)) {
+      launch.values.push_back(buffer);
+      launch.kernel.buffers.push_back(buffers[buffer].dtype);
+    }
+    buffer = static_cast<int>(position);
+  };
+  for (ir::Instruction& instruction : launch.kernel.body) rename(instruction.buffer);
+  for (ir::Store& store : launch.kernel.stores) rename(store.buffer);
+  verify(launch.kernel);
+  return launch;
+}
+
+}  // namespace
+
+Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
+  std::vector<Block> blocks(graph.buffers.size());
+  for (size_t id = 0; id < graph.buffers.size(); ++id) {
+    const Buffer& buffer = graph.buffers[id];
+    if (buffer.input >= 0) blocks[id].placement = {Space::Input, buffer.input};
+    if (buffer.output >= 0) blocks[owners[id]].placement = {Space::Output, buffer.output};
+  }
+  Plan plan;
+  for (FusedKernel& kernel : graph.kernels) {
+    plan.launches.push_back(localize(std::move(kernel), graph.buffers));
+    for (const int value : plan.launches.back().values)
+      blocks[owners[value]].final_use = static_cast<int>(plan.launches.size()) - 1;
+  }
+
+  Arena arena;
+  int last_fallible = -1;
+  for (int id = 0; id < std::ssize(plan.launches); ++id) {
+    Launch& launch = plan.launches[id];
+    int awaited = -1;
+    for (const int value : launch.values) awaited = std::max(awaited, blocks[owners[value]].last_write);
+    for (const ir::Store& store : launch.kernel.stores) {
+      const int value = launch.values[store.buffer];
+      Block& block = blocks[owners[value]];
+      if (block.placement.space == Space::Arena && !block.range) {
+        block.range = arena.allocate(graph.buffers[value].elements * element_size(graph.buffers[value].dtype));
+        block.last_use = block.range->last_use;
+      }
+      awaited = std::max({awaited, block.last_use, block.placement.space == Space::Input ? last_fallible : -1});
+      block.last_write = id;
+    }
+    launch.after = awaited + 1;
+    if (launch.kernel.fallible()) last_fallible = id;
+    for (const int value : launch.values) {
+      Block& block = blocks[owners[value]];
+      if (std::exchange(block.last_use, id) != id && block.final_use == id && block.range)
+        arena.release(*block.range, id);
+    }
+  }
+
+  const std::vector<ir::Expr> slots = arena.slot_offsets();
+  plan.arena_bytes = slots.back();
+  for (Launch& launch : plan.launches) {
+    for (const int value : launch.values) {
+      Block& block = blocks[owners[value]];
+      if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
+      launch.buffers.push_back(block.placement);
+    }
+  }
+  return plan;
+}
+
+}  // namespace hagane::passes

@@ -1,0 +1,48 @@
+#include "passes/plan.h"
+
+#include "passes/fusion/extract_kernels.h"
+#include "passes/fusion/merge_kernels.h"
+#include "passes/fusion/realize.h"
+#include "passes/fusion/split_reductions.h"
+#include "passes/memory/order_kernels.h"
+#include "passes/memory/place_buffers.h"
+#include "passes/memory/share_memory.h"
+
+namespace hagane::passes {
+namespace {
+
+std::string describe(const Placement& placement) {
+  switch (placement.space) {
+    case Placement::Space::Input: return fmt::format("input {}", placement.index);
+    case Placement::Space::Output: return fmt::format("output {}", placement.index);
+    default: return fmt::format("arena + {}", placement.offset);
+  }
+}
+
+}  // namespace
+
+Plan plan(const ir::Graph& graph) {
+  KernelGraph kernels = extract_kernels(graph, choose_realized(graph));
+  merge_kernels(kernels);
+  split_reductions(kernels);
+  order_kernels(kernels);
+  const std::vector<int> owners = share_memory(kernels);
+  return place_buffers(std::move(kernels), owners);
+}
+
+std::string to_string(const Plan& plan) {
+  std::string text = fmt::format("# {} kernels, {} bytes of arena\n", plan.launches.size(), plan.arena_bytes);
+  for (size_t id = 0; id < plan.launches.size(); ++id) {
+    const Launch& launch = plan.launches[id];
+    text += fmt::format("\nkernel {}, after the first {}\n", id, launch.after);
+    for (size_t i = 0; i < launch.buffers.size(); ++i) {
+      text += fmt::format("b{}: {} t{} in {}\n", i, launch.kernel.buffers[i], launch.values[i],
+                          describe(launch.buffers[i]));
+    }
+    for (const std::string& refusal : launch.refusals) text += fmt::format("not fused with {}\n", refusal);
+    text += to_string(launch.kernel);
+  }
+  return text;
+}
+
+}  // namespace hagane::passes

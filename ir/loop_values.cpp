@@ -1,5 +1,6 @@
 // The part of the Builder that makes pure values. Only integers and bools fold: they decide which code exists.
 #include <algorithm>
+#include <utility>
 
 #include "ir/loop_builder.h"
 
@@ -17,6 +18,7 @@ std::optional<uint64_t> fold_integers(Op op, Integer a, Integer b) {
   const auto bits = static_cast<uint64_t>(a);
   switch (op) {
     case Op::Neg: return -bits;
+    case Op::Abs: return std::cmp_less(a, 0) ? -bits : bits;
     case Op::Add: return bits + b;
     case Op::Sub: return bits - b;
     case Op::Mul: return bits * b;

@@ -72,7 +72,7 @@ FITS = [
     expm1_fit("kExpm1Float64", 10, False),
     log_fit("kLogFloat32", 3, True),
     log_fit("kLogFloat64", 7, False),
-    erf_fit("kErfFloat32", 8, True),
+    erf_fit("kErfFloat32", 9, True),
     erf_fit("kErfFloat64", 24, False),
     Fit(
         "kSine",

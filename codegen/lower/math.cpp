@@ -115,16 +115,12 @@ Number shifted_sine(Number x, double half_turns) {
 
 Number sine_or_cosine(Number x, std::string_view name, double half_turns) {
   if (x.dtype() == DType::Float64) return call_libm(name, {x});
-  ir::loop::Builder& emit = x.emit();
   const Number is_huge = abs(x) > 0x1p22;
   const Number ordinary = shifted_sine(x, half_turns);
-  // Passing through a local keeps the calls from being hoisted out of the branch.
-  const ir::loop::Local argument = emit.local(x.value());
-  const ir::loop::Local result = emit.local(ordinary.value());
-  emit.if_any(is_huge.value(), [&] {
-    emit.set(result, select(is_huge, call_libm(name, {Number(emit, emit.get(argument))}), ordinary).value());
-  });
-  return {emit, emit.get(result)};
+  const Variable argument(x);  // keeps the calls from being hoisted out of the branch
+  const Variable result(ordinary);
+  x.emit().if_any(is_huge.value(), [&] { result.set(select(is_huge, call_libm(name, {argument.get()}), ordinary)); });
+  return result.get();
 }
 
 }  // namespace

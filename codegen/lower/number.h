@@ -15,6 +15,7 @@ class Number {
   ir::loop::Builder& emit() const { return *emit_; }
   ir::loop::Value value() const { return value_; }
   DType dtype() const { return value_.type.dtype; }
+  int lanes() const { return value_.type.lanes; }
   std::optional<ir::Literal> literal() const { return emit_->literal(value_); }
 
   /// `other` as a Number that can be combined with this one.
@@ -33,6 +34,7 @@ class Number {
     return {*emit_, emit_->apply_unsigned(op, value_, like(right).value_)};
   }
 
+  Number splat(int lanes) const { return {*emit_, emit_->splat(value_, lanes)}; }
   Number cast(DType dtype) const { return {*emit_, emit_->cast(value_, dtype)}; }
   Number bitcast(DType dtype) const { return {*emit_, emit_->bitcast(value_, dtype)}; }
   /// Of a float32 or float64: the integer with the same bits.
@@ -58,6 +60,19 @@ class Number {
  private:
   ir::loop::Builder* emit_;
   ir::loop::Value value_;
+};
+
+/// A Number that a loop or a branch can change. What is computed from it stays in the scope that reads it.
+class Variable {
+ public:
+  explicit Variable(Number initial) : emit_(&initial.emit()), local_(emit_->local(initial.value())) {}
+
+  Number get() const { return {*emit_, emit_->get(local_)}; }
+  void set(Number value) const { emit_->set(local_, value.value()); }
+
+ private:
+  ir::loop::Builder* emit_;
+  ir::loop::Local local_;
 };
 
 inline Number abs(Number x) { return x.apply(ir::Op::Abs); }

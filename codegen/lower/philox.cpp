@@ -1,5 +1,7 @@
 #include "codegen/lower/philox.h"
 
+#include <algorithm>
+
 namespace hagane::codegen {
 namespace {
 
@@ -12,16 +14,22 @@ constexpr int64_t kLowWord = 0xffffffff;
 
 // Each 32-bit word is the low half of a 64-bit lane, and whatever is in the high half stays there. That is the form
 // that the widening vector multiply reads, so a round needs no shuffles and the masks cost nothing.
+// Unrolled, the rounds would take several times as long to compile.
 Number philox(Number seed, Number stream, Number position) {
-  std::array words = {position, position >> 32, stream, stream >> 32};
-  std::array key = {seed, seed >> 32};
-  for (int round = 0; round < kRounds; ++round) {
-    const Number first = (words[0] & kLowWord) * kMultipliers[0];
-    const Number second = (words[2] & kLowWord) * kMultipliers[1];
-    words = {(second >> 32) ^ (words[1] ^ key[0]), second, (first >> 32) ^ (words[3] ^ key[1]), first};
-    key = {key[0] + kKeySteps[0], key[1] + kKeySteps[1]};
-  }
-  return (words[0] & kLowWord) | (words[1] << 32);
+  const int lanes = std::max({seed.lanes(), stream.lanes(), position.lanes()});
+  const auto word = [&](Number initial) { return Variable(initial.splat(lanes)); };
+  const std::array counter = {word(position), word(position >> 32), word(stream), word(stream >> 32)};
+  const std::array key = {Variable(seed), Variable(seed >> 32)};
+  seed.emit().loop(kRounds, [&](const ir::Expr&) {
+    const Number first = (counter[0].get() & kLowWord) * kMultipliers[0];
+    const Number second = (counter[2].get() & kLowWord) * kMultipliers[1];
+    counter[0].set((second >> 32) ^ (counter[1].get() ^ key[0].get()));
+    counter[1].set(second);
+    counter[2].set((first >> 32) ^ (counter[3].get() ^ key[1].get()));
+    counter[3].set(first);
+    for (size_t i = 0; i < key.size(); ++i) key[i].set(key[i].get() + kKeySteps[i]);
+  });
+  return (counter[0].get() & kLowWord) | (counter[1].get() << 32);
 }
 
 }  // namespace hagane::codegen

@@ -35,7 +35,7 @@ Number float_to_integer(Number x, DType dtype) {
 
 Number convert(Number x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  if (const auto known = x.literal()) return {x.emit(), x.emit().constant(known->cast(dtype), x.value().type.lanes)};
+  if (const auto known = x.literal()) return {x.emit(), x.emit().constant(known->cast(dtype), x.lanes())};
   if (is_floating_point(x.dtype()) && ir::is_integer(dtype)) return float_to_integer(widen(x), dtype);
   return narrow(widen(x).cast(ir::compute_dtype(dtype)), dtype);
 }
@@ -61,9 +61,7 @@ Number shift(Op op, Number x, Number count) {
 
 /// Reads the exponent as unsigned.
 Number square_and_multiply(Number base, Number exponent) {
-  ir::loop::Builder& emit = base.emit();
-  const int lanes = std::max(base.value().type.lanes, exponent.value().type.lanes);
-  Number one(emit, emit.constant({base.dtype(), 1}, lanes));
+  const Number one = base.like(1).splat(std::max(base.lanes(), exponent.lanes()));
   if (const auto known = exponent.literal()) {
     Number product = one;
     for (uint64_t rest = known->bits(); rest != 0; rest >>= 1, base = base * base) {
@@ -71,18 +69,16 @@ Number square_and_multiply(Number base, Number exponent) {
     }
     return product;
   }
-  const ir::loop::Local product = emit.local(one.value());
-  const ir::loop::Local square = emit.local(base.value());
-  const ir::loop::Local rest = emit.local(exponent.value());
-  const auto read = [&](ir::loop::Local local) { return Number(emit, emit.get(local)); };
-  emit.loop(bit_width(base.dtype()), [&](const ir::Expr&) {
-    const Number factor = read(square);
-    const Number bits = read(rest);
-    emit.set(product, (read(product) * select((bits & 1).equals(1), factor, one)).value());
-    emit.set(square, (factor * factor).value());
-    emit.set(rest, (bits >> 1).value());
+  const Variable product(one);
+  const Variable square(base);
+  const Variable rest(exponent);
+  base.emit().loop(bit_width(base.dtype()), [&](const ir::Expr&) {
+    const Number factor = square.get();
+    product.set(product.get() * select((rest.get() & 1).equals(1), factor, one));
+    square.set(factor * factor);
+    rest.set(rest.get() >> 1);
   });
-  return read(product);
+  return product.get();
 }
 
 Number integer_power(Number base, Number exponent) {

@@ -26,7 +26,9 @@ hagane_tests(ir hagane_ir)
 hagane_tests(autograd hagane_ir hagane_autograd)
 hagane_tests(passes hagane_ir hagane_autograd hagane_passes)
 hagane_tests(runtime hagane_ir hagane_runtime)
-hagane_tests(codegen hagane_ir hagane_autograd hagane_passes hagane_runtime hagane_codegen)
+# These read the assembly for machines other than the host.
+llvm_map_components_to_libnames(other_targets X86 AArch64)
+hagane_tests(codegen hagane_ir hagane_autograd hagane_passes hagane_runtime hagane_codegen ${other_targets})
 hagane_tests(frontend hagane_program_dependencies)
 hagane_tests(tools hagane_program_dependencies)
 

@@ -1,4 +1,5 @@
 // From Loop IR to an object file. No LLVM optimiser runs: the Builder has hoisted and numbered the values already.
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/AssemblyAnnotationWriter.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/LegacyPassManager.h>

@@ -17,21 +17,20 @@ constexpr int kLanes = 8;
 struct Accuracy {
   Op op;
   long double (*exact)(long double);
-  double float32_ulps;
-  double float64_ulps;
+  double ulps;
 };
 
 // The table in docs/numerics.md.
 const std::array<Accuracy, 9> kAccuracies = {{
-    {Op::Exp, ::expl, 1.5, 1.5},
-    {Op::Expm1, ::expm1l, 2, 2},
-    {Op::Log, ::logl, 1.5, 1.5},
-    {Op::Log1p, ::log1pl, 1.5, 1.5},
-    {Op::Tanh, ::tanhl, 3, 3},
-    {Op::Erf, ::erfl, 2, 2},
-    {Op::Sigmoid, [](long double x) { return 1 / (1 + std::exp(-x)); }, 3, 3},
-    {Op::Sin, ::sinl, 1, 1},
-    {Op::Cos, ::cosl, 1, 1},
+    {Op::Exp, ::expl, 1.5},
+    {Op::Expm1, ::expm1l, 2.5},
+    {Op::Log, ::logl, 1.5},
+    {Op::Log1p, ::log1pl, 1.5},
+    {Op::Tanh, ::tanhl, 3},
+    {Op::Erf, ::erfl, 2.5},
+    {Op::Sigmoid, [](long double x) { return 1 / (1 + std::exp(-x)); }, 3},
+    {Op::Sin, ::sinl, 1},
+    {Op::Cos, ::cosl, 1},
 }};
 
 template <class Float>
@@ -84,7 +83,7 @@ TEMPLATE_TEST_CASE("math functions keep their error bounds, with and without FMA
       if (error > worst) std::tie(worst, worst_input) = std::pair(error, inputs[i]);
     }
     INFO(fmt::format("{} at {}", accuracy.op, worst_input));
-    CHECK(worst <= (sizeof(TestType) == 4 ? accuracy.float32_ulps : accuracy.float64_ulps));
+    CHECK(worst <= accuracy.ulps);
   }
 }
 

@@ -28,6 +28,12 @@ Terms align(const TermOrNumber& a, const TermOrNumber& b, Shape shape) {
 
 }  // namespace
 
+Terms Term::operands() const {
+  Terms all;
+  for (const Value operand : producer().operands) all.emplace_back(*graph_, operand, origin_);
+  return all;
+}
+
 Term Term::emit(Op op, const Terms& operands, Attributes attributes) const {
   std::vector<Value> values(operands.size());
   std::ranges::transform(operands, values.begin(), &Term::value);
@@ -107,6 +113,12 @@ Axes axis_range(int64_t begin, int64_t end) {
   Axes axes(end - begin);
   std::iota(axes.begin(), axes.end(), begin);
   return axes;
+}
+
+Axes inverse_permutation(const Axes& axes) {
+  Axes inverse(axes.size());
+  for (int axis = 0; axis < std::ssize(axes); ++axis) inverse[axes[axis]] = axis;
+  return inverse;
 }
 
 }  // namespace hagane::ir

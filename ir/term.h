@@ -16,7 +16,16 @@ class Term {
   explicit operator bool() const { return static_cast<bool>(value_); }
   Value value() const { return value_; }
   const Origin& origin() const { return origin_; }
+
   const Node& producer() const { return graph_->producer(value_); }
+  Op op() const { return producer().op; }
+  /// An operand of the producer. It keeps this Term's origin.
+  Term operand(size_t index) const { return {*graph_, producer().operands.at(index), origin_}; }
+  std::vector<Term> operands() const;
+  template <class T>
+  const T& operator[](AttributeKey<T> key) const {
+    return producer().attributes[key];
+  }
 
   const TensorType& type() const { return graph_->type(value_); }
   DType dtype() const { return type().dtype; }
@@ -114,5 +123,6 @@ inline Term matmul(const Term& a, const Term& b) { return a.emit(Op::Matmul, {a,
 
 /// The axes in [begin, end).
 Axes axis_range(int64_t begin, int64_t end);
+Axes inverse_permutation(const Axes& axes);
 
 }  // namespace hagane::ir

@@ -1,8 +1,7 @@
 #include "ir/verifier.h"
 
-#include <cstdlib>
-
 #include "ir/positions.h"
+#include "ir/region.h"
 #include "ir/requirements.h"
 
 namespace hagane::ir {
@@ -36,29 +35,14 @@ void verify_node(const Graph& graph, NodeId id) {
   if (types != node.types) refuse(fmt::format("does not have the type {} that its rule gives", types[0]));
 }
 
-/// Whether two indices within `sizes` reach the same place among `extent` elements.
-bool overlaps(const Sizes& sizes, const Sizes& strides, int64_t extent) {
-  if (std::ranges::count(sizes, 0) > 0) return false;
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  int64_t count = 1;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] > 1) axes.emplace_back(std::abs(strides[axis]), sizes[axis]);
-    count *= sizes[axis];
-  }
-  if (count > extent) return true;
-  // Nearly always each stride steps over everything that the smaller ones reach.
-  std::ranges::sort(axes);
-  int64_t reach = 0;
-  bool nested = true;
-  for (const auto& [stride, size] : axes) {
-    if (stride == 0) return true;
-    nested = nested && stride > reach;
-    reach += stride * (size - 1);
-  }
-  if (nested) return false;
-  constexpr int64_t kMostToEnumerate = int64_t{1} << 24;
-  if (count > kMostToEnumerate) return true;
-  std::vector<int64_t> places = positions(0, sizes, strides);
+/// Whether two indices of a region with constant sizes may reach the same place.
+bool may_overlap(const Region& region) {
+  const int64_t count = element_count(region.shape).constant();
+  if (count == 0 || is_one_to_one(region)) return false;
+  // Axes that interleave are rare enough to be settled by trying, or else refused.
+  constexpr int64_t kMostToTry = int64_t{1} << 22;
+  if (count > kMostToTry) return true;
+  std::vector<int64_t> places = positions(0, evaluate(region.shape, {}), evaluate(region.strides, {}));
   std::ranges::sort(places);
   return std::ranges::adjacent_find(places) != places.end();
 }
@@ -76,7 +60,7 @@ void check_node_sizes(const Graph& graph, const Node& node, std::span<const int6
   if (node.op != Op::Overwrite) return;
 
   const Shape& strides = attributes[attr::kStrides];
-  if (overlaps(evaluate(operands[1].shape, {}), evaluate(strides, {}), element_count(operands[0].shape).constant())) {
+  if (may_overlap({0, operands[1].shape, strides})) {
     fail(named(node.origin, node.op), "the elements of {} may coincide at strides {}", operands[1], to_string(strides));
   }
 }

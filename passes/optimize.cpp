@@ -1,0 +1,14 @@
+#include "passes/optimize.h"
+
+#include "ir/composites.h"
+#include "passes/simplify.h"
+
+namespace hagane::passes {
+
+ir::Graph optimize(ir::Graph graph, const PassLog& log) {
+  log.run("expand-composites", graph, ir::expand_composites);
+  log.run("simplify", graph, simplify);
+  return graph;
+}
+
+}  // namespace hagane::passes

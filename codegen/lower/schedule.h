@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "codegen/lower/target.h"
+#include "ir/kernel.h"
+
+/// How a kernel runs on a CPU. A schedule decides speed and the order within sums, and nothing else.
+namespace hagane::codegen {
+
+/// Some of a kernel's axes, outermost first, that run as one loop.
+using AxisList = std::vector<int>;
+
+/// `unroll` vectors of `lanes` elements are handled at a time.
+struct Width {
+  int lanes = 1;
+  int unroll = 1;
+
+  int wide() const { return lanes * unroll; }
+};
+
+/// Goes over each row once for each stage of its reductions.
+struct SweepSchedule {
+  AxisList outer;
+  AxisList inner;
+  /// The vector axis is the last of `inner` if this is set, and else the last of `outer`.
+  bool along_rows = false;
+  Width width;
+  int64_t task_points = 1;  // roughly how many points of the domain make one task
+  bool cache_rows = true;   // whether a later stage may find values in scratch, or must compute them again
+};
+
+/// One factor of a contraction, and the axes of the result that only it varies with.
+struct Side {
+  enum class Packing : uint8_t {
+    None,        // read where it lies
+    AlongTile,   // copied into panels with vectors across the tile
+    AlongDepth,  // likewise, but read along the depth and transposed in registers
+  };
+
+  int value = -1;
+  AxisList axes;
+  Packing packing = Packing::None;
+  int tile = 1;       // how many of its rows or columns stay in registers
+  int64_t block = 1;  // how many make one task; a multiple of `tile`
+};
+
+/// Multiplies blocks that fit the caches, one tile of registers at a time.
+struct TileSchedule {
+  AxisList batch;
+  AxisList depth;
+  Side rows;     // its elements are broadcast
+  Side columns;  // its elements are loaded as vectors
+  int lanes = 1;
+  int64_t depth_block = 1;
+};
+
+ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);
+
+/// The position of a contraction's Dot.
+int find_dot(const ir::Kernel& kernel);
+
+/// The heuristics. `hints` are typical values of the symbols.
+SweepSchedule choose_sweep(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
+TileSchedule choose_tiles(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
+
+}  // namespace hagane::codegen

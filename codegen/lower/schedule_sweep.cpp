@@ -1,0 +1,135 @@
+// Chooses the vector axis, loop order and task size of a sweep.
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/lower/accesses.h"
+
+namespace hagane::codegen {
+namespace {
+
+using ir::Instruction;
+using ir::Kernel;
+
+// Costs count vector instructions.
+constexpr int kMathCost = 16;
+constexpr int kHorizontalCost = 12;              // of combining the lanes of one accumulator
+constexpr int64_t kTaskCost = int64_t{1} << 14;  // a few microseconds, against tens of nanoseconds to hand a task out
+constexpr int64_t kLongestCachedRow = int64_t{1} << 18;
+
+int cost_of(const Instruction& instruction) {
+  if (instruction.kind == Instruction::Kind::Constant) return 0;
+  return instruction.kind == Instruction::Kind::Apply && info(instruction.op).kind == ir::OpKind::Math ? kMathCost : 1;
+}
+
+bool reduces(const Instruction& instruction) {
+  return instruction.kind == Instruction::Kind::Reduce || instruction.kind == Instruction::Kind::Dot;
+}
+
+class SweepChooser {
+ public:
+  SweepChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
+      : kernel_(kernel), accesses_(kernel, hints), inner_(inner_axes(kernel)) {
+    const bool narrow = std::ranges::any_of(kernel.buffers, [](DType dtype) { return element_size(dtype) < 8; });
+    const bool doubles = std::ranges::count(kernel.body, DType::Float64, &Instruction::dtype) > 0;
+    native_lanes_ = target.vector_bytes / (narrow || !doubles ? 4 : 8);
+    for (int position = 0; position < std::ssize(kernel.body); ++position) {
+      const Instruction& instruction = kernel.body[position];
+      reductions_ += reduces(instruction) ? 1 : 0;
+      if (reduces(instruction) || is_per_point(accesses_.dependence().axes(position)))
+        point_cost_ += cost_of(instruction);
+    }
+  }
+
+  SweepSchedule choose() const {
+    SweepSchedule schedule = {.outer = accesses_.by_stride(outer_axes(kernel_), accesses_.all()),
+                              .inner = accesses_.by_stride(inner_, accesses_.all())};
+    if (kernel_.kind == Kernel::Kind::Scatter) std::ranges::sort(schedule.inner);
+
+    if (const auto axis = vector_axis(schedule)) {
+      schedule.along_rows = kernel_.axes[*axis].inner;
+      AxisList& list = schedule.along_rows ? schedule.inner : schedule.outer;
+      std::erase(list, *axis);
+      list.push_back(*axis);
+      schedule.width = {lanes(*axis), unroll(*axis)};
+    }
+    schedule.task_points = std::max<int64_t>(kTaskCost * schedule.width.lanes / point_cost_, 1);
+    schedule.cache_rows =
+        accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
+    return schedule;
+  }
+
+ private:
+  bool is_per_point(ir::AxisSet axes) const { return inner_ == 0 ? axes != 0 : (axes & inner_) != 0; }
+
+  /// A symbolic extent may turn out far greater than its hint.
+  int64_t length(int axis) const {
+    const bool symbolic = !kernel_.axes[axis].extent.is_constant();
+    return std::max<int64_t>(accesses_.extent(axis), symbolic ? 8 * native_lanes_ : 1);
+  }
+
+  int lanes(int axis) const {
+    return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(length(axis), native_lanes_)));
+  }
+
+  /// Reductions want independent chains of additions, and columns want whole cache lines.
+  int unroll(int axis) const {
+    const bool streams =
+        std::ranges::all_of(accesses_.all(), [&](const Accesses::Access& access) { return is_cheap(access, axis); });
+    if (!streams) return 1;
+    const int wanted = inner_ != 0 && point_cost_ <= 8 ? 4 : point_cost_ <= 64 ? 2 : 1;
+    return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(length(axis) / native_lanes_, 1, wanted)));
+  }
+
+  bool is_cheap(const Accesses::Access& access, int axis) const {
+    return (access.axes & ir::axis_bit(axis)) == 0 || accesses_.is_contiguous(access, axis);
+  }
+
+  bool can_vectorize(int axis) const {
+    if (kernel_.kind == Kernel::Kind::Scatter && kernel_.axes[axis].inner) return false;
+    return std::ranges::none_of(kernel_.axes, [&](const ir::Axis& other) { return depends_on(other.extent, axis); });
+  }
+
+  /// For each point of the domain.
+  double cost(int axis) const {
+    const auto row = static_cast<double>(accesses_.points(inner_));
+    double per_vector = point_cost_;
+    for (const Accesses::Access& access : accesses_.all()) {
+      if (!is_cheap(access, axis)) per_vector += 3.0 * lanes(axis) / (is_per_point(access.axes) ? 1 : row);
+    }
+    const int64_t vectors = (length(axis) + lanes(axis) - 1) / lanes(axis);
+    const double horizontal = kernel_.axes[axis].inner ? kHorizontalCost * reductions_ / row : 0;
+    return per_vector * static_cast<double>(vectors) / static_cast<double>(length(axis)) + horizontal;
+  }
+
+  std::optional<int> vector_axis(const SweepSchedule& order) const {
+    std::optional<int> best;
+    for (const AxisList* list : {&order.outer, &order.inner}) {
+      for (const int axis : *list) {
+        if (can_vectorize(axis) && (!best || cost(axis) <= cost(*best))) best = axis;
+      }
+    }
+    return best;
+  }
+
+  const Kernel& kernel_;
+  Accesses accesses_;
+  ir::AxisSet inner_;
+  int native_lanes_ = 1;
+  int reductions_ = 0;
+  int point_cost_ = 1;
+};
+
+}  // namespace
+
+ir::Shape extents(const Kernel& kernel, const AxisList& axes) {
+  ir::Shape shape;
+  for (const int axis : axes) shape.push_back(kernel.axes[axis].extent);
+  return shape;
+}
+
+SweepSchedule choose_sweep(const Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
+  return SweepChooser(kernel, target, hints).choose();
+}
+
+}  // namespace hagane::codegen

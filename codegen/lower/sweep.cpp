@@ -1,0 +1,159 @@
+#include "codegen/lower/sweep.h"
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/lower/accumulator.h"
+#include "codegen/lower/stages.h"
+
+namespace hagane::codegen {
+namespace {
+
+using ir::Expr;
+
+/// How many terms one lane adds up before they move to the float64 total.
+constexpr int64_t kBlockSteps = 256;
+
+class Sweep {
+ public:
+  Sweep(const ir::Kernel& kernel, const SweepSchedule& schedule)
+      : kernel_(kernel),
+        schedule_(schedule),
+        dependence_(kernel),
+        stages_(plan_stages(kernel, schedule.cache_rows)),
+        emit_(kernel.buffers),
+        row_width_(schedule.along_rows ? schedule.width : Width()) {
+    for (const int axis : schedule.inner) {
+      const Expr& extent = kernel.axes[axis].extent;
+      longest_row_.push_back(extent.has_variables() ? extent.range().high : extent);
+    }
+    if (!longest_row_.empty()) longest_row_.back() = ceil_div(longest_row_.back(), row_width_.lanes) * row_width_.lanes;
+    const Expr cached = ir::element_count(longest_row_) * (schedule.along_rows ? 1 : schedule.width.wide());
+    for (const Stage& pass : stages_.passes) {
+      for (const int position : pass.saved)
+        caches_.emplace(position, emit_.scratch(kernel.body[position].dtype, cached));
+    }
+  }
+
+  /// The rows are cut into items, and a task is a run of items. With vectors across rows, an item is a chunk of the
+  /// vector axis; otherwise it is one row.
+  ir::loop::Function lower() && {
+    AxisList rows = schedule_.outer;
+    const bool across_rows = !schedule_.along_rows && !rows.empty();
+    const AxisList vector_axis = across_rows ? AxisList{rows.back()} : AxisList();
+    if (across_rows) rows.pop_back();
+    const Width width = across_rows ? schedule_.width : Width();
+
+    const Expr extent = ir::element_count(extents(kernel_, vector_axis));
+    const Expr row_points = max(ir::element_count(longest_row_), 1);
+    const Expr steps = ceil_div(schedule_.task_points, row_points * width.wide());
+    const Expr chunks = across_rows ? ceil_div(extent, steps * width.wide()) : 1;
+    const Expr items = ir::element_count(extents(kernel_, rows)) * chunks;
+    const Expr run =
+        chunks.is_constant() && chunks != 1 ? 1 : ceil_div(schedule_.task_points, row_points * max(extent, 1));
+    const Expr tasks = ceil_div(items, run);
+
+    const Expr first = emit_.task(tasks) * run;
+    Point start(emit_, kernel_);
+    hoist_for_all_rows(start);
+    emit_.loop(min(run, items - first), [&](const Expr& i) {
+      Point row = start.at(rows, floor_div(first + i, chunks));
+      hoist_for_all_rows(row);
+      const auto chunk = chunks == 1 ? std::nullopt : std::optional(Chunk{mod(first + i, chunks), steps});
+      vector_loop(emit_, extent, width, chunk, [&](const Lanes& lanes) { emit_row(row.at(vector_axis, lanes)); });
+    });
+    return std::move(emit_).finish(tasks);
+  }
+
+ private:
+  /// Emits those of the values behind `needed` that will not change in the loops to come.
+  void hoist(Point& point, const std::vector<int>& needed, int stage) const {
+    std::vector<bool> wanted(kernel_.body.size());
+    for (const int position : needed) wanted[position] = true;
+    for (int position = static_cast<int>(wanted.size()) - 1; position >= 0; --position) {
+      if (!wanted[position]) continue;
+      if ((dependence_.axes(position) & ~point.placed()) == 0 && dependence_.stage(position) <= stage) {
+        point.value(position);
+      } else {
+        for (const int input : inputs_of(kernel_.body[position])) wanted[input] = true;
+      }
+    }
+  }
+
+  /// What only a pass needs may not exist if the row is empty.
+  void hoist_for_all_rows(Point& point) const {
+    if (!prove_le(1, ir::element_count(extents(kernel_, schedule_.inner)))) return;
+    hoist(point, stages_.last.needed, 0);
+    for (const Stage& pass : stages_.passes) hoist(point, pass.needed, 0);
+  }
+
+  void emit_row(Point row) {
+    for (int stage = 0; stage < std::ssize(stages_.passes); ++stage) emit_pass(row, stage);
+    for (const int position : stages_.last.needed) row.value(position);
+    for (const ir::Store& store : stages_.last.stores) row.store(store);
+  }
+
+  void emit_pass(Point& row, int stage) {
+    const Stage& pass = stages_.passes[stage];
+    std::vector<int> widths = {schedule_.along_rows ? row_width_.wide() : row.lanes().count};
+    const bool has_tail = !divide_exactly(kernel_.axes[schedule_.inner.back()].extent, row_width_.wide());
+    if (row_width_.unroll > 1 && has_tail) widths.push_back(row_width_.lanes);
+    const bool blocked = !prove_le(ir::element_count(longest_row_), kBlockSteps * row_width_.wide());
+    std::vector<Accumulator> accumulators;
+    accumulators.reserve(pass.reductions.size());
+    for (const int position : pass.reductions)
+      accumulators.emplace_back(emit_, kernel_, position, widths, row.lanes().count, blocked);
+
+    const Expr points = row.locate(ir::element_count(extents(kernel_, schedule_.inner)));
+    emit_.if_less(0, points, [&] { emit_nest(row, stage, accumulators, 0, 0); });
+    for (size_t i = 0; i < accumulators.size(); ++i) row.define(pass.reductions[i], accumulators[i].result());
+  }
+
+  /// The loops over the inner axes from number `depth` on. `outside` is the place of those before in a cached row.
+  void emit_nest(Point point, int stage, std::vector<Accumulator>& accumulators, size_t depth, const Expr& outside) {
+    const Stage& pass = stages_.passes[stage];
+    const AxisList axis = {schedule_.inner[depth]};
+    const Expr extent = point.locate(kernel_.axes[axis[0]].extent);
+    const Expr offset = outside * longest_row_[depth];
+    if (depth == 0 || pass.restored.empty()) hoist(point, pass.needed, stage);
+    if (depth + 1 < schedule_.inner.size()) {
+      emit_.loop(extent,
+                 [&](const Expr& i) { emit_nest(point.at(axis, i), stage, accumulators, depth + 1, offset + i); });
+      return;
+    }
+    const bool chunked = std::ranges::any_of(accumulators, &Accumulator::is_blocked);
+    emit_.loop(chunked ? ceil_div(extent, kBlockSteps * row_width_.wide()) : 1, [&](const Expr& block) {
+      vector_loop(
+          emit_, extent, row_width_, chunked ? std::optional(Chunk{block, kBlockSteps}) : std::nullopt,
+          [&](const Lanes& lanes) { emit_point(point.at(axis, lanes), pass, accumulators, offset + lanes.first); });
+      for (Accumulator& accumulator : accumulators) accumulator.end_block();
+    });
+  }
+
+  void emit_point(Point point, const Stage& pass, std::vector<Accumulator>& accumulators, const Expr& place) {
+    const int lanes = point.lanes().count;
+    const Expr cached = schedule_.along_rows ? place : place * lanes;
+    for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
+    for (const int position : pass.needed) point.value(position);
+    for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));
+    for (Accumulator& accumulator : accumulators) accumulator.add(point);
+    for (const ir::Store& store : pass.stores) point.store(store);
+  }
+
+  const ir::Kernel& kernel_;
+  const SweepSchedule& schedule_;
+  ir::Dependence dependence_;
+  Stages stages_;
+  ir::loop::Builder emit_;
+  Width row_width_;
+  ir::Shape longest_row_;  // the inner extents, with the last rounded up to whole vectors
+  std::map<int, ir::loop::Memory> caches_;
+};
+
+}  // namespace
+
+ir::loop::Function lower_sweep(const ir::Kernel& kernel, const SweepSchedule& schedule) {
+  return Sweep(kernel, schedule).lower();
+}
+
+}  // namespace hagane::codegen

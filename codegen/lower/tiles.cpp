@@ -1,0 +1,171 @@
+#include "codegen/lower/tiles.h"
+
+#include "codegen/lower/panels.h"
+#include "ir/position.h"
+
+namespace hagane::codegen {
+namespace {
+
+using ir::Expr;
+using ir::loop::Local;
+using ir::loop::Value;
+
+/// How many strips of rows are packed at a time: enough that whole cache lines of a transposed operand are used.
+constexpr int64_t kPackedStrips = 8;
+
+/// Piece number `index` of a stretch that is cut every `size`.
+Stretch piece(const Stretch& whole, const Expr& size, const Expr& index) {
+  return {whole.start + index * size, min(size, whole.length - index * size)};
+}
+
+class Tiles {
+ public:
+  Tiles(const ir::Kernel& kernel, const TileSchedule& schedule)
+      : kernel_(kernel),
+        schedule_(schedule),
+        rows_(schedule.rows),
+        columns_(schedule.columns),
+        dot_(find_dot(kernel)),
+        m_(count(rows_.axes)),
+        n_(count(columns_.axes)),
+        k_(count(schedule.depth)),
+        depth_blocks_(max(ceil_div(k_, schedule.depth_block), 1)),
+        emit_(kernel.buffers),
+        column_panels_(emit_, kernel, schedule, columns_, columns_.block / columns_.tile),
+        sums_(
+            emit_.scratch(kernel.body[dot_].dtype, (depth_blocks_ == 1 ? rows_.tile : rows_.block) * columns_.block)) {
+    if (rows_.packing != Side::Packing::None) row_panels_.emplace(emit_, kernel, schedule, rows_, kPackedStrips);
+  }
+
+  ir::loop::Function lower() && {
+    const ir::Shape grid = {count(schedule_.batch), ceil_div(m_, rows_.block), ceil_div(n_, columns_.block)};
+    const Expr tasks = ir::element_count(grid);
+    const ir::Position task = ir::unflatten(emit_.task(tasks), grid);
+    Block block = {.batch = Point(emit_, kernel_).at(schedule_.batch, task[0]),
+                   .column_block = task[2],
+                   .strips = piece({0, ceil_div(m_, rows_.tile)}, rows_.block / rows_.tile, task[1]),
+                   .panels = piece({0, ceil_div(n_, columns_.tile)}, columns_.block / columns_.tile, task[2])};
+    emit_.loop(depth_blocks_, [&](const Expr& pass) {
+      block.pass = pass;
+      block.depth = piece({0, k_}, schedule_.depth_block, pass);
+      multiply_block(block);
+    });
+    return std::move(emit_).finish(tasks);
+  }
+
+ private:
+  /// What a task multiplies in one pass. A strip is one tile high, and a panel one tile wide.
+  struct Block {
+    Point batch;
+    Expr column_block;
+    Stretch strips;
+    Stretch panels;
+    Expr pass = 0;
+    Stretch depth = {};
+  };
+
+  Expr count(const AxisList& axes) const { return ir::element_count(extents(kernel_, axes)); }
+
+  void multiply_block(const Block& block) {
+    column_panels_.pack(block.batch, block.panels, block.depth);
+    emit_.loop(row_panels_ ? ceil_div(block.strips.length, kPackedStrips) : 1, [&](const Expr& number) {
+      const Stretch group = row_panels_ ? piece(block.strips, kPackedStrips, number) : block.strips;
+      if (row_panels_) row_panels_->pack(block.batch, group, block.depth);
+      emit_.loop(group.length, [&](const Expr& i) { multiply_strip(block, group.start + i, i); });
+    });
+  }
+
+  void multiply_strip(const Block& block, const Expr& strip, const Expr& row_panel) {
+    const Expr first = strip * rows_.tile;
+    const Expr sums = depth_blocks_ == 1 ? 0 : (strip - block.strips.start) * rows_.tile * columns_.block;
+    const auto multiply = [&](int height, bool may_overhang) {
+      std::vector<Point> rows;
+      rows.reserve(height);
+      for (int row = 0; row < height; ++row)
+        rows.push_back(block.batch.at(rows_.axes, may_overhang ? min(first + row, m_ - 1) : first + row));
+      emit_.loop(block.panels.length, [&](const Expr& panel) { multiply_tile(block, rows, row_panel, panel, sums); });
+    };
+
+    // The last strip has a lower tile of its own, unless repeating its last row wastes next to nothing.
+    const Expr rest = mod(m_, rows_.tile);
+    if (rest == 0 || prove_le(64 * (rows_.tile - rest), m_)) {
+      multiply(rows_.tile, rest != 0);
+    } else {
+      const bool exact = rest.is_constant();
+      const int low = exact ? static_cast<int>(rest.constant()) : rows_.tile / 2;
+      emit_.if_less(first + low, m_, [&] { multiply(rows_.tile, !exact); }, [&] { multiply(low, !exact); });
+    }
+    emit_.if_less(depth_blocks_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
+  }
+
+  /// The micro-kernel.
+  void multiply_tile(const Block& block, const std::vector<Point>& rows, const Expr& row_panel, const Expr& panel,
+                     const Expr& strip_sums) {
+    const int lanes = schedule_.lanes;
+    const int vectors = columns_.tile / lanes;
+    emit_.set_origin(kernel_.body[dot_].origin);
+    std::vector<Local> tile(rows.size() * vectors);
+    for (Local& sum : tile) sum = emit_.local(emit_.constant({sums_.dtype, 0}, lanes));
+
+    emit_.loop(block.depth.length, [&](const Expr& k) {
+      std::vector<Value> columns(vectors);
+      for (int vector = 0; vector < vectors; ++vector)
+        columns[vector] = column_panels_.load(panel, k, vector * lanes, lanes);
+      for (int row = 0; row < std::ssize(rows); ++row) {
+        const Value factor = row_panels_ ? row_panels_->load(row_panel, k, row, 1)
+                                         : rows[row].at(schedule_.depth, block.depth.start + k).value(rows_.value);
+        for (int vector = 0; vector < vectors; ++vector) {
+          const Local sum = tile[row * vectors + vector];
+          emit_.set(sum, emit_.multiply_add(factor, columns[vector], emit_.get(sum)));
+        }
+      }
+    });
+
+    const auto place = [&](int i) {
+      return strip_sums + i / vectors * columns_.block + panel * columns_.tile + i % vectors * lanes;
+    };
+    emit_.if_less(0, block.pass, [&] {
+      for (int i = 0; i < std::ssize(tile); ++i) {
+        emit_.set(tile[i], emit_.apply(ir::Op::Add, {emit_.get(tile[i]), emit_.load(sums_, place(i), lanes)}));
+      }
+    });
+    for (int i = 0; i < std::ssize(tile); ++i) emit_.store(sums_, place(i), emit_.get(tile[i]));
+  }
+
+  void finish_strip(const Block& block, const Expr& first, const Expr& strip_sums) {
+    const Width width = {schedule_.lanes, columns_.tile == 2 * schedule_.lanes ? 2 : 1};
+    const Chunk chunk = {block.column_block, columns_.block / width.wide()};
+    emit_.loop(min(rows_.tile, m_ - first), [&](const Expr& i) {
+      const Point row = block.batch.at(rows_.axes, first + i);
+      vector_loop(emit_, n_, width, chunk, [&](const Lanes& lanes) {
+        Point point = row.at(columns_.axes, lanes);
+        point.define(
+            dot_, emit_.load(sums_, strip_sums + (i - block.column_block) * columns_.block + lanes.first, lanes.count));
+        for (const ir::Store& store : kernel_.stores) point.value(store.value);
+        for (const ir::Store& store : kernel_.stores) point.store(store);
+      });
+    });
+  }
+
+  const ir::Kernel& kernel_;
+  const TileSchedule& schedule_;
+  const Side& rows_;
+  const Side& columns_;
+  int dot_;
+  Expr m_;
+  Expr n_;
+  Expr k_;
+  Expr depth_blocks_;
+  ir::loop::Builder emit_;
+  Panels column_panels_;
+  std::optional<Panels> row_panels_;
+  ir::loop::Memory sums_;  // of one strip, or of the whole block if the depth takes several passes
+};
+
+}  // namespace
+
+ir::loop::Function lower_tiles(const ir::Kernel& kernel, const TileSchedule& schedule) {
+  return Tiles(kernel, schedule).lower();
+}
+
+}  // namespace hagane::codegen

@@ -69,7 +69,7 @@ bool agrees(Op op, const Literal& actual, const Literal& expected) {
   return distance <= (ir::is_half(actual.dtype()) ? 1 : 3);
 }
 
-/// The first row on which `results` differs from the definition, or nothing.
+/// The first row on which `results` differs from the definition, or "none".
 std::string first_mismatch(Op op, DType dtype, const std::vector<Row>& rows, const std::byte* results) {
   for (size_t i = 0; i < rows.size(); ++i) {
     const Literal actual = Literal::load(dtype, results + i * element_size(dtype));
@@ -79,7 +79,7 @@ std::string first_mismatch(Op op, DType dtype, const std::vector<Row>& rows, con
     for (const Literal& operand : rows[i]) call += fmt::format(" {}:{}", operand, operand.dtype());
     return fmt::format("{} is {}:{}, not {}", call, actual, dtype, *expected);
   }
-  return {};
+  return "none";
 }
 
 struct Signature {
@@ -128,7 +128,7 @@ void check_on_edge_values(const Signature& signature, std::initializer_list<int>
     CAPTURE(lanes);
     std::ranges::fill(columns.back(), std::byte{0x55});
     run(load(pointwise_function(signature.op, dtypes, lanes), baseline), buffers, {std::ssize(rows) / lanes});
-    CHECK(first_mismatch(signature.op, signature.result, rows, columns.back().data()) == std::string());
+    CHECK(first_mismatch(signature.op, signature.result, rows, columns.back().data()) == "none");
   }
 }
 
@@ -174,8 +174,8 @@ TEST_CASE("a constant second operand gives what a loaded one does") {
     std::vector<std::byte> firsts = column(rows, 0);
     std::vector<std::byte> results(folded.size());
     run(load(std::move(emit).finish(1)), {firsts.data(), results.data()});
-    CHECK(first_mismatch(op, result, rows, results.data()) == std::string());
-    if (!is_floating_point(dtype)) CHECK(first_mismatch(op, result, rows, folded.data()) == std::string());
+    CHECK(first_mismatch(op, result, rows, results.data()) == "none");
+    if (!is_floating_point(dtype)) CHECK(first_mismatch(op, result, rows, folded.data()) == "none");
   }
 }
 

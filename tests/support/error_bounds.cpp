@@ -1,0 +1,299 @@
+#include "tests/support/error_bounds.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "ir/interpreter.h"
+#include "ir/pointwise.h"
+#include "tests/support/arrays.h"
+
+namespace hagane::testing {
+namespace {
+
+using ir::Array;
+using ir::Literal;
+using ir::Node;
+using ir::Op;
+using ir::OpKind;
+using Reals = std::vector<double>;
+using Operands = std::span<const Bounded* const>;
+
+constexpr double kMathUlps = 4;
+/// Long sums are blocked, so no term takes part in more roundings than this.
+constexpr double kMostRoundings = 512;
+/// The radius of a zero that may have either sign.
+constexpr double kEitherZero = std::numeric_limits<double>::denorm_min();
+
+struct Format {
+  double epsilon;
+  double smallest;
+  double largest;
+};
+
+Format format_of(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return {0x1p-10, 0x1p-24, 65504};
+    case DType::BFloat16: return {0x1p-7, 0x1p-133, 0x1.fep127};
+    case DType::Float32: return {0x1p-23, 0x1p-149, std::numeric_limits<float>::max()};
+    default: return {0x1p-52, 0x1p-1074, std::numeric_limits<double>::max()};
+  }
+}
+
+/// At least the distance from `value` to its neighbours.
+double ulp(DType dtype, double value) { return format_of(dtype).epsilon * std::abs(value) + format_of(dtype).smallest; }
+
+struct Element {
+  Literal value;
+  double radius;
+
+  bool may_be_zero() const { return std::abs(value.real()) <= radius; }
+};
+
+/// Whether the op may jump, or peak, between the ends of its operands' ranges.
+bool may_jump(Op op, DType result, const Element& a, const Element& b) {
+  switch (op) {
+    case Op::Eq:
+    case Op::Ne: return std::abs(a.value.real() - b.value.real()) <= a.radius + b.radius;
+    case Op::Cast: return result == DType::Bool ? a.may_be_zero() : ir::is_integer(result) && a.radius > 1;
+    case Op::Div: return b.radius > 0 && b.may_be_zero();
+    case Op::Atan2: return a.may_be_zero();
+    case Op::Pow: return a.may_be_zero() || (a.value.real() < 0 && b.radius > 0);
+    case Op::Rem:
+    case Op::Bitcast: return true;
+    default: return false;
+  }
+}
+
+/// Whether even exact operands leave the result open.
+bool is_unspecified(Op op, double a, double b) {
+  if (op == Op::Bitcast) return std::isnan(a);
+  if (op == Op::Copysign) return std::isnan(b);
+  // Small constant powers become roots and products, which treat the ends of the range differently.
+  if (op == Op::Pow && std::abs(b) == 0.5) return a == 0 || std::isinf(a);
+  return op == Op::Pow && b == -2 && (std::abs(a) > 1e18 || std::abs(a) < 1e-18);
+}
+
+/// Away from jumps an op is monotonic in each operand, so its extremes lie at the corners of their ranges.
+double spread(Op op, std::span<const Element> operands, const Literal& centre) {
+  unsigned inexact = 0;
+  for (size_t k = 0; k < operands.size(); ++k) inexact |= operands[k].radius > 0 ? 1U << k : 0;
+  if (inexact == 0) return 0;
+  if (may_jump(op, centre.dtype(), operands.front(), operands.back())) return kUnknown;
+  if (op == Op::Sin || op == Op::Cos) return operands[0].radius;
+
+  double radius = 0;
+  for (unsigned corner = 0; corner <= inexact; ++corner) {
+    if ((corner & ~inexact) != 0) continue;
+    std::array<Literal, 3> ends;
+    for (size_t k = 0; k < operands.size(); ++k) {
+      const auto& [value, reach] = operands[k];
+      ends[k] = reach == 0 ? value : Literal(value.dtype(), value.real() + ((corner >> k & 1) != 0 ? reach : -reach));
+    }
+    const Literal end = *apply_pointwise(op, std::span(ends).first(operands.size()), centre.dtype());
+    if (end == centre || (std::isnan(end.real()) && std::isnan(centre.real()))) continue;
+    if (!is_floating_point(centre.dtype()) || !std::isfinite(end.real() - centre.real())) return kUnknown;
+    radius = std::max({radius, std::abs(end.real() - centre.real()), kEitherZero});
+  }
+  return radius;
+}
+
+double pointwise_radius(Op op, std::span<const Element> operands, const Literal& result) {
+  if (op == Op::Select && operands[0].radius == 0) return operands[operands[0].value.integer() != 0 ? 1 : 2].radius;
+  if (std::ranges::count(operands, kUnknown, &Element::radius) > 0) return kUnknown;
+  if (is_unspecified(op, operands.front().value.real(), operands.back().value.real())) return kUnknown;
+  const double radius = spread(op, operands, result);
+  const DType dtype = result.dtype();
+  const bool approximate = info(op).kind == OpKind::Math && op != Op::Rem && is_floating_point(dtype);
+  if (!approximate || !std::isfinite(result.real())) return radius;
+  return radius + (ir::is_half(dtype) ? 1 : kMathUlps) * ulp(dtype, std::abs(result.real()) + radius);
+}
+
+/// The greatest power of two that all finite elements are multiples of.
+double quantum(const Array& x) {
+  double least = kUnknown;
+  for (const double element : elements_of(x)) {
+    if (element == 0 || !std::isfinite(element)) continue;
+    int exponent = 0;
+    const auto digits = static_cast<uint64_t>(std::ldexp(std::frexp(std::abs(element), &exponent), 53));
+    least = std::min(least, std::ldexp(1, exponent - 53 + std::countr_zero(digits)));
+  }
+  return std::isinf(least) ? 1 : least;
+}
+
+/// An infinity or a NaN counts as 1: it decides the result whatever the order.
+Reals magnitudes(const Bounded& x) {
+  Reals all = elements_of(x.value);
+  for (double& element : all) element = std::isfinite(element) ? std::abs(element) : 1;
+  return all;
+}
+
+bool is_exact(const Bounded* x) { return std::ranges::count(x->radius, 0) == std::ssize(x->radius); }
+
+class Radii {
+ public:
+  Radii(const Node& node, Operands operands, std::span<const int64_t> symbols, const Array& result)
+      : node_(node),
+        x_(operands),
+        symbols_(symbols),
+        result_(result),
+        exact_(std::ranges::all_of(operands, is_exact)) {}
+
+  Reals compute() const {
+    if (is_pointwise(node_.op)) return pointwise();
+    const bool rounds = is_floating_point(result_.dtype());
+    if (rounds && node_.op == Op::Sum) return sum();
+    if (rounds && node_.op == Op::Prod) return product();
+    if (rounds && node_.op == Op::Matmul) return matmul();
+    if (rounds && (node_.op == Op::Amax || node_.op == Op::Amin)) return extreme();
+    if (exact_) return everywhere(0);
+    if (node_.op == Op::Matmul) return everywhere(kUnknown);
+    if (info(node_.op).kind == OpKind::Reduction) return apply(Op::Amax, {x_[0]->radius});
+    return node_.op == Op::Gather || node_.op == Op::Scatter ? indexed() : moved();
+  }
+
+ private:
+  Reals everywhere(double radius) const {
+    Reals radii(result_.count(), radius);
+    return radii;
+  }
+
+  /// The node as `op` on float64, with these in place of its first operands.
+  Reals apply(Op op, const std::vector<Reals>& replacements) const {
+    const Node node = {op, {}, node_.attributes, {{DType::Float64, node_.types[0].shape}}, {}};
+    std::vector<Array> arrays;
+    arrays.reserve(replacements.size());
+    std::vector<const Array*> operands;
+    for (size_t k = 0; k < x_.size(); ++k) {
+      if (k < replacements.size()) arrays.push_back(make_array(DType::Float64, x_[k]->value.sizes(), replacements[k]));
+      operands.push_back(k < replacements.size() ? &arrays.back() : &x_[k]->value);
+    }
+    return elements_of(interpret(node, operands, symbols_));
+  }
+
+  Reals pointwise() const {
+    Reals radii(result_.count());
+    std::vector<Element> elements(x_.size());
+    for (int64_t i = 0; i < result_.count(); ++i) {
+      for (size_t k = 0; k < x_.size(); ++k) elements[k] = {x_[k]->value[i], x_[k]->radius[i]};
+      radii[i] = pointwise_radius(node_.op, elements, result_[i]);
+    }
+    return radii;
+  }
+
+  Reals moved() const {
+    std::vector<Reals> radii;
+    for (const Bounded* operand : x_) radii.push_back(operand->radius);
+    return apply(node_.op, radii);
+  }
+
+  Reals indexed() const {
+    const bool gather = node_.op == Op::Gather;
+    if (!std::ranges::all_of(x_.subspan(gather ? 1 : 2), is_exact)) return everywhere(kUnknown);
+    if (gather) return apply(Op::Gather, {x_[0]->radius});
+    Reals radii = apply(Op::Scatter, {x_[0]->radius, x_[1]->radius});
+    if (!node_.attributes[ir::attr::kAccumulate]) return radii;
+    const Reals total = apply(Op::Scatter, {magnitudes(*x_[0]), magnitudes(*x_[1])});
+    const Reals terms = apply(Op::Scatter, {everywhere(0), Reals(x_[1]->value.count(), 1)});
+    for (size_t i = 0; i < radii.size(); ++i) {
+      if (radii[i] > 0) radii[i] += 2 * terms[i] * ulp(result_.dtype(), total[i] + radii[i]);
+      if (radii[i] > 0 && total[i] + radii[i] > format_of(result_.dtype()).largest) radii[i] = kUnknown;
+    }
+    return radii;
+  }
+
+  /// Adds the rounding of sums of `terms` multiples of `unit`, whose magnitudes add up to `totals`.
+  Reals summed(Reals radii, const Reals& totals, int64_t terms, double unit) const {
+    const DType wide = ir::compute_dtype(result_.dtype());
+    const Format format = format_of(wide);
+    for (int64_t i = 0; i < result_.count(); ++i) {
+      const double total = totals[i] + radii[i];
+      const bool representable = radii[i] == 0 && total * format.epsilon <= unit && unit >= format.smallest;
+      if (total > format.largest / 2) {
+        radii[i] = kUnknown;
+      } else if (!representable && (radii[i] > 0 || std::isfinite(result_[i].real()))) {
+        radii[i] += std::min<double>(terms, kMostRoundings) * ulp(wide, total) +
+                    ulp(result_.dtype(), std::abs(result_[i].real()) + radii[i]);
+      }
+    }
+    return radii;
+  }
+
+  int64_t row_length() const { return x_[0]->value.count() / std::max<int64_t>(result_.count(), 1); }
+
+  Reals sum() const {
+    return summed(apply(Op::Sum, {x_[0]->radius}), apply(Op::Sum, {magnitudes(*x_[0])}), row_length(),
+                  quantum(x_[0]->value));
+  }
+
+  Reals matmul() const {
+    const Reals a = magnitudes(*x_[0]);
+    Reals b = magnitudes(*x_[1]);
+    const Reals totals = apply(Op::Matmul, {a, b});
+    Reals radii = everywhere(0);
+    if (!exact_) {
+      std::ranges::transform(b, x_[1]->radius, b.begin(), std::plus());
+      std::ranges::transform(apply(Op::Matmul, {x_[0]->radius, b}), apply(Op::Matmul, {a, x_[1]->radius}),
+                             radii.begin(), std::plus());
+    }
+    return summed(radii, totals, x_[0]->value.sizes().back(), quantum(x_[0]->value) * quantum(x_[1]->value));
+  }
+
+  Reals product() const {
+    Reals relative = x_[0]->radius;
+    Reals octaves = magnitudes(*x_[0]);
+    for (size_t i = 0; i < octaves.size(); ++i) {
+      if (relative[i] > 0) relative[i] /= octaves[i];
+      if (octaves[i] > 0) octaves[i] = std::abs(std::log2(octaves[i]));
+    }
+    Reals radii = apply(Op::Sum, {relative});
+    const Reals range = apply(Op::Sum, {octaves});
+    const DType dtype = result_.dtype();
+    const double rounding = static_cast<double>(row_length()) * format_of(ir::compute_dtype(dtype)).epsilon;
+    for (int64_t i = 0; i < result_.count(); ++i) {
+      // In some order the partial products could overflow or vanish.
+      const bool unsafe = range[i] > 100 || radii[i] > 0.5;
+      const double value = result_[i].real();
+      radii[i] = unsafe ? kUnknown : std::abs(value) * std::expm1(radii[i] + rounding) + 2 * ulp(dtype, value);
+    }
+    return radii;
+  }
+
+  Reals extreme() const {
+    Reals radii = apply(Op::Amax, {x_[0]->radius});
+    for (int64_t i = 0; i < result_.count(); ++i)
+      radii[i] = std::max(radii[i], result_[i].real() == 0 ? kEitherZero : 0);
+    return radii;
+  }
+
+  const Node& node_;
+  Operands x_;
+  std::span<const int64_t> symbols_;
+  const Array& result_;
+  bool exact_;
+};
+
+}  // namespace
+
+Bounded Bounded::exactly(Array value) {
+  Reals radius(value.count());
+  return {std::move(value), std::move(radius)};
+}
+
+Bounded interpret_bounded(const Node& node, Operands operands, std::span<const int64_t> symbols) {
+  std::vector<const Array*> values;
+  for (const Bounded* operand : operands) values.push_back(&operand->value);
+  Bounded result = {interpret(node, values, symbols), {}};
+  result.radius = Radii(node, operands, symbols, result.value).compute();
+
+  // Only a finite float that is safe from overflow can be approximately known.
+  const DType dtype = result.value.dtype();
+  for (int64_t i = 0; i < result.value.count(); ++i) {
+    double& radius = result.radius[i];
+    const bool safe = is_floating_point(dtype) && std::abs(result.value[i].real()) + radius < format_of(dtype).largest;
+    radius = radius <= 0 ? 0 : safe ? radius : kUnknown;
+  }
+  return result;
+}
+
+}  // namespace hagane::testing

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tests/support/error_bounds.h"
+
+namespace hagane::testing {
+
+/// What running a graph must give: its outputs, followed by its inputs as it leaves them.
+class Expectation {
+ public:
+  Expectation(const ir::Graph& graph, std::span<const ir::Array> inputs, std::span<const int64_t> symbols = {});
+
+  /// Describes the first element of `results` that no correct implementation could give. Empty if there is none.
+  std::string mismatch(std::span<const ir::Array> results) const;
+
+  const std::vector<Bounded>& results() const { return results_; }
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<Bounded> results_;
+};
+
+}  // namespace hagane::testing

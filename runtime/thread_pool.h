@@ -5,6 +5,8 @@
 
 namespace hagane::runtime {
 
+inline constexpr int kMaxThreads = 1024;
+
 /// What each member of a team runs, given its seat. It must not throw.
 using TeamWork = std::function<void(int seat)>;
 

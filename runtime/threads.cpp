@@ -7,11 +7,12 @@
 #include <thread>
 
 #include "ir/diagnostics.h"
+#include "runtime/thread_pool.h"
 
 namespace hagane {
 namespace {
 
-constexpr int kMaxThreads = 1024;
+using runtime::kMaxThreads;
 
 int usable_cpus() {
   cpu_set_t mask;

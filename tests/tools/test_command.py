@@ -1,0 +1,205 @@
+"""The `hagane` command, used from a shell and held against NumPy."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+LAYER = """hir 1
+symbol n = 5
+input x : f32[n, 8]
+input w : f32[8, 3]
+y = tanh(matmul(x, w))
+output y
+output total = sum(y, axes=[1])
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HAGANE_BIN", str(Path(os.environ["HAGANE_BIN"]).resolve()))
+    monkeypatch.delenv("HAGANE_DUMP", raising=False)
+    monkeypatch.chdir(tmp_path)
+    Path("layer.hir").write_text(LAYER)
+
+
+def hagane(*arguments, code=0):
+    """Standard output if the command is to succeed, and else its error."""
+    command = [Path(os.environ["HAGANE_BIN"]) / "hagane", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+    assert result.returncode == code, result.stdout + result.stderr
+    return result.stderr if code else result.stdout
+
+
+def model(*lines):
+    Path("model.hir").write_text("\n".join(["hir 1", *lines]))
+    return "model.hir"
+
+
+def inputs(**arrays):
+    arguments = []
+    for name, array in arrays.items():
+        np.save(f"{name}.npy", array)
+        arguments += ["--input", f"{name}={name}.npy"]
+    return arguments
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 37])
+def test_run_infers_sizes_from_its_inputs_and_saves_what_numpy_computes(rows):
+    x, w = normal(rows, 8), normal(8, 3)
+    hagane("run", *inputs(x=x, w=w), "layer.hir", "--output", "new/résultats finaux")
+    y = np.tanh(x @ w)
+    np.testing.assert_allclose(np.load("new/résultats finaux/y.npy"), y, atol=1e-5)
+    np.testing.assert_allclose(np.load("new/résultats finaux/total.npy"), y.sum(1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("stored", [np.asfortranarray, lambda x: x.astype(">f4")])
+def test_inputs_may_be_in_fortran_or_big_endian_order(stored):
+    x = normal(2, 3, 4)
+    hagane("run", model("input x : f32[2, 3, 4]", "output y = neg(x)"), *inputs(x=stored(x)), "--output", "out")
+    np.testing.assert_array_equal(np.load("out/y.npy"), -x)
+
+
+def test_sizes_are_solved_across_inputs():
+    path = model(
+        "symbol n", "symbol m", "input a : f32[n * m]", "input b : f32[2 * n + 1]", "input c : f32[n, m]", "output c"
+    )
+    assert hagane("run", path, *inputs(a=normal(12), b=normal(7))).startswith("c : f32[3, 4]\n")
+
+
+def test_a_size_is_given_or_else_takes_its_hint():
+    assert "y : f32[11, 3]" in hagane("run", "layer.hir", "--size", "n=11")
+    assert "y : f32[5, 3]" in hagane("run", "layer.hir")
+
+
+def test_random_inputs_follow_the_seed():
+    assert hagane("run", "layer.hir", "--seed", "1") == hagane("run", "layer.hir", "--seed", "1", "--threads", "3")
+    assert hagane("run", "layer.hir", "--seed", "1") != hagane("run", "layer.hir", "--seed", "2")
+
+
+def test_an_updated_input_is_a_result_and_its_file_is_left_alone():
+    path = model("input x : i64[2, 2]", "update x = mul(x, 10)")
+    printed = hagane("run", path, *inputs(x=np.array([[1, -2], [3, 40]])), "--output", "out")
+    assert printed == "x : i64[2, 2]\n[[ 10, -20],\n [ 30, 400]]\n"
+    assert np.load("out/x.npy").tolist() == [[10, -20], [30, 400]]
+    assert np.load("x.npy").tolist() == [[1, -2], [3, 40]]
+
+
+def test_a_large_result_shows_only_its_ends():
+    printed = hagane("run", model("output i = iota(axis=0, shape=[1000])"))
+    assert printed == "i : i64[1000]\n[  0,   1,   2, ..., 997, 998, 999]\n"
+
+
+def test_crlf_and_a_byte_order_mark_change_nothing():
+    Path("from windows.hir").write_bytes(b"\xef\xbb\xbf" + LAYER.replace("\n", "\r\n").encode())
+    assert hagane("run", "from windows.hir") == hagane("run", "layer.hir")
+
+
+def test_a_bad_index_names_the_op_the_values_and_the_line_and_writes_nothing():
+    path = model("input x : f32[4]", "input i : i64[2]", "output y = gather(x, i, axes=[0], wrap=false)")
+    error = hagane("run", path, *inputs(i=np.array([1, 7])), "--output", "out", code=1)
+    assert error == "hagane: gather: index 7 is out of range for size 4 (model.hir:4)\n"
+    assert not Path("out").exists()
+
+
+def test_dividing_an_integer_by_zero_is_an_error():
+    path = model("input a : i32[2]", "input b : i32[2]", "output y = div(a, b)")
+    error = hagane("run", path, *inputs(b=np.array([1, 0], np.int32)), code=1)
+    assert error == "hagane: div: integer division by zero (model.hir:4)\n"
+
+
+def test_a_size_that_takes_a_view_out_of_bounds_is_refused():
+    path = model("symbol n", "input x : f32[4]", "output y = slice(x, axis=0, size=n, start=0, step=1)")
+    assert "model.hir:4" in hagane("run", path, "--size", "n=5", code=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.hir"], "absent.hir"),
+        (["."], "regular file"),
+        (["x.npy"], "must start with `hir 1`"),
+        (["layer.hir", "--input", "z=x.npy"], "no input `z`; it has x, w"),
+        (["layer.hir", "--input", "x=absent.npy"], "input x: absent.npy"),
+        (["layer.hir", "--input", "x=cut.npy"], "input x: cut.npy"),
+        (["layer.hir", "--input", "x=double.npy"], "takes f32[n, 8], but double.npy holds f64[2, 8]"),
+        (["layer.hir", "--input", "w=x.npy"], "takes f32[8, 3], but x.npy holds f32[2, 8]"),
+        (["layer.hir", "--input", "x=x.npy", "--size", "n=3"], "with n = 3"),
+        (["layer.hir", "--size", "k=3"], "no symbol `k`; it has n"),
+        (["layer.hir", "--size", f"n={2**50}"], "out of memory"),
+        (["layer.hir", "--size", f"n={2**62}"], "layer.hir:3"),
+        (["layer.hir", "--output", "x.npy"], "cannot create x.npy"),
+    ],
+)
+def test_bad_input_is_explained(arguments, message):
+    inputs(x=normal(2, 8), double=np.zeros((2, 8)))
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
+    assert message in hagane("run", *arguments, code=1)
+
+
+@pytest.mark.parametrize("outputs", [['output "../escaped" = x'], ["output y = x", "output y = neg(x)"]])
+def test_results_that_cannot_have_files_of_their_own_are_refused(outputs):
+    assert "--output" in hagane("run", model("input x : f32[2]", *outputs), "--output", "out", code=1)
+    assert not list(Path().rglob("*.npy"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["fly"],
+        ["run"],
+        ["run", "layer.hir", "--input", "x"],
+        ["run", "layer.hir", "--size", "n=-1"],
+        ["run", "layer.hir", "--size", "n=1.5"],
+        ["run", "layer.hir", "--size", "n=1", "--size", "n=2"],
+        ["run", "layer.hir", "--threads", "0"],
+        ["dump", "layer.hir", "--stage", "llvm", "--output", "out"],
+    ],
+)
+def test_wrong_usage_exits_with_2_and_points_to_the_help(arguments):
+    assert "--help" in hagane(*arguments, code=2)
+
+
+def test_help_and_version():
+    assert all(name in hagane("--help") for name in ("run", "dump", "bench"))
+    assert "--stage" in hagane("dump", "--help")
+    assert re.fullmatch(r"hagane \d+\.\d+\.\d+\n", hagane("--version"))
+
+
+@pytest.mark.parametrize("stage", ["captured", "optimized", "kernels", "loops", "llvm", "assembly"])
+def test_every_stage_is_tied_to_the_source(stage):
+    text = hagane("dump", "layer.hir", "--stage", stage)
+    assert re.search(r'layer\.hir"?:5', text)
+    assert f"======== {stage}\n" in hagane("dump", "layer.hir")
+
+
+def test_a_dumped_graph_runs_and_gives_the_same_results():
+    Path("again.hir").write_text(hagane("dump", "layer.hir", "--stage", "optimized"))
+    assert hagane("run", "again.hir") == hagane("run", "layer.hir")
+
+
+def test_an_unknown_stage_lists_those_there_are():
+    assert "kernels, loops, llvm, assembly" in hagane("dump", "layer.hir", "--stage", "linking", code=1)
+
+
+def test_the_variable_and_the_option_both_dump_numbered_files(monkeypatch):
+    hagane("dump", "layer.hir", "--output", "dumps")
+    monkeypatch.setenv("HAGANE_DUMP", "dumps")
+    hagane("run", "layer.hir")
+    first, second = (sorted(os.listdir(f"dumps/{folder}")) for folder in ("001-layer", "002-layer"))
+    assert first == second
+    assert first[0] == "01-captured.hir"
+    assert first[-1] == f"{len(first):02}-assembly.s"
+
+
+def test_bench_reports_the_compile_and_the_calls():
+    report = hagane("bench", "layer.hir", "--size", "n=16", "--seconds", "0.01", "--threads", "2")
+    assert re.fullmatch(r"sizes +n = 16\nthreads +2\nkernels .*\narena .*\ncompile .*s\ncall .* median, .*\n", report)

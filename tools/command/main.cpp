@@ -1,0 +1,118 @@
+// The `hagane` command: its options and exit codes.
+#include <hagane/threads.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+
+#include "runtime/thread_pool.h"
+#include "tools/command/subcommands.h"
+
+namespace hagane::command {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+template <class Number>
+Number parse_count(const std::string& option, const std::string& text) {
+  Number value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || text.starts_with('-')) {
+    throw CLI::ValidationError(option, fmt::format("expected a whole number from 0 to {}, not `{}`",
+                                                   std::numeric_limits<Number>::max(), text));
+  }
+  return value;
+}
+
+/// An option that may be given any number of times, each with a NAME=VALUE.
+template <class Value, class Parse>
+void add_assignments(CLI::App& command, const std::string& option, const std::string& form, const std::string& help,
+                     std::map<std::string, Value>& values, Parse parse) {
+  const auto assign = [option, form, parse, &values](const std::string& text) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      throw CLI::ValidationError(option, fmt::format("expected {}, not `{}`", form, text));
+    const std::string name = text.substr(0, equals);
+    if (!values.emplace(name, parse(text.substr(equals + 1))).second) {
+      throw CLI::ValidationError(option, fmt::format("`{}` is given twice", name));
+    }
+  };
+  command.add_option(option)->description(help)->type_name(form)->take_all()->each(assign);
+}
+
+CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::string& help, ModelOptions& model) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("MODEL", model.path, "A graph in the text form (.hir)")->required()->type_name("FILE");
+  add_assignments(command, "--input", "NAME=FILE.npy", "Read an input from a file; the others are random",
+                  model.input_files, std::identity());
+  add_assignments(command, "--size", "NAME=N", "Set a symbolic size; the others follow the inputs, or their hints",
+                  model.sizes, [](const std::string& text) { return parse_count<int64_t>("--size", text); });
+  command.add_option("--seed")
+      ->description("Seed of the random inputs (default: 0)")
+      ->type_name("N")
+      ->each([&model](const std::string& text) { model.seed = parse_count<uint64_t>("--seed", text); });
+  command.add_option_function<int>(
+             "--threads", [](int count) { set_num_threads(count); }, "Default: one for each CPU")
+      ->check(CLI::Range(1, runtime::kMaxThreads));
+  return command;
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("Compiles a tensor program for this CPU, to run it, look inside it or time it.", "hagane");
+  app.set_version_flag("--version", "hagane " HAGANE_VERSION);
+  app.require_subcommand(0, 1);
+
+  ModelOptions model;
+  std::string output;
+  std::string stage;
+  double seconds = 1;
+
+  CLI::App& run_command = add_subcommand(app, "run", "Compile a model, call it once and print its results", model);
+  run_command.add_option("--output", output, "Also save each result as DIR/NAME.npy")->type_name("DIR");
+
+  CLI::App& dump_command = add_subcommand(app, "dump", "Print what each stage of the compiler makes of a model", model);
+  CLI::Option* const stage_option =
+      dump_command.add_option("--stage", stage, "Only captured, optimized, kernels, loops, llvm, assembly, or a pass");
+  dump_command.add_option("--output", output, "Write numbered files under DIR instead")
+      ->type_name("DIR")
+      ->excludes(stage_option);
+
+  CLI::App& bench_command = add_subcommand(app, "bench", "Time a model's compile and its calls", model);
+  bench_command.add_option("--seconds", seconds, "How long to go on calling (default: 1)")
+      ->check(CLI::Range(0.0, 3600.0));
+
+  // Set last, since subcommands would inherit it.
+  app.footer("`hagane SUBCOMMAND --help` lists its options.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kWrongUsage;
+  }
+
+  if (run_command.parsed()) {
+    run(model, output);
+  } else if (dump_command.parsed()) {
+    dump(model, stage, output);
+  } else if (bench_command.parsed()) {
+    bench(model, seconds);
+  } else {
+    fmt::print(stderr, "{}", app.help());
+    return kWrongUsage;
+  }
+  if (std::fflush(stdout) != 0) ir::fail({}, "cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace hagane::command
+
+int main(int argc, char** argv) {
+  try {
+    return hagane::command::parse_and_run(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "hagane: {}\n", error.what());
+    return hagane::command::kFailure;
+  }
+}

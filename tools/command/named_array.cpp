@@ -1,0 +1,52 @@
+#include "tools/command/named_array.h"
+
+#include <random>
+
+#include "frontend/files/npy.h"
+#include "ir/positions.h"
+
+namespace hagane::command {
+
+NamedArray::NamedArray(std::string name, DType dtype, ir::Sizes sizes)
+    : name_(std::move(name)),
+      dtype_(dtype),
+      sizes_(std::move(sizes)),
+      memory_(ir::byte_count(type()).constant(), {.op = ir::intern(name_)}) {}
+
+NamedArray NamedArray::from_npy(std::string name, const std::string& path) {
+  const detail::InputFile file(path, {.op = ir::intern("input " + name)});
+  const detail::StoredArray stored = detail::read_npy_header(file);
+  NamedArray array(std::move(name), stored.dtype, stored.shape);
+  detail::read_elements(file, stored, array.data());
+  if (stored.column_major && array.count() > 0) return array.reordered_from_column_major();
+  return array;
+}
+
+NamedArray NamedArray::reordered_from_column_major() const {
+  ir::Sizes strides(sizes_.size(), 1);
+  for (size_t axis = 1; axis < sizes_.size(); ++axis) strides[axis] = strides[axis - 1] * sizes_[axis - 1];
+  NamedArray result(name_, dtype_, sizes_);
+  int64_t next = 0;
+  for (const int64_t position : ir::positions(0, sizes_, strides)) (*this)[position].store(result.element(next++));
+  return result;
+}
+
+void NamedArray::save_npy(const std::string& path) const {
+  detail::OutputFile file(path, {});
+  const std::string_view bytes(reinterpret_cast<const char*>(data()), count() * element_size(dtype_));
+  detail::write_npy(file, {name_, dtype_, sizes_, bytes});
+  file.commit();
+}
+
+void NamedArray::fill_randomly(uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal;
+  std::uniform_int_distribution<int> digit(0, dtype_ == DType::Bool ? 1 : 9);
+  for (int64_t position = 0, end = count(); position < end; ++position) {
+    const auto value =
+        is_floating_point(dtype_) ? ir::Literal(dtype_, normal(random)) : ir::Literal(dtype_, digit(random));
+    value.store(element(position));
+  }
+}
+
+}  // namespace hagane::command

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "ir/array.h"
+#include "runtime/allocator.h"
+
+namespace hagane::command {
+
+/// An input or a result: dense, row-major, and aligned as a tensor's storage is.
+class NamedArray {
+ public:
+  /// Uninitialised.
+  NamedArray(std::string name, DType dtype, ir::Sizes sizes);
+
+  static NamedArray from_npy(std::string name, const std::string& path);
+  void save_npy(const std::string& path) const;
+
+  /// Standard normal floats, integers from 0 to 9, or even odds of true and false.
+  void fill_randomly(uint64_t seed);
+
+  const std::string& name() const { return name_; }
+  const ir::Sizes& sizes() const { return sizes_; }
+  ir::TensorType type() const { return {dtype_, ir::Shape(sizes_.begin(), sizes_.end())}; }
+  int64_t count() const { return ir::element_count(type().shape).constant(); }
+  std::byte* data() const { return memory_.data(); }
+  ir::Literal operator[](int64_t position) const { return ir::Literal::load(dtype_, element(position)); }
+
+ private:
+  std::byte* element(int64_t position) const { return data() + position * element_size(dtype_); }
+  NamedArray reordered_from_column_major() const;
+
+  std::string name_;
+  DType dtype_;
+  ir::Sizes sizes_;
+  runtime::Allocation memory_;
+};
+
+}  // namespace hagane::command

@@ -1,0 +1,41 @@
+#include <filesystem>
+#include <set>
+
+#include "frontend/files/file.h"
+#include "tools/command/compiled_model.h"
+#include "tools/command/preview.h"
+#include "tools/command/subcommands.h"
+
+namespace hagane::command {
+namespace {
+
+/// Names come from the model's file, so they must not lead out of the folder, nor overwrite one another.
+void check_file_names(const std::vector<const NamedArray*>& results) {
+  std::set<std::string_view> seen;
+  for (const NamedArray* result : results) {
+    const std::string& name = result->name();
+    if (name.empty() || name.find('/') != std::string::npos || name.find('\0') != std::string::npos) {
+      ir::fail({"--output"}, "the result {} cannot name a file", detail::quote(name));
+    }
+    if (!seen.insert(name).second) ir::fail({"--output"}, "two results are named {}", detail::quote(name));
+  }
+}
+
+void save(const std::vector<const NamedArray*>& results, const std::filesystem::path& folder) {
+  check_file_names(results);
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) ir::fail({"--output"}, "cannot create {}: {}", folder.string(), error.message());
+  for (const NamedArray* result : results) result->save_npy(folder / (result->name() + ".npy"));
+}
+
+}  // namespace
+
+void run(const ModelOptions& options, const std::string& output_folder) {
+  const CompiledModel model(options);
+  model.call();
+  if (!output_folder.empty()) save(model.results(), output_folder);
+  for (const NamedArray* result : model.results()) fmt::print("{}", preview(*result));
+}
+
+}  // namespace hagane::command

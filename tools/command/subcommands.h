@@ -1,0 +1,20 @@
+// What the `hagane` command does. Each prints to standard output, and throws an Error if it cannot go on.
+#pragma once
+
+#include <string>
+
+#include "tools/command/model.h"
+
+namespace hagane::command {
+
+/// Compiles the model and calls it once. The results are its outputs and the inputs that it updates; given a folder,
+/// each is also saved there.
+void run(const ModelOptions& options, const std::string& output_folder);
+
+/// Prints one stage of the compile, or all if `stage` is empty. Given a folder, writes all there instead.
+void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder);
+
+/// Times the compile, and then calls for about `seconds`.
+void bench(const ModelOptions& options, double seconds);
+
+}  // namespace hagane::command

@@ -107,6 +107,9 @@ class BlockCache {
   uint64_t clock_ = 0;
 };
 
+// Made at load, since a child forked in the middle of its first use would wait for ever for it.
+[[maybe_unused]] const BlockCache& made_at_load = BlockCache::instance();
+
 void* allocate(SizeClass size) {
   BlockCache& cache = BlockCache::instance();
   if (void* const block = cache.take(size)) return block;

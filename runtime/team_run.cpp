@@ -97,7 +97,8 @@ class TeamRun {
         progress_.wait_until([&] { return is_finished(known_finished); });
       }
       if (const int64_t done = work_on(step, first, seat); done > 0) {
-        if ((tasks_done_[step] += done) == tasks_[step]) progress_.notify();
+        tasks_done_[step] += done;
+        if (is_finished(step)) progress_.notify();
       }
     }
   }

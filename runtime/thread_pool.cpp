@@ -97,6 +97,9 @@ class Pool {
   std::deque<Worker> workers_;
 };
 
+// Made at load, since a child forked in the middle of its first use would wait for ever for it.
+[[maybe_unused]] const Pool& made_at_load = Pool::instance();
+
 std::atomic<HostParallelFor> borrowed_host = nullptr;
 
 /// The first to arrive swaps seats with index 0, which a host with few threads might otherwise run last.

@@ -20,10 +20,7 @@ int usable_cpus() {
   return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
 }
 
-std::atomic<int>& thread_count() {
-  static std::atomic<int> count = usable_cpus();
-  return count;
-}
+std::atomic<int> thread_count = 0;  // until first use, so that `main` may still narrow the affinity mask
 
 }  // namespace
 
@@ -32,9 +29,12 @@ void set_num_threads(int count, std::source_location where) {
     ir::fail({"set_num_threads", where.file_name(), static_cast<int>(where.line())},
              "the count must be from 1 to {}, not {}", kMaxThreads, count);
   }
-  thread_count().store(count, std::memory_order_relaxed);
+  thread_count = count;
 }
 
-int get_num_threads() { return thread_count().load(std::memory_order_relaxed); }
+int get_num_threads() {
+  if (int unset = 0; thread_count == unset) thread_count.compare_exchange_strong(unset, usable_cpus());
+  return thread_count;
+}
 
 }  // namespace hagane

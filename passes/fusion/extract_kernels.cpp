@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/requirements.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/normalize_axes.h"
 #include "passes/fusion/view_index.h"
@@ -53,8 +54,8 @@ class Inliner : public KernelBuilder {
     const auto indices = std::span(node.operands).last(axes.size());
     Position place = position;
     for (size_t k = 0; k < axes.size(); ++k) {
-      place[axes[k]] =
-          check(element(indices[k], position), indexed[axes[k]], node.attributes[attr::kWrap], node.origin);
+      place[axes[k]] = check(element(indices[k], position), indexed[axes[k]], node.attributes[attr::kWrap],
+                             named(node.origin, node.op));
     }
     return place;
   }
@@ -73,7 +74,7 @@ class Inliner : public KernelBuilder {
     std::vector<int> operands;
     operands.reserve(node.operands.size());
     for (const Value operand : node.operands) operands.push_back(element(operand, position));
-    return apply(node.op, node.types[0].dtype, std::move(operands), node.origin);
+    return apply(node.op, node.types[0].dtype, std::move(operands), named(node.origin, node.op));
   }
 
   const ir::Graph& graph_;

@@ -52,7 +52,7 @@ std::shared_ptr<const KernelCode> compile_kernel(const ir::Kernel& kernel, const
 }
 
 std::string heading(const DistinctKernel& distinct, size_t variant) {
-  std::string text = fmt::format("launch {}", distinct.launches.front());
+  std::string text = fmt::format("kernel {}", distinct.launches.front());
   for (const int launch : std::span(distinct.launches).subspan(1)) text += fmt::format(", {}", launch);
   if (distinct.listings.size() > 1)
     text += fmt::format(" (size class {} of {})", variant + 1, distinct.listings.size());

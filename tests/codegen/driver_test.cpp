@@ -81,7 +81,7 @@ TEST_CASE("a log sees the code of kernels that are already cached") {
   compile(graph, passes::PassLog([&](std::string_view stage, std::string_view, std::string_view text) {
             if (stage == "assembly") assembly = text;
           }));
-  CHECK_THAT(assembly, ContainsSubstring("launch 0, 1") && ContainsSubstring("ret"));
+  CHECK_THAT(assembly, ContainsSubstring("kernel 0, 1") && ContainsSubstring("ret"));
 }
 
 }  // namespace

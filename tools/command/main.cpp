@@ -52,9 +52,11 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
       ->description("Seed of the random inputs (default: 0)")
       ->type_name("N")
       ->each([&model](const std::string& text) { model.seed = parse_count<uint64_t>("--seed", text); });
-  command.add_option_function<int>(
-             "--threads", [](int count) { set_num_threads(count); }, "Default: one for each CPU")
-      ->check(CLI::Range(1, runtime::kMaxThreads));
+  command
+      .add_option_function<int>(
+          "--threads", [](int count) { set_num_threads(count); }, "Threads to work on (default: one for each CPU)")
+      ->type_name("N")
+      ->check(CLI::Range(1, runtime::kMaxThreads).description(""));
   return command;
 }
 
@@ -80,7 +82,8 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App& bench_command = add_subcommand(app, "bench", "Time a model's compile and its calls", model);
   bench_command.add_option("--seconds", seconds, "How long to go on calling (default: 1)")
-      ->check(CLI::Range(0.0, 3600.0));
+      ->type_name("S")
+      ->check(CLI::Range(0.0, 3600.0).description(""));
 
   // Set last, since subcommands would inherit it.
   app.footer("`hagane SUBCOMMAND --help` lists its options.");

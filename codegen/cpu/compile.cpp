@@ -99,7 +99,7 @@ class Generator {
   llvm::legacy::PassManager passes_;
 };
 
-/// Generators for the host that no thread is using. Setting one up costs as much as compiling a small kernel.
+/// Generators for the host that no thread is using. Setting one up would add half again to a small kernel's time.
 class IdleGenerators {
  public:
   std::unique_ptr<Generator> take() {

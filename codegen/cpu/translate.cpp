@@ -1,6 +1,5 @@
 #include "codegen/cpu/translate.h"
 
-#include <llvm/IR/DIBuilder.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/MDBuilder.h>
@@ -9,6 +8,8 @@
 
 #include <map>
 #include <numeric>
+
+#include "codegen/cpu/source_lines.h"
 
 namespace hagane::codegen::cpu {
 namespace {
@@ -36,33 +37,6 @@ std::optional<int> leading_lanes(Value* mask, int lanes) {
   return count;
 }
 
-/// Describes where instructions come from, to the extent that an assembly listing shows it.
-class SourceLines {
- public:
-  explicit SourceLines(llvm::Function& kernel) : builder_(*kernel.getParent()) {
-    kernel.getParent()->addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
-    llvm::DIFile* file = builder_.createFile(kKernelSymbol, "");
-    builder_.createCompileUnit(llvm::dwarf::DW_LANG_C, file, "hagane", true, "", 0, "",
-                               llvm::DICompileUnit::DebugDirectivesOnly);
-    auto* signature = builder_.createSubroutineType(builder_.getOrCreateTypeArray({}));
-    subprogram_ = builder_.createFunction(file, kKernelSymbol, "", file, 0, signature, 0, llvm::DINode::FlagZero,
-                                          llvm::DISubprogram::SPFlagDefinition);
-    kernel.setSubprogram(subprogram_);
-    builder_.finalize();
-  }
-
-  llvm::DebugLoc locate(const ir::Origin& origin) {
-    if (origin.file.empty()) return {};
-    const std::string name = ir::loop::one_line(origin.file.substr(origin.file.find_last_of('/') + 1));
-    auto* scope = builder_.createLexicalBlockFile(subprogram_, builder_.createFile(name, ""));
-    return llvm::DILocation::get(subprogram_->getContext(), origin.line, 0, scope);
-  }
-
- private:
-  llvm::DIBuilder builder_;
-  llvm::DISubprogram* subprogram_;
-};
-
 class Translator {
  public:
   Translator(const ir::loop::Function& function, const TranslateOptions& options, llvm::Module& module)
@@ -86,7 +60,7 @@ class Translator {
     for (int buffer = 0; buffer < std::ssize(function_.buffers); ++buffer) {
       buffers_.push_back(load_parameter(kBuffers, pointer, buffer));
     }
-    for (const Type type : function_.locals) variable_for_local(type);
+    for (const Type type : function_.locals) locals_.push_back(variable(register_type(type)));
     translate_block(function_.body);
     emit_.CreateRetVoid();
 
@@ -122,7 +96,6 @@ class Translator {
 
   /// A slot that ends up in registers.
   llvm::AllocaInst* variable(llvm::Type* type) { return variables_.emplace_back(allocate(type)); }
-  void variable_for_local(Type type) { locals_.push_back(variable(register_type(type))); }
 
   /// Puts a vector where a loop can index its lanes. The slot is shared with every other use of this `role`.
   Value* spill(Value* vector, int role) {
@@ -262,6 +235,19 @@ class Translator {
     }
   }
 
+  // Strength reduction would otherwise take the hoisted indices apart, and put them together again inside the loop.
+  void freeze_indices_used_by(const ir::loop::Block& block) {
+    for (const int user : block) {
+      for (const int id : function_.instructions[user].operands) {
+        auto* index = llvm::dyn_cast_or_null<llvm::BinaryOperator>(values_[id]);
+        if (index == nullptr || index->getType() != emit_.getInt64Ty()) continue;
+        values_[id] = llvm::IRBuilder<>(index->getParent(), std::next(index->getIterator())).CreateFreeze(index);
+      }
+      freeze_indices_used_by(function_.instructions[user].body);
+      freeze_indices_used_by(function_.instructions[user].otherwise);
+    }
+  }
+
   void perform(const Instruction& instruction, int id) {
     Value* first = operand(instruction, 0);
     const auto body = [&] { translate_block(instruction.body); };
@@ -273,6 +259,7 @@ class Translator {
       case Kind::If: branch(any_lane(first), body, instruction.otherwise.empty() ? Body() : otherwise); break;
       case Kind::Fail: fail(instruction); break;
       case Kind::Loop:
+        freeze_indices_used_by(instruction.body);
         count_to(first, [&](Value* counter) {
           values_[id] = counter;
           body();

@@ -66,8 +66,8 @@ Instructions inner_loop(const Function& function, const cpu::Machine& machine) {
   return {text.substr(start, text.find('\n', back_edge) - start)};
 }
 
-/// The innermost loops of a matmul, over packed panels.
-Function micro_kernel(int rows, int vectors, int lanes) {
+/// The innermost loops of a matmul, whose left operand is a packed panel or else row-major.
+Function micro_kernel(int rows, int vectors, int lanes, bool packed = true) {
   Builder emit(std::vector(3, DType::Float32));
   const Expr depth = Expr::symbol(0);
   emit.loop(Expr::symbol(1), [&](const Expr& tile) {
@@ -77,7 +77,7 @@ Function micro_kernel(int rows, int vectors, int lanes) {
       std::vector<Value> panel;
       for (int v = 0; v < vectors; ++v) panel.push_back(emit.load(emit.buffer(1), (k * vectors + v) * lanes, lanes));
       for (int row = 0; row < rows; ++row) {
-        const Value a = emit.load(emit.buffer(0), (tile * depth + k) * rows + row);
+        const Value a = emit.load(emit.buffer(0), tile * depth * rows + (packed ? k * rows + row : row * depth + k));
         for (int v = 0; v < vectors; ++v) {
           const auto sum = sums[row * vectors + v];
           emit.set(sum, emit.multiply_add(a, panel[v], emit.get(sum)));
@@ -109,6 +109,7 @@ TEST_CASE("a matmul's inner loop is its loads, its FMAs and little else") {
   CHECK(avx2.count("vfmadd") == 12);
   CHECK(avx2.count("vbroadcastss") == 6);
   CHECK(avx2.count() <= 12 + 6 + 2 + kOverhead);
+  CHECK(inner_loop(micro_kernel(6, 2, 8, false), kAvx2).count() <= 12 + 6 + 2 + kOverhead);
 
   const Instructions avx512 = inner_loop(micro_kernel(8, 3, 16), kAvx512);
   CHECK(avx512.count("vfmadd") == 24);

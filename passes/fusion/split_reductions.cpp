@@ -1,6 +1,7 @@
 #include "passes/fusion/split_reductions.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/position.h"
 #include "passes/fusion/kernel_builder.h"
@@ -31,7 +32,9 @@ bool wants_splitting(const KernelGraph& graph, const Kernel& kernel) {
 }
 
 int longest_inner_axis(const KernelGraph& graph, const Kernel& kernel) {
-  const auto length = [&](const ir::Axis& axis) { return axis.inner ? graph.estimate(axis.extent) : -1; };
+  const auto length = [&](const ir::Axis& axis) {
+    return axis.inner ? std::max(graph.estimate(axis.extent), axis.extent.is_constant() ? 0 : 2 * kPieceElements) : -1;
+  };
   return static_cast<int>(std::ranges::max_element(kernel.axes, {}, length) - kernel.axes.begin());
 }
 
@@ -39,7 +42,7 @@ std::array<Kernel, 2> split(KernelGraph& graph, const Kernel& kernel) {
   const int cut = longest_inner_axis(graph, kernel);
   const Expr& length = kernel.axes[cut].extent;
   const int64_t beside = std::max<int64_t>(graph.estimate(kernel, inner_axes(kernel) & ~ir::axis_bit(cut)), 1);
-  const int64_t step = std::max<int64_t>(kPieceElements / beside / 64, 1) * 64;
+  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(kPieceElements / beside, 1)));
   const Expr count = ceil_div(length, step);
   const Expr piece = Expr::variable(static_cast<int>(kernel.axes.size()), count);
 

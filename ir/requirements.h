@@ -18,7 +18,7 @@ void require_ascending_axes(const Origin& origin, const TensorType& type, const 
 void require_type(const Origin& origin, std::string_view role, const TensorType& type, const TensorType& expected);
 void require_shape(const Origin& origin, std::string_view role, const TensorType& type, const Shape& expected);
 
-/// No size is negative, there are at most kMaxRank of them, and the bytes can be counted in 64 bits.
+/// No size is negative, there are at most kMaxRank of them, and their product is neither too large nor too long.
 void require_valid(const Origin& origin, const TensorType& type);
 
 }  // namespace hagane::ir

@@ -8,7 +8,7 @@ namespace {
 
 // Multiplying out a short text can give a huge polynomial.
 constexpr int kMaxFactors = 256;
-constexpr size_t kMaxMonomials = 64;
+constexpr int kMaxTerms = 256;
 
 template <class T, class... Base>
 std::optional<T> convert(std::string_view number, Base... base) {
@@ -38,8 +38,20 @@ std::optional<Literal> convert_literal(std::string_view number, DType dtype) {
   return Literal(dtype, *value);
 }
 
+/// Terms inside a quotient count each time that it occurs, since that is how often they are evaluated.
+void count_terms(const Expr& size, int& count) {
+  for (const Monomial& monomial : size.monomials()) {
+    if (++count > kMaxTerms) fail({}, "a size multiplies out to more than {} terms", kMaxTerms);
+    for (const auto& atom : monomial.factors) {
+      count_terms(atom->left, count);
+      count_terms(atom->right, count);
+    }
+  }
+}
+
 Expr bounded(Expr size) {
-  if (size.monomials().size() > kMaxMonomials) fail({}, "a size multiplies out to more than {} terms", kMaxMonomials);
+  int count = 0;
+  count_terms(size, count);
   return size;
 }
 

@@ -158,7 +158,8 @@ TEST_CASE("text past a limit is refused") {
   CHECK_THROWS_WITH(input(repeated("(", 100'000)), ContainsSubstring("nests more than 64"));
   CHECK_THROWS_WITH(input(repeated("1, ", 100'000)), ContainsSubstring("at most 16 axes"));
   CHECK_THROWS_WITH(input(repeated("a + ", 100'000)), ContainsSubstring("more than 256"));
-  CHECK_THROWS_WITH(input(repeated("(a + b + c) * ", 50) + "1"), ContainsSubstring("more than 64 terms"));
+  CHECK_THROWS_WITH(input(repeated("(a + b + c) * ", 50) + "1"), ContainsSubstring("more than 256 terms"));
+  CHECK_THROWS_WITH(input("a" + repeated(" * (a + b + 1) / c", 40)), ContainsSubstring("more than 256 terms"));
   CHECK_THROWS_WITH(input(repeated("a + b + c, ", 15) + "1"), ContainsSubstring("more than 1024 terms"));
   CHECK_THROWS_WITH(input(repeated("9", 100'000)), ContainsSubstring("more than 1024 characters"));
   CHECK_THROWS_WITH(input("4294967296, 4294967296"), ContainsSubstring("too large"));

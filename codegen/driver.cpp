@@ -12,9 +12,13 @@
 namespace hagane::codegen {
 
 Compiled compile(ir::Graph graph, const passes::PassLog& log) {
-  const auto start = std::chrono::steady_clock::now();
   Target target = cpu::host_target();
   target.threads = get_num_threads();
+  return compile(std::move(graph), target, log);
+}
+
+Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log) {
+  const auto start = std::chrono::steady_clock::now();
 
   graph = passes::optimize(std::move(graph), log);
   log.record("optimized", graph);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "codegen/dump.h"
+#include "codegen/lower/target.h"
 #include "ir/graph.h"
 #include "passes/pass_log.h"
 #include "runtime/program.h"
@@ -18,5 +19,7 @@ struct Compiled {
 
 /// The whole way from a graph, which may hold composites, to machine code for this CPU.
 Compiled compile(ir::Graph graph, const passes::PassLog& log);
+/// With the schedules of another target. They are right on any CPU, only slower.
+Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log);
 
 }  // namespace hagane::codegen

@@ -8,13 +8,16 @@
 namespace hagane::testing {
 
 TEST_CASE("compiled random graphs agree with the interpreter", "[fuzz]") {
+  const std::vector<codegen::Target> targets = varied_targets();
   for (const uint64_t seed : fuzz_seeds(500)) {
     RandomGraph sample = random_graph(seed);
     if (seed % 5 == 4) sample.graph = joint_graph(sample.graph);
     std::string problem;
     {
       INFO("seed " << seed << ":\n" << to_string(sample.graph, false));  // shown only if a kernel crashes
-      problem = find_disagreement(sample, seed, compiled_runner);
+      const codegen::Target& target = targets[seed % 2 == 0 ? 0 : seed / 2 % targets.size()];
+      problem =
+          find_disagreement(sample, seed, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); });
     }
     INFO(problem);
     CHECK(problem.empty());

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "codegen/cpu/jit.h"
 #include "codegen/driver.h"
 #include "tests/support/fuzzing.h"
 #include "tests/support/guarded_buffer.h"
@@ -10,13 +11,13 @@
 namespace hagane::testing {
 
 /// Compiles the graph once. Each run gets guarded buffers, with the outputs full of rubbish.
-inline Runner compiled_runner(const ir::Graph& graph) {
+inline Runner compiled_runner_for(const ir::Graph& graph, const codegen::Target& target) {
   passes::PassLog log = codegen::open_dump("", "test");
   std::vector<ir::TensorType> output_types;
   for (const ir::Port& output : graph.outputs) output_types.push_back(graph.type(output.value));
 
-  return [program = codegen::compile(graph, log).program, output_types](const std::vector<ir::Array>& inputs,
-                                                                        const ir::Sizes& symbols) {
+  return [program = codegen::compile(graph, target, log).program, output_types](const std::vector<ir::Array>& inputs,
+                                                                                const ir::Sizes& symbols) {
     std::vector<ir::Array> results;
     for (const ir::TensorType& type : output_types)
       std::ranges::fill(results.emplace_back(type, symbols).bytes(), std::byte{0x5b});
@@ -36,6 +37,18 @@ inline Runner compiled_runner(const ir::Graph& graph) {
     }
     return results;
   };
+}
+
+inline Runner compiled_runner(const ir::Graph& graph) {
+  return compiled_runner_for(graph, codegen::cpu::host_target());
+}
+
+/// This machine, AVX-512, NEON, and caches so small that modest sizes take several blocks.
+inline std::vector<codegen::Target> varied_targets() {
+  return {codegen::cpu::host_target(),
+          {.vector_bytes = 64, .vector_registers = 32, .threads = 8},
+          {.vector_bytes = 16, .vector_registers = 32, .threads = 3},
+          {.l1_bytes = 1 << 10, .l2_bytes = 4 << 10, .threads = 2}};
 }
 
 }  // namespace hagane::testing

@@ -1,0 +1,76 @@
+// The corners of each lowering, under the schedules of several targets.
+
+#include "ir/text.h"
+#include "tests/catch.h"
+#include "tests/support/compiled_runner.h"
+
+namespace hagane::testing {
+namespace {
+
+void check_on_all_targets(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
+  const RandomGraph sample = {ir::parse_graph("hir 1\n" + text), runs};
+  for (const codegen::Target& target : varied_targets()) {
+    INFO("vectors of " << target.vector_bytes << " bytes, " << target.l1_bytes << " bytes of L1");
+    const std::string problem =
+        find_disagreement(sample, 1, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); });
+    INFO(problem);
+    CHECK(problem.empty());
+  }
+}
+
+/// An m by k by n product with a bias, whose operands lie in memory transposed or not.
+std::string product(const std::string& dtype, const std::array<std::string, 3>& sizes, bool flip_a, bool flip_b) {
+  const auto& [m, k, n] = sizes;
+  const auto operand = [&](const char* name, const std::string& rows, const std::string& columns, bool flip) {
+    return fmt::format("input {0}0 : {1}[{2}, {3}]\n{0} = permute({0}0, axes={4})\n", name, dtype,
+                       flip ? columns : rows, flip ? rows : columns, flip ? "[1, 0]" : "[0, 1]");
+  };
+  return operand("a", m, k, flip_a) + operand("b", k, n, flip_b) +
+         fmt::format("input bias : {}[1, {}]\noutput c = add(matmul(a, b), broadcast(bias, shape=[{}, {}]))", dtype, n,
+                     m, n);
+}
+
+TEST_CASE("tiles are right at ragged edges, whichever way the operands lie") {
+  const bool flip_a = GENERATE(false, true);
+  const bool flip_b = GENERATE(false, true);
+  check_on_all_targets(product("f32", {"67", "141", "53"}, flip_a, flip_b));
+  check_on_all_targets("symbol m\nsymbol k\nsymbol n\n" + product("f32", {"m", "k", "n"}, flip_a, flip_b),
+                       {{13, 300, 17}, {1, 70, 90}, {70, 9, 2}, {3, 0, 3}, {0, 5, 5}, {270, 3, 280}, {6, 1, 16}});
+}
+
+TEST_CASE("tiles are right for every kind of element") {
+  check_on_all_targets(product(GENERATE("f64", "bf16", "i8", "i64"), {"11", "37", "21"}, false, true));
+}
+
+TEST_CASE("a contraction may have several axes of each role") {
+  check_on_all_targets(R"(
+    input x : f32[3, 2, 10, 24]
+    input w : f32[1, 24, 36]
+    rows = reshape(x, shape=[3, 20, 24])
+    y = matmul(rows, broadcast(w, shape=[3, 24, 36]))
+    output heads = permute(reshape(y, shape=[6, 10, 3, 12]), axes=[0, 2, 3, 1]))");
+}
+
+TEST_CASE("rows and columns keep their own values from one pass to the next") {
+  const int axis = GENERATE(1, 2);
+  check_on_all_targets(fmt::format("symbol n\ninput x : f32[2, n, 37]\noutput y = softmax(tanh(x), axis={})", axis),
+                       {{0}, {1}, {45}});
+}
+
+TEST_CASE("sums that are cut into pieces and blocks lose no term") {
+  check_on_all_targets("symbol n\ninput x : i64[n]\noutput s = sum(x, axes=[0])\noutput y = neg(x)",
+                       {{0}, {5}, {32768}, {70001}});
+  check_on_all_targets("input x : f32[23001, 3]\noutput s = sum(x, axes=[0])");
+}
+
+TEST_CASE("a float32 sum of sixteen million equal terms keeps its accuracy") {
+  const ir::Graph graph = ir::parse_graph(R"(hir 1
+    input row : f32[1, 1021]
+    output s = sum(broadcast(row, shape=[16381, 1021]), axes=[0, 1]))");
+  ir::Array row(DType::Float32, {1, 1021});
+  for (int i = 0; i < row.count(); ++i) row.set(i, {DType::Float32, 0.7});
+  CHECK(compiled_runner(graph)({row}, {})[0][0].real() == Approx(16381.0 * 1021 * 0.7).epsilon(2e-6));
+}
+
+}  // namespace
+}  // namespace hagane::testing

@@ -29,8 +29,8 @@ Term forward_patch(const Term& y) {
   Region region = source.op() == Op::Strided ? Region::of(source) : Region::whole(source.shape());
   source = under_reshape(source.op() == Op::Strided ? source.operand(0) : source);
   if (source.op() != Op::Overwrite) return {};
-  for (auto slice = slices.rbegin(); slice != slices.rend(); ++slice)
-    region = region.sliced(slice->producer().attributes);
+  std::ranges::reverse(slices);
+  for (const Term& slice : slices) region = region.sliced(slice.producer().attributes);
   const Term patch = source.operand(1);
   const bool same = region.squeezed() == Region::of(source).squeezed();
   return same ? reshape(patch, y.shape()) : Term();

@@ -49,7 +49,9 @@ TEST_CASE("optimising a random graph keeps its results", "[fuzz]") {
   for (const uint64_t seed : fuzz_seeds(300)) {
     RandomGraph sample = random_graph(seed, false);
     if (seed % 3 == 2) sample.graph = joint_graph(sample.graph);
-    REQUIRE(find_disagreement(sample, seed, optimized_runner) == "");
+    const std::string problem = find_disagreement(sample, seed, optimized_runner);
+    INFO(problem);
+    REQUIRE(problem.empty());
   }
 }
 

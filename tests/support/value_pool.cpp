@@ -129,10 +129,11 @@ void ValuePool::choose_updates() {
 
 RandomGraph ValuePool::finish() && {
   choose_updates();
-  for (auto value = values_.rbegin(); value != values_.rend(); ++value) {
-    const bool used = needed_for(graph_, roots_of(graph_))[value->value().node] || value->op() == ir::Op::Input;
+  std::ranges::reverse(values_);
+  for (const Term& value : values_) {
+    const bool used = needed_for(graph_, roots_of(graph_))[value.value().node] || value.op() == ir::Op::Input;
     if (used && !dice_.one_in(8)) continue;
-    graph_.outputs.push_back({fmt::format("y{}", graph_.outputs.size()), value->value()});
+    graph_.outputs.push_back({fmt::format("y{}", graph_.outputs.size()), value.value()});
   }
   return {remove_dead_nodes(graph_), runs_};
 }

@@ -47,6 +47,17 @@ std::optional<Gradients> composite_rule(const Step& step) {
     case Op::LeakyRelu: return Gradients{where(x > 0, g, cast(widen(g) * y[attr::kAlpha], g.dtype()))};
     case Op::Elu: return Gradients{cast(elu_rule(widen(x), y[attr::kAlpha], widen(g)), g.dtype())};
     case Op::FloorDivide: return Gradients(2, zeros_like(g));
+    case Op::Tan:
+    case Op::Asin:
+    case Op::Acos:
+    case Op::Atan:
+    case Op::Sinh:
+    case Op::Cosh:
+    case Op::Asinh:
+    case Op::Acosh:
+    case Op::Atanh:
+    case Op::Erfinv:
+    case Op::NextAfter: return pointwise_rule(step);
     case Op::Gelu: return backward(Op::GeluBackward, {g, x});
     case Op::Silu: return backward(Op::SiluBackward, {g, x});
     case Op::Softmax: return backward(Op::SoftmaxBackward, {g, y});

@@ -22,11 +22,25 @@ Term unary_rule(Op op, const Term& x, const Term& y, const Term& g) {
     case Op::Expm1: return g * (y + 1);
     case Op::Log: return g / x;
     case Op::Log1p: return g / (x + 1);
+    case Op::Log2: return g / (x * std::numbers::ln2);
+    case Op::Log10: return g / (x * std::numbers::ln10);
     case Op::Tanh: return g * (1 - y * y);
     case Op::Erf: return g * (2 * std::numbers::inv_sqrtpi * exp(-(x * x)));
+    case Op::Erfc: return -unary_rule(Op::Erf, x, y, g);
+    case Op::Lgamma: return g * x.emit(Op::Digamma, {x});
     case Op::Sigmoid: return g * (1 - y) * y;
     case Op::Sin: return g * cos(x);
     case Op::Cos: return g * -sin(x);
+    case Op::Tan: return g * (1 + y * y);
+    case Op::Asin: return g / sqrt((1 - x) * (1 + x));
+    case Op::Acos: return -unary_rule(Op::Asin, x, y, g);
+    case Op::Atan: return g / (1 + x * x);
+    case Op::Sinh: return g * x.emit(Op::Cosh, {x});
+    case Op::Cosh: return g * x.emit(Op::Sinh, {x});
+    case Op::Asinh: return g / sqrt(x * x + 1);
+    case Op::Acosh: return g / sqrt((x - 1) * (x + 1));
+    case Op::Atanh: return g / ((1 - x) * (1 + x));
+    case Op::Erfinv: return g * (0.5 / std::numbers::inv_sqrtpi * exp(y * y));
     default: ir::internal_error(fmt::format("{} has no derivative rule", op));
   }
 }
@@ -48,6 +62,7 @@ Term binary_rule(Op op, bool first, const Term& a, const Term& b, const Term& y,
       const Term norm = a * a + b * b;
       return g * (first ? b : -a) * where(equal(norm, 0), 0, 1 / norm);
     }
+    case Op::Hypot: return g * (self / y);
     case Op::Copysign: return first ? g * where(equal(a, 0), 0, y / a) : zeros_like(g);
     case Op::Maximum: return share(g, self < other, equal(a, b));
     case Op::Minimum: return share(g, self > other, equal(a, b));
@@ -76,6 +91,7 @@ Gradients pointwise_rule(const Step& step) {
     case Op::Round: return {zeros_like(g)};
     case Op::Neg: return {-g};
     case Op::Cast: return {cast(g, x[0].dtype())};
+    case Op::NextAfter: return {where(unequal(x[0], x[1]), g, 0), zeros_like(g)};
     case Op::Add: return {g, g};
     case Op::Sub: return step.each([&] { return g; }, [&] { return -g; });
     case Op::Mul: return step.each([&] { return g * x[1]; }, [&] { return g * x[0]; });

@@ -27,7 +27,7 @@ struct Step {
 
 Gradients pointwise_rule(const Step& step);
 
-/// For views, movements, reductions and matmul.
+/// For views, movements, scans, reductions and matmul.
 Gradients structural_rule(const Step& step);
 
 /// Nothing for a composite whose expansion's derivative is as good.

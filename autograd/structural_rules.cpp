@@ -72,6 +72,50 @@ Gradients scatter_rule(const Step& step) {
       });
 }
 
+/// Each result element is a product or an extreme of its base element and the sources that reach it, and hands its
+/// gradient back as those reductions do.
+Gradients reducing_scatter_rule(const Step& step) {
+  const Terms x = step.y.operands();
+  const ir::Attributes& attributes = step.y.producer().attributes;
+  const Terms indices(x.begin() + 2, x.end());
+  const auto indexed = [&](Op op, Terms operands) {
+    operands.insert(operands.end(), indices.begin(), indices.end());
+    return step.y.emit(op, operands, attributes);
+  };
+  const auto at_sources = [&](const Term& term) { return indexed(Op::Gather, {term}); };
+  const auto count = [&](const Term& in_base, const Term& in_source) {
+    return scatter(cast(in_base, DType::Int64), cast(in_source, DType::Int64), indices, attributes[attr::kAxes],
+                   attributes[attr::kWrap], true);
+  };
+  const auto narrow = [&](const Term& term) { return cast(term, step.g.dtype()); };
+  const Term g = widen(step.g);
+
+  if (step.y.op() != Op::ScatterMul) {
+    const Term base_wins = equal(x[0], step.y);
+    const Term source_wins = equal(x[1], at_sources(step.y));
+    const Term share = narrow(g / cast(count(base_wins, source_wins), g.dtype()));
+    return step.each([&] { return where(base_wins, share, 0); },
+                     [&] { return where(source_wins, at_sources(share), 0); });
+  }
+  const auto nonzero = [](const Term& factor) { return where(equal(factor, 0), 1, widen(factor)); };
+  const Term zeros = count(equal(x[0], 0), equal(x[1], 0));
+  const Term scaled = g * indexed(Op::ScatterMul, {nonzero(x[0]), nonzero(x[1])});
+  const auto others = [&](const Term& factor, const Term& all, const Term& zero_count) {
+    return narrow(where(equal(zero_count, cast(equal(factor, 0), DType::Int64)), all / nonzero(factor), 0));
+  };
+  return step.each([&] { return others(x[0], scaled, zeros); },
+                   [&] { return others(x[1], at_sources(scaled), at_sources(zeros)); });
+}
+
+/// The gradient flows down the row by the same recurrence: r[i] = a[i + 1] * r[i + 1] + g[i].
+Gradients scan_rule(const Step& step) {
+  const int64_t axis = step.y[attr::kAxis];
+  const Term factor = step.y.operand(0);
+  const Term next_factor = factor.op() == Op::Constant ? factor : delay(flip(factor, axis), axis, 0);
+  const Term flow = flip(scan(next_factor, flip(step.g, axis), axis), axis);
+  return step.each([&] { return flow * delay(step.y, axis, 0); }, [&] { return flow; });
+}
+
 /// Each element gets the product of the others, which cannot be had by dividing where there are zeros.
 Term product_rule(const Term& x, const Axes& axes, const Term& g) {
   const Term zero = equal(x, 0);
@@ -107,6 +151,10 @@ Gradients structural_rule(const Step& step) {
       return {scatter(zeros_like(x), g, {operands.begin() + 1, operands.end()}, y[attr::kAxes], y[attr::kWrap], true)};
     }
     case Op::Scatter: return scatter_rule(step);
+    case Op::ScatterMul:
+    case Op::ScatterMax:
+    case Op::ScatterMin: return reducing_scatter_rule(step);
+    case Op::Scan: return scan_rule(step);
     case Op::Sum: return {broadcast(g, x.shape())};
     case Op::Prod: return {cast(product_rule(widen(x), y[attr::kAxes], widen(g)), g.dtype())};
     case Op::Amax:

@@ -38,6 +38,7 @@ struct AttributeKey {
   X(kBeta, "beta", double)                 \
   X(kCausal, "causal", bool)               \
   X(kCorrection, "correction", double)     \
+  X(kDescending, "descending", bool)       \
   X(kDType, "dtype", DType)                \
   X(kEpsilon, "epsilon", double)           \
   X(kIgnoreIndex, "ignore_index", int64_t) \

@@ -20,6 +20,9 @@ constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype ==
 /// The dtype that arithmetic on `dtype` is carried out in: float32 for the 16-bit floats.
 constexpr DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
+/// The dtype that a scan carries its running value in: one size up for floats, as in PyTorch.
+constexpr DType scan_dtype(DType dtype) { return dtype == DType::Float32 ? DType::Float64 : compute_dtype(dtype); }
+
 std::optional<DType> parse_dtype(std::string_view name);
 
 }  // namespace hagane::ir

@@ -8,6 +8,7 @@
 #include "ir/positions.h"
 #include "ir/requirements.h"
 #include "ir/rewrite.h"
+#include "ir/sequences.h"
 #include "ir/verifier.h"
 
 namespace hagane::ir {
@@ -81,6 +82,7 @@ class NodeInterpreter {
       case OpKind::View: read(viewed_positions()); break;
       case OpKind::Movement: move(); break;
       case OpKind::Reduction: reduce(); break;
+      case OpKind::Sequence: interpret_sequence(node_, operands_, result_); break;
       case OpKind::Contraction: contract(); break;
       case OpKind::Composite: internal_error("a composite is interpreted by way of its expansion");
     }
@@ -101,9 +103,9 @@ class NodeInterpreter {
     for (int64_t i = 0; i < result_.count(); ++i) result_.set(i, operand(0)[places[i]]);
   }
 
-  void write(const Array& source, std::span<const int64_t> places, bool accumulate = false) {
+  void write(const Array& source, std::span<const int64_t> places, std::optional<Op> combiner = {}) {
     for (int64_t i = 0; i < source.count(); ++i) {
-      result_.set(places[i], accumulate ? combine(Op::Add, result_[places[i]], source[i]) : source[i]);
+      result_.set(places[i], combiner ? combine(*combiner, result_[places[i]], source[i]) : source[i]);
     }
   }
 
@@ -177,7 +179,7 @@ class NodeInterpreter {
     if (node_.op == Op::Concat) return concatenate();
     result_ = operand(0);
     if (node_.op == Op::Overwrite) return write(operand(1), region(operand(1).sizes()));
-    write(operand(1), indexed_positions(2), attribute(attr::kAccumulate));
+    write(operand(1), indexed_positions(2), scatter_combiner(node_.op, node_.attributes));
   }
 
   void concatenate() {

@@ -53,6 +53,8 @@ Dependence::Dependence(const Kernel& kernel) {
       after = std::max(after, stages_[operand]);
     }
     const bool reduces = instruction.kind == Kind::Reduce || instruction.kind == Kind::Dot;
+    if (instruction.kind == Kind::Scan || instruction.kind == Kind::Sort)
+      varies = outer_axes(kernel) | inner_axes(kernel);
     axes_.push_back(reduces ? outer_axes(kernel) : varies);
     stages_.push_back(reduces ? after + 1 : after);
   }
@@ -114,6 +116,8 @@ void verify(const Kernel& kernel) {
     verify_index(kernel, instruction.index, position);
     if (instruction.kind == Kind::Load) verify_access(kernel, instruction.buffer, instruction.dtype);
     if (instruction.kind == Kind::Reduce) ensure(kernel.kind == Kernel::Kind::Reduction, "a reduction is out of place");
+    if (instruction.kind == Kind::Scan) ensure(kernel.kind == Kernel::Kind::Scan, "a scan is out of place");
+    if (instruction.kind == Kind::Sort) ensure(kernel.kind == Kernel::Kind::Sort, "a sort is out of place");
     if (instruction.kind == Kind::Dot) ++dots;
     if (instruction.kind == Kind::Apply && info(instruction.op).attributes.empty()) {
       ensure(infer_types(instruction.op, operands, {}, instruction.origin).front().dtype == instruction.dtype,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Instruction {
     Apply,     // the pointwise `op` of the operands
     Reduce,    // the reduction `op` of operand 0 over the inner axes; for argmax and argmin, `index` is the position
     Dot,       // the sum of operand 0 times operand 1 over the inner axes
+    Scan,      // the `op` scan or cumargmax of the operands, going through the row in the order of `index`
+    Sort,      // the position in the row of the next least operand 0. Only the first `index` points of a row have one
     Check,     // fails unless operand 0 is in [0, `index`), and defines the variable `Kernel::checked_id(position)`
   };
 
@@ -37,7 +40,7 @@ struct Store {
   int buffer;
   Expr index;
   int value;
-  bool accumulate = false;  // add to what is there
+  std::optional<Op> combiner = {};  // the pointwise op of what is there and the value, to store instead
 };
 
 struct Axis {
@@ -57,6 +60,8 @@ struct Kernel {
     Reduction,
     Contraction,  // one Dot. What it multiplies is the prologue, and what follows it the epilogue
     Scatter,      // stores at checked indices, in row-major order of the inner axes
+    Scan,         // one Scan, among maps
+    Sort,         // one Sort, which is all that it stores
   };
 
   Kind kind = Kind::Map;

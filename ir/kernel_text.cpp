@@ -14,6 +14,7 @@ std::string definition(const Instruction& instruction, int position) {
     case Instruction::Kind::Index: return to_string(instruction.index);
     case Instruction::Kind::Load: return fmt::format("b{}[{}]", instruction.buffer, instruction.index);
     case Instruction::Kind::Dot: return fmt::format("dot({})", operands);
+    case Instruction::Kind::Sort: return fmt::format("sort({}, first {})", operands, instruction.index);
     case Instruction::Kind::Check:
       return fmt::format("check({}{}) as i{} < {}", operands, instruction.wrap ? ", wrap" : "",
                          Kernel::checked_id(position), instruction.index);
@@ -39,7 +40,7 @@ std::string domain(const Kernel& kernel, bool inner) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel, bool origins) {
-  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter"};
+  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort"};
   std::string text =
       kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) + " {\n";
   for (size_t position = 0; position < kernel.body.size(); ++position) {
@@ -51,7 +52,10 @@ std::string to_string(const Kernel& kernel, bool origins) {
         traced ? fmt::format("{:<60}  # {} {}\n", line, instruction.origin.op, place(instruction.origin)) : line + "\n";
   }
   for (const Store& store : kernel.stores) {
-    text += fmt::format("  b{}[{}] {} %{}\n", store.buffer, store.index, store.accumulate ? "+=" : "=", store.value);
+    const std::string_view combiner = !store.combiner             ? ""
+                                      : store.combiner == Op::Add ? "+"
+                                                                  : to_string(*store.combiner);
+    text += fmt::format("  b{}[{}] {}= %{}\n", store.buffer, store.index, combiner, store.value);
   }
   return text + "}\n";
 }

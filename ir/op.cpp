@@ -23,6 +23,11 @@ const OpInfo& info(Op op) { return kInfos[static_cast<size_t>(op)]; }
 
 std::span<const Op> all_ops() { return kOps; }
 
+std::optional<Op> scatter_combiner(Op op, const Attributes& attributes) {
+  if (op == Op::Scatter) return attributes[attr::kAccumulate] ? std::optional(Op::Add) : std::nullopt;
+  return op == Op::ScatterMul ? Op::Mul : op == Op::ScatterMax ? Op::Maximum : Op::Minimum;
+}
+
 std::optional<Op> parse_op(std::string_view name) {
   const auto* found = std::ranges::find(kInfos, name, &OpInfo::name);
   return found == kInfos.end() ? std::nullopt : std::optional(kOps[found - kInfos.begin()]);

@@ -23,6 +23,7 @@ enum class OpKind : uint8_t {
   View,       // only changes which element is read
   Movement,
   Reduction,
+  Sequence,  // each result element depends on the order of the elements along one axis
   Contraction,
   Composite,  // defined by its expansion into other ops
 };
@@ -39,6 +40,12 @@ std::span<const Op> all_ops();
 std::optional<Op> parse_op(std::string_view name);
 inline std::string_view to_string(Op op) { return info(op).name; }
 inline bool is_pointwise(Op op) { return info(op).kind == OpKind::Pointwise || info(op).kind == OpKind::Math; }
+inline bool is_scatter(Op op) {
+  return op == Op::Scatter || op == Op::ScatterMul || op == Op::ScatterMax || op == Op::ScatterMin;
+}
+
+/// The pointwise op by which a scatter combines what is there with its source. Nothing if it just writes.
+std::optional<Op> scatter_combiner(Op op, const Attributes& attributes);
 
 /// The types of an op's results. Throws an Error that names `origin` if the operands or attributes do not suit it.
 /// Sizes that must agree have to be the same expression. Bounds are checked only as far as they can be disproved:

@@ -29,8 +29,12 @@
   X(Expm1,       "expm1",       Math,      1, floats,         "")                                                     \
   X(Log,         "log",         Math,      1, floats,         "")                                                     \
   X(Log1p,       "log1p",       Math,      1, floats,         "")                                                     \
+  X(Log2,        "log2",        Math,      1, floats,         "")                                                     \
+  X(Log10,       "log10",       Math,      1, floats,         "")                                                     \
   X(Tanh,        "tanh",        Math,      1, floats,         "")                                                     \
   X(Erf,         "erf",         Math,      1, floats,         "")                                                     \
+  X(Erfc,        "erfc",        Math,      1, floats,         "")                                                     \
+  X(Lgamma,      "lgamma",      Math,      1, floats,         "")                                                     \
   X(Sigmoid,     "sigmoid",     Math,      1, floats,         "")                                                     \
   X(Sin,         "sin",         Math,      1, floats,         "")                                                     \
   X(Cos,         "cos",         Math,      1, floats,         "")                                                     \
@@ -47,6 +51,9 @@
   /* An integer to a negative power is 0, unless it is 1 or -1. */                                                    \
   X(Pow,         "pow",         Math,      2, numbers,        "")                                                     \
   X(Atan2,       "atan2",       Math,      2, floats,         "")                                                     \
+  X(Hypot,       "hypot",       Math,      2, floats,         "")                                                     \
+  /* Of the magnitudes. It wraps where that is the magnitude of the lowest integer. */                                \
+  X(Gcd,         "gcd",         Math,      2, integers,       "")                                                     \
   X(Copysign,    "copysign",    Pointwise, 2, floats,         "")                                                     \
   /* NaN if either operand is; the second operand if they compare equal. */                                           \
   X(Maximum,     "maximum",     Pointwise, 2, same,           "")                                                     \
@@ -87,6 +94,17 @@
   /* (base, source, index...): the base, with each source element, in row-major order, written or added where */      \
   /* `gather` would read it. Each addition rounds to the dtype. */                                                    \
   X(Scatter,     "scatter",     Movement, -1, scatter,        "accumulate axes wrap")                                 \
+  /* Likewise, but combined with what is there by mul, maximum or minimum. */                                         \
+  X(ScatterMul,  "scatter_mul", Movement, -1, scatter,        "axes wrap")                                            \
+  X(ScatterMax,  "scatter_max", Movement, -1, scatter,        "axes wrap")                                            \
+  X(ScatterMin,  "scatter_min", Movement, -1, scatter,        "axes wrap")                                            \
+                                                                                                                      \
+  /* (a, b): h[i] = a[i] * h[i - 1] + b[i] along `axis`, from h[-1] = 0. h is carried in `scan_dtype`. */             \
+  X(Scan,        "scan",        Sequence,  2, scan,           "axis")                                                 \
+  /* i64: the position along `axis` of the last NaN so far, or else of the last maximum. */                           \
+  X(CumArgmax,   "cumargmax",   Sequence,  1, positions,      "axis")                                                 \
+  /* i64: the positions along `axis` of the `size` least integers, ascending. Equal ones keep their order. */         \
+  X(Sort,        "sort",        Sequence,  1, sort,           "axis size")                                            \
                                                                                                                       \
   /* The ascending `axes` stay, with size 1. Over no elements the result is the identity: 0, 1, lowest, highest. */   \
   /* 16-bit floats accumulate in float32 and round once, here and in matmul. */                                       \
@@ -114,6 +132,25 @@
   /* Python's // and %, on floats and integers. */                                                                    \
   X(FloorDivide,  "floor_divide",  Composite,  2, floor_divide,  "")                                                  \
   X(Remainder,    "remainder",     Composite,  2, remainder,     "")                                                  \
+  X(Tan,          "tan",           Composite,  1, tan,           "")                                                  \
+  X(Asin,         "asin",          Composite,  1, asin,          "")                                                  \
+  X(Acos,         "acos",          Composite,  1, acos,          "")                                                  \
+  X(Atan,         "atan",          Composite,  1, atan,          "")                                                  \
+  X(Sinh,         "sinh",          Composite,  1, sinh,          "")                                                  \
+  X(Cosh,         "cosh",          Composite,  1, cosh,          "")                                                  \
+  X(Asinh,        "asinh",         Composite,  1, asinh,         "")                                                  \
+  X(Acosh,        "acosh",         Composite,  1, acosh,         "")                                                  \
+  X(Atanh,        "atanh",         Composite,  1, atanh,         "")                                                  \
+  X(Erfinv,       "erfinv",        Composite,  1, erfinv,        "")                                                  \
+  X(Digamma,      "digamma",       Composite,  1, digamma,       "")                                                  \
+  X(NextAfter,    "nextafter",     Composite,  2, nextafter,     "")                                                  \
+                                                                                                                      \
+  X(CumSum,       "cumsum",        Composite,  1, cumsum,        "axis")                                              \
+  X(CumProd,      "cumprod",       Composite,  1, cumprod,       "axis")                                              \
+  X(LogCumSumExp, "logcumsumexp",  Composite,  1, logcumsumexp,  "axis")                                              \
+  X(CumArgmin,    "cumargmin",     Composite,  1, cumargmin,     "axis")                                              \
+  /* As `sort`, for any dtype and either direction. NaN is greater than every number, and the zeros are equal. */     \
+  X(Argsort,      "argsort",       Composite,  1, argsort,       "axis descending size")                              \
                                                                                                                       \
   /* As with sum, the ascending `axes` stay, with size 1. */                                                          \
   X(Mean,         "mean",          Composite,  1, mean,          "axes")                                              \

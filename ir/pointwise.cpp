@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace hagane::ir {
 namespace {
@@ -19,8 +20,12 @@ double apply_to_floats(Op op, double a, double b) {
     case Op::Expm1: return std::expm1(a);
     case Op::Log: return std::log(a);
     case Op::Log1p: return std::log1p(a);
+    case Op::Log2: return std::log2(a);
+    case Op::Log10: return std::log10(a);
     case Op::Tanh: return std::tanh(a);
     case Op::Erf: return std::erf(a);
+    case Op::Erfc: return std::erfc(a);
+    case Op::Lgamma: return log_gamma(a);
     case Op::Sigmoid: return a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a));
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);
@@ -31,6 +36,7 @@ double apply_to_floats(Op op, double a, double b) {
     case Op::Rem: return std::fmod(a, b);
     case Op::Pow: return std::pow(a, b);
     case Op::Atan2: return std::atan2(a, b);
+    case Op::Hypot: return std::hypot(a, b);
     case Op::Copysign: return std::copysign(a, b);
     default: internal_error("an op is not defined on floats");
   }
@@ -60,6 +66,7 @@ uint64_t apply_to_integers(Op op, int64_t a, int64_t b) {
     case Op::Div: return b == -1 ? 0 - x : static_cast<uint64_t>(a / b);
     case Op::Rem: return b == -1 ? 0 : a % b;
     case Op::Pow: return integer_power(a, b);
+    case Op::Gcd: return std::gcd(a < 0 ? 0 - x : x, b < 0 ? 0 - y : y);
     case Op::And: return x & y;
     case Op::Or: return x | y;
     case Op::Xor: return x ^ y;
@@ -90,6 +97,11 @@ uint64_t philox(uint64_t seed, uint64_t stream, uint64_t position) {
 }
 
 }  // namespace
+
+double log_gamma(double x) {
+  int sign = 0;
+  return ::lgamma_r(x, &sign);
+}
 
 std::optional<Literal> apply_pointwise(Op op, std::span<const Literal> operands, DType result) {
   const Literal& a = operands[0];

@@ -12,4 +12,7 @@ namespace hagane::ir {
 /// Gives nothing for an integer division by zero.
 std::optional<Literal> apply_pointwise(Op op, std::span<const Literal> operands, DType result);
 
+/// `std::lgamma`, without its write to a global that all threads share.
+double log_gamma(double x);
+
 }  // namespace hagane::ir

@@ -99,6 +99,14 @@ Term strided(const Term& x, const Expr& offset, const Shape& shape, const Shape&
   return x.emit(Op::Strided, {x}, {attr::kOffset(offset), attr::kShape(shape), attr::kStrides(strides)});
 }
 
+Term flip(const Term& x, int64_t axis) { return slice(x, axis, x.size(axis) - 1, x.size(axis), -1); }
+
+Term delay(const Term& x, int64_t axis, double first) {
+  Shape head = x.shape();
+  head[axis] = min(head[axis], 1);
+  return concat({constant(x, {x.dtype(), first}, head), slice(x, axis, 0, x.size(axis) - head[axis])}, axis);
+}
+
 Term overwrite(const Term& base, const Term& patch, const Expr& offset, const Shape& strides) {
   return base.emit(Op::Overwrite, {base, patch}, {attr::kOffset(offset), attr::kStrides(strides)});
 }

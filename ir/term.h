@@ -113,12 +113,18 @@ Term broadcast(const Term& x, const Shape& shape);
 Term slice(const Term& x, int64_t axis, const Expr& start, const Expr& size, int64_t step = 1);
 Term strided(const Term& x, const Expr& offset, const Shape& shape, const Shape& strides);
 
+Term flip(const Term& x, int64_t axis);
+/// Moves every element one place up along `axis`, and puts `first` in the place that this leaves free.
+Term delay(const Term& x, int64_t axis, double first);
 Term overwrite(const Term& base, const Term& patch, const Expr& offset, const Shape& strides);
 Term concat(const Terms& parts, int64_t axis);
 
 // Reductions. The axes stay, with size 1.
 Term sum(const Term& x, const Axes& axes);
 inline Term amax(const Term& x, const Axes& axes) { return x.emit(Op::Amax, {x}, {attr::kAxes(axes)}); }
+inline Term scan(const Term& factor, const Term& term, int64_t axis) {
+  return term.emit(Op::Scan, {factor, term}, {attr::kAxis(axis)});
+}
 inline Term matmul(const Term& a, const Term& b) { return a.emit(Op::Matmul, {a, b}); }
 
 /// The axes in [begin, end).

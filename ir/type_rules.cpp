@@ -11,6 +11,7 @@ namespace {
 
 /// What a type rule looks at. The number of operands, if fixed, and the attributes' names are already checked.
 struct Call {
+  Op op;
   std::span<const TensorType> operands;
   const Attributes& attributes;
   const Origin& origin;
@@ -22,8 +23,8 @@ std::string attribute_names(const Attributes& attributes) {
   return names;
 }
 
-void require_signature(Op op, const Call& call) {
-  const OpInfo& expected = info(op);
+void require_signature(const Call& call) {
+  const OpInfo& expected = info(call.op);
   if (expected.operands >= 0 && std::ssize(call.operands) != expected.operands) {
     fail(call.origin, "takes {} operand{}, not {}", expected.operands, expected.operands == 1 ? "" : "s",
          call.operands.size());
@@ -143,7 +144,7 @@ TensorType bitcast(const Call& call) {
 
 TensorType select(const Call& call) {
   require_type(call.origin, "the condition", call.operands[0], {DType::Bool, call.operands[1].shape});
-  return same({call.operands.subspan(1), call.attributes, call.origin});
+  return same({call.op, call.operands.subspan(1), call.attributes, call.origin});
 }
 
 TensorType philox(const Call& call) {
@@ -234,8 +235,27 @@ TensorType scatter(const Call& call) {
   const Shape shape = index_shape(call, 2);
   const TensorType& base = call.operands[0];
   require_type(call.origin, "the source", call.operands[1], {base.dtype, shape});
-  if (call.attributes[attr::kAccumulate] && base.dtype == DType::Bool) fail(call.origin, "cannot add into {}", base);
+  const std::optional<Op> combiner = scatter_combiner(call.op, call.attributes);
+  if (base.dtype == DType::Bool && (combiner == Op::Add || combiner == Op::Mul))
+    fail(call.origin, "cannot {} into {}", combiner == Op::Add ? "add" : "multiply", base);
   return base;
+}
+
+TensorType positions(const Call& call) {
+  require_axis(call.origin, call.operands[0], call.attributes[attr::kAxis]);
+  return {DType::Int64, call.operands[0].shape};
+}
+
+TensorType scan(const Call& call) { return {numbers(call).dtype, positions(call).shape}; }
+
+TensorType sort(const Call& call) {
+  const TensorType keys = integers(call);
+  TensorType type = positions(call);
+  const int64_t axis = call.attributes[attr::kAxis];
+  type.shape[axis] = call.attributes[attr::kSize];
+  if (prove_lt(keys.shape[axis], type.shape[axis]))
+    fail(call.origin, "cannot take {} of the {} elements along axis {}", type.shape[axis], keys.shape[axis], axis);
+  return type;
 }
 
 TensorType reduction(const Call& call) {
@@ -273,12 +293,12 @@ constexpr std::array kRules = {
 #undef HAGANE_RULE
 };
 
-std::vector<TensorType> types_of_expansion(Op op, const Call& call) {
+std::vector<TensorType> types_of_expansion(const Call& call) {
   Graph scratch;
   std::vector<Value> operands;
   for (const TensorType& type : call.operands) operands.push_back(scratch.append({.op = Op::Input, .types = {type}}));
   std::vector<TensorType> types;
-  for (const Value result : expand(scratch, op, operands, call.attributes, call.origin)) {
+  for (const Value result : expand(scratch, call.op, operands, call.attributes, call.origin)) {
     types.push_back(scratch.type(result));
   }
   return types;
@@ -289,9 +309,9 @@ std::vector<TensorType> types_of_expansion(Op op, const Call& call) {
 std::vector<TensorType> infer_types(Op op, std::span<const TensorType> operands, const Attributes& attributes,
                                     const Origin& origin) {
   const Origin blamed = named(origin, op);
-  const Call call = {operands, attributes, blamed};
-  require_signature(op, call);
-  if (info(op).kind == OpKind::Composite) return types_of_expansion(op, call);
+  const Call call = {op, operands, attributes, blamed};
+  require_signature(call);
+  if (info(op).kind == OpKind::Composite) return types_of_expansion(call);
   std::vector<TensorType> types;
   types.push_back(kRules.at(static_cast<size_t>(op))(call));
   require_valid(blamed, types[0]);

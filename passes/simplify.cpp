@@ -35,7 +35,7 @@ struct SameComputation {
 
 Term apply_rules(const Term& y) {
   // A scatter into nothing still has its indices to refuse.
-  if (is_empty(y) && y.op() != ir::Op::Constant && y.op() != ir::Op::Scatter) return zeros_like(y);
+  if (is_empty(y) && y.op() != ir::Op::Constant && !is_scatter(y.op())) return zeros_like(y);
   switch (info(y.op()).kind) {
     case OpKind::Source: return simplify_source(y);
     case OpKind::Pointwise:
@@ -44,6 +44,7 @@ Term apply_rules(const Term& y) {
     case OpKind::Movement: return simplify_movement(y);
     case OpKind::Reduction:
     case OpKind::Contraction: return simplify_reduction(y);
+    case OpKind::Sequence: return {};
     case OpKind::Composite: break;
   }
   ir::internal_error("composites must be expanded before they are simplified");

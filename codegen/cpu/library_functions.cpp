@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ir/literal.h"
+#include "ir/pointwise.h"
 
 namespace hagane::codegen::cpu {
 namespace {
@@ -17,6 +17,8 @@ float extend_half(float half) { return static_cast<float>(ir::Literal::load(DTyp
 float truncate_to_half(float value) {
   return std::bit_cast<float>(static_cast<uint32_t>(ir::Literal(DType::Float16, value).bits()));
 }
+
+float log_gamma_of_float(float x) { return static_cast<float>(ir::log_gamma(x)); }
 
 template <class Signature>
 LibraryFunction bind(std::string_view name, Signature* function) {
@@ -31,6 +33,11 @@ std::vector<LibraryFunction> library_functions() {
   return {
       bind<Unary>("sin", ::sin),          bind("sinf", ::sinf),
       bind<Unary>("cos", ::cos),          bind("cosf", ::cosf),
+      bind<Unary>("log2", ::log2),        bind("log2f", ::log2f),
+      bind<Unary>("log10", ::log10),      bind("log10f", ::log10f),
+      bind<Unary>("erfc", ::erfc),        bind("erfcf", ::erfcf),
+      bind("lgamma", ir::log_gamma),      bind("lgammaf", log_gamma_of_float),
+      bind<Binary>("hypot", ::hypot),     bind("hypotf", ::hypotf),
       bind<Binary>("pow", ::pow),         bind("powf", ::powf),
       bind<Binary>("atan2", ::atan2),     bind("atan2f", ::atan2f),
       bind<Binary>("fmod", ::fmod),       bind("fmodf", ::fmodf),

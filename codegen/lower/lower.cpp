@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/sort.h"
 #include "codegen/lower/sweep.h"
 #include "codegen/lower/tiles.h"
 
@@ -27,6 +28,8 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
   std::vector<ir::loop::Function> functions;
   if (std::ranges::any_of(kernel.axes, [](const ir::Axis& axis) { return !axis.inner && axis.extent == 0; }))
     return functions;
+
+  if (kernel.kind == ir::Kernel::Kind::Sort) return {lower_sort(kernel)};
 
   Expr tiled = 0;
   if (kernel.kind == ir::Kernel::Kind::Contraction) {

@@ -65,8 +65,8 @@ Value Point::load(int buffer, const Address& address) {
 void Point::store(const ir::Store& store) {
   const Address place = address(store.index);
   Value stored = value(store.value);
-  if (store.accumulate)
-    stored = lower_pointwise(*emit_, Op::Add, stored.type.dtype, {load(store.buffer, place), stored});
+  if (store.combiner)
+    stored = lower_pointwise(*emit_, *store.combiner, stored.type.dtype, {load(store.buffer, place), stored});
   emit_->store(emit_->buffer(store.buffer), place.index, emit_->splat(stored, place.lanes),
                place.lanes > 1 ? lanes_.mask : Value());
 }

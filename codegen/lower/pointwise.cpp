@@ -87,6 +87,23 @@ Number integer_power(Number base, Number exponent) {
   return ir::is_signed_integer(base.dtype()) ? select(is_fraction, 0, power) : power;
 }
 
+/// Euclid's algorithm, which takes fewer than 1.5 steps for each bit.
+Number greatest_common_divisor(Number a, Number b) {
+  const int lanes = std::max(a.lanes(), b.lanes());
+  const Variable divisor(abs(a).splat(lanes));
+  const Variable rest(abs(b).splat(lanes));
+  a.emit().loop(3 * bit_width(a.dtype()) / 2 + 1, [&](const ir::Expr&) {
+    const Number busy = rest.get().apply(Op::Ne, 0);
+    a.emit().if_any(busy.value(), [&] {
+      const Number x = divisor.get();
+      const Number y = rest.get();
+      divisor.set(select(busy, y, x));
+      rest.set(select(busy, x.apply_unsigned(Op::Rem, y), y));
+    });
+  });
+  return divisor.get();
+}
+
 /// An op with one operand, `a`, or two. Neither is a 16-bit float.
 Number compute(Op op, Number a, Number b) {
   const bool on_floats = is_floating_point(a.dtype());
@@ -101,6 +118,12 @@ Number compute(Op op, Number a, Number b) {
     case Op::Sin: return math::sin(a);
     case Op::Cos: return math::cos(a);
     case Op::Atan2: return math::call_libm("atan2", {a, b});
+    case Op::Log2:
+    case Op::Log10:
+    case Op::Erfc:
+    case Op::Lgamma: return math::call_libm(to_string(op), {a});
+    case Op::Hypot: return math::call_libm("hypot", {a, b});
+    case Op::Gcd: return greatest_common_divisor(a, b);
     case Op::Rem: return on_floats ? math::call_libm("fmod", {a, b}) : a.apply(op, b);
     case Op::Pow: return on_floats ? math::call_libm("pow", {a, b}) : integer_power(a, b);
     case Op::Maximum:

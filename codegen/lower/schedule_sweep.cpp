@@ -45,6 +45,9 @@ class SweepChooser {
     SweepSchedule schedule = {.outer = accesses_.by_stride(outer_axes(kernel_), accesses_.all()),
                               .inner = accesses_.by_stride(inner_, accesses_.all())};
     if (kernel_.kind == Kernel::Kind::Scatter) std::ranges::sort(schedule.inner);
+    if (const auto scan = std::ranges::find(kernel_.body, Instruction::Kind::Scan, &Instruction::kind);
+        scan != kernel_.body.end())
+      schedule.inner = in_order_of(scan->index, schedule.inner);
 
     if (const auto axis = vector_axis(schedule)) {
       schedule.along_rows = kernel_.axes[*axis].inner;
@@ -61,6 +64,13 @@ class SweepChooser {
 
  private:
   bool is_per_point(ir::AxisSet axes) const { return inner_ == 0 ? axes != 0 : (axes & inner_) != 0; }
+
+  /// The axes that `position` is the row-major place in, outermost first. Each one's stride divides those before it.
+  static AxisList in_order_of(const ir::Expr& position, AxisList axes) {
+    const auto stride = [&](int axis) { return stride_of(position, axis).value_or(0); };
+    std::ranges::sort(axes, [&](int a, int b) { return a != b && divide_exactly(stride(a), stride(b)); });
+    return axes;
+  }
 
   /// A symbolic extent may turn out far greater than its hint.
   int64_t length(int axis) const {
@@ -86,7 +96,8 @@ class SweepChooser {
   }
 
   bool can_vectorize(int axis) const {
-    if (kernel_.kind == Kernel::Kind::Scatter && kernel_.axes[axis].inner) return false;
+    const bool ordered = kernel_.kind == Kernel::Kind::Scatter || kernel_.kind == Kernel::Kind::Scan;
+    if (ordered && kernel_.axes[axis].inner) return false;
     return std::ranges::none_of(kernel_.axes, [&](const ir::Axis& other) { return depends_on(other.extent, axis); });
   }
 

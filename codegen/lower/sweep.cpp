@@ -4,6 +4,7 @@
 #include <map>
 
 #include "codegen/lower/accumulator.h"
+#include "codegen/lower/scan.h"
 #include "codegen/lower/stages.h"
 
 namespace hagane::codegen {
@@ -104,6 +105,7 @@ class Sweep {
     for (const int position : pass.reductions)
       accumulators.emplace_back(emit_, kernel_, position, widths, row.lanes().count, blocked);
 
+    scan_ = RunningScan::start(emit_, kernel_, row.lanes().count);
     const Expr points = row.locate(ir::element_count(extents(kernel_, schedule_.inner)));
     emit_.if_less(0, points, [&] { emit_nest(row, stage, accumulators, 0, 0); });
     for (size_t i = 0; i < accumulators.size(); ++i) row.define(pass.reductions[i], accumulators[i].result());
@@ -134,6 +136,7 @@ class Sweep {
     const int lanes = point.lanes().count;
     const Expr cached = schedule_.along_rows ? place : place * lanes;
     for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
+    if (scan_) scan_->step(point);
     for (const int position : pass.needed) point.value(position);
     for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));
     for (Accumulator& accumulator : accumulators) accumulator.add(point);
@@ -148,6 +151,7 @@ class Sweep {
   Width row_width_;
   ir::Shape longest_row_;  // the inner extents, with the last rounded up to whole vectors
   std::map<int, ir::loop::Memory> caches_;
+  std::optional<RunningScan> scan_;  // over the row at hand
 };
 
 }  // namespace

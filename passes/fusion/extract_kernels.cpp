@@ -136,10 +136,13 @@ class Extractor {
 
   int realize(NodeId id) {
     const Node& node = graph_[id];
+    if (is_scatter(node.op)) return scatter(node);
     switch (node.op) {
       case Op::Matmul: return contraction(node);
       case Op::Concat: return concatenation(node);
-      case Op::Scatter: return scatter(node);
+      case Op::Scan:
+      case Op::CumArgmax: return scan(node);
+      case Op::Sort: return sort(node);
       case Op::Overwrite:
         return write(node.operands[1], new_buffer(node.types[0], in_memory(node.operands[0])),
                      node.attributes[attr::kStrides], node.attributes[attr::kOffset]);
@@ -177,7 +180,46 @@ class Extractor {
         start(Kernel::Kind::Scatter, domain(graph_.type(node.operands[1]).shape, node.attributes[attr::kAxes]));
     const Position position = body.kernel().variables();
     const Expr place = flatten(body.indirect(node, shape, position), shape);
-    return finish(body, {buffer, place, body.element(node.operands[1], position), node.attributes[attr::kAccumulate]});
+    return finish(
+        body, {buffer, place, body.element(node.operands[1], position), scatter_combiner(node.op, node.attributes)});
+  }
+
+  int scan(const Node& node) {
+    const Shape& shape = node.types[0].shape;
+    const int64_t axis = node.attributes[attr::kAxis];
+    const bool trivial = shape[axis] == 1;
+    Inliner body = trivial ? start(Kernel::Kind::Map, domain(shape)) : start(Kernel::Kind::Scan, domain(shape, {axis}));
+    const Position position = body.kernel().variables();
+    const bool locates = node.op == Op::CumArgmax;
+    const DType wide = (locates ? ir::compute_dtype : ir::scan_dtype)(graph_.type(node.operands[0]).dtype);
+    Instruction step = {.kind = Instruction::Kind::Scan,
+                        .dtype = locates ? DType::Int64 : wide,
+                        .op = node.op,
+                        .index = position[axis],
+                        .origin = node.origin};
+    for (const Value operand : node.operands)
+      step.operands.push_back(body.cast(body.element(operand, position), wide, node.origin));
+    if (!trivial) return finish_row(body, node, position, body.add(std::move(step)));
+    if (locates) return finish_row(body, node, position, body.index(0));
+    const int carried = body.apply(Op::Mul, wide, {step.operands[0], body.constant({wide, 0})}, node.origin);
+    return finish_row(body, node, position, body.apply(Op::Add, wide, {carried, step.operands[1]}, node.origin));
+  }
+
+  int sort(const Node& node) {
+    const ir::TensorType& type = node.types[0];
+    const Shape& shape = graph_.type(node.operands[0]).shape;
+    const int64_t axis = node.attributes[attr::kAxis];
+    const bool trivial = shape[axis] == 1;
+    Inliner body =
+        trivial ? start(Kernel::Kind::Map, domain(type.shape)) : start(Kernel::Kind::Sort, domain(shape, {axis}));
+    const Position position = body.kernel().variables();
+    const int value = trivial ? body.index(0)
+                              : body.add({.kind = Instruction::Kind::Sort,
+                                          .dtype = DType::Int64,
+                                          .operands = {body.element(node.operands[0], position)},
+                                          .index = type.shape[axis],
+                                          .origin = node.origin});
+    return finish(body, {new_buffer(type), dot(position, ir::row_major_strides(type.shape)), value});
   }
 
   int reduction(const Node& node) {

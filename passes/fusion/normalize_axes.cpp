@@ -86,7 +86,8 @@ std::vector<Axis> joined_axes(const Kernel& kernel) {
   const auto continues = [&](size_t high, size_t low) {
     if (high == low || axes[high].inner != axes[low].inner || axes[high].extent == 1 || axes[low].extent == 1)
       return false;
-    if (axes[low].inner && kernel.kind == Kernel::Kind::Scatter) return false;  // their order matters
+    const bool ordered = kernel.kind == Kernel::Kind::Scatter || kernel.kind == Kernel::Kind::Sort;
+    if (axes[low].inner && ordered) return false;
     return std::ranges::equal(strides[high], strides[low], [&](const auto& outer, const auto& inner) {
       return outer && inner && *outer == *inner * axes[low].extent;
     });

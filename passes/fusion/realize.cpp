@@ -158,7 +158,7 @@ class Realizer {
         if (!is_strided(operand)) realized_[operand.node] = true;
       }
     }
-    if (node.op == Op::Overwrite || node.op == Op::Scatter) {
+    if (node.op == Op::Overwrite || is_scatter(node.op)) {
       // What is written must be known before the base changes, or all of the base would have to be copied.
       const NodeId base = under_reshapes(graph_, node.operands[0]);
       for (const ir::Value operand : std::span(node.operands).subspan(1)) {

@@ -21,7 +21,8 @@ Kernel copy_kernel(const Buffer& buffer, int from, int to) {
 
 /// A kernel that fails where `kernel` would, and writes nothing.
 Kernel dry_run(const Kernel& kernel) {
-  KernelBuilder builder(inner_axes(kernel) == 0 ? Kernel::Kind::Map : Kernel::Kind::Reduction, kernel.axes);
+  const Kernel::Kind along_rows = kernel.kind == Kernel::Kind::Scan ? kernel.kind : Kernel::Kind::Reduction;
+  KernelBuilder builder(inner_axes(kernel) == 0 ? Kernel::Kind::Map : along_rows, kernel.axes);
   KernelCopier(kernel, kernel.variables(), builder).checks();
   return std::move(builder).finish();
 }

@@ -128,8 +128,7 @@ Term simplify_movement(const Term& y) {
   switch (y.op()) {
     case Op::Overwrite: return simplify_overwrite(y);
     case Op::Concat: return simplify_concat(y);
-    case Op::Scatter: return is_empty(y.operand(1)) ? y.operand(0) : Term();
-    default: return {};
+    default: return is_scatter(y.op()) && is_empty(y.operand(1)) ? y.operand(0) : Term();
   }
 }
 

@@ -86,7 +86,8 @@ TEST_CASE("any op on any operands has a type or is the user's error") {
     if (name == "axes" || name == "shape" || name == "strides")
       return dice.among({"[]", "[0]", "[1]", "[0, 1]", "[-1]", "[4, 6]"});
     if (name == "dtype") return dice.among({"f32", "i64", "bool"});
-    if (name == "accumulate" || name == "approximate" || name == "causal" || name == "wrap") return "true";
+    if (name == "accumulate" || name == "approximate" || name == "causal" || name == "descending" || name == "wrap")
+      return "true";
     return dice.among({"0", "1", "2", "-1", "9223372036854775807"});
   };
   Dice dice(1);

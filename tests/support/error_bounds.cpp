@@ -22,6 +22,8 @@ using Operands = std::span<const Bounded* const>;
 constexpr double kMathUlps = 4;
 /// Long sums are blocked, so no term takes part in more roundings than this.
 constexpr double kMostRoundings = 512;
+/// Where the gamma function of a positive number is least.
+constexpr double kLowestGamma = 1.4616;
 /// The radius of a zero that may have either sign.
 constexpr double kEitherZero = std::numeric_limits<double>::denorm_min();
 
@@ -59,6 +61,9 @@ bool may_jump(Op op, DType result, const Element& a, const Element& b) {
     case Op::Div: return b.radius > 0 && b.may_be_zero();
     case Op::Atan2: return a.may_be_zero();
     case Op::Pow: return a.may_be_zero() || (a.value.real() < 0 && b.radius > 0);
+    case Op::Lgamma:
+      return a.value.real() - a.radius <= 0 || std::abs(a.value.real() - kLowestGamma) <= a.radius + 1e-3;
+    case Op::Hypot: return a.may_be_zero() || b.may_be_zero();
     case Op::Rem:
     case Op::Bitcast: return true;
     default: return false;
@@ -149,7 +154,8 @@ class Radii {
     if (exact_) return everywhere(0);
     if (node_.op == Op::Matmul) return everywhere(kUnknown);
     if (info(node_.op).kind == OpKind::Reduction) return apply(Op::Amax, {x_[0]->radius});
-    return node_.op == Op::Gather || node_.op == Op::Scatter ? indexed() : moved();
+    if (info(node_.op).kind == OpKind::Sequence) return node_.op == Op::Scan ? scanned() : everywhere(kUnknown);
+    return node_.op == Op::Gather || is_scatter(node_.op) ? indexed() : moved();
   }
 
  private:
@@ -191,6 +197,11 @@ class Radii {
     const bool gather = node_.op == Op::Gather;
     if (!std::ranges::all_of(x_.subspan(gather ? 1 : 2), is_exact)) return everywhere(kUnknown);
     if (gather) return apply(Op::Gather, {x_[0]->radius});
+    if (node_.op != Op::Scatter) {
+      Reals radii = apply(Op::ScatterMax, {x_[0]->radius, x_[1]->radius});
+      for (double& radius : radii) radius = radius > 0 && node_.op == Op::ScatterMul ? kUnknown : radius;
+      return radii;
+    }
     Reals radii = apply(Op::Scatter, {x_[0]->radius, x_[1]->radius});
     if (!node_.attributes[ir::attr::kAccumulate]) return radii;
     const Reals total = apply(Op::Scatter, {magnitudes(*x_[0]), magnitudes(*x_[1])});
@@ -199,6 +210,19 @@ class Radii {
       if (radii[i] > 0) radii[i] += 2 * terms[i] * ulp(result_.dtype(), total[i] + radii[i]);
       if (radii[i] > 0 && total[i] + radii[i] > format_of(result_.dtype()).largest) radii[i] = kUnknown;
     }
+    return radii;
+  }
+
+  /// The order of a scan is fixed, so only the errors of its terms, and the roundings that they change, add up.
+  Reals scanned() const {
+    if (!is_exact(x_[0])) return everywhere(kUnknown);
+    const Reals factors = magnitudes(*x_[0]);
+    Reals slack = apply(Op::Scan, {factors, magnitudes(*x_[1])});
+    for (size_t i = 0; i < slack.size(); ++i)
+      slack[i] = x_[1]->radius[i] + 4 * ulp(ir::scan_dtype(result_.dtype()), slack[i] + x_[1]->radius[i]);
+    Reals radii = apply(Op::Scan, {factors, slack});
+    for (int64_t i = 0; i < result_.count(); ++i)
+      radii[i] += ulp(result_.dtype(), std::abs(result_[i].real()) + radii[i]);
     return radii;
   }
 

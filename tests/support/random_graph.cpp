@@ -27,24 +27,12 @@ class Generator {
 
   RandomGraph run() && {
     using Move = Term (Generator::*)();
-    constexpr std::array<std::pair<Move, int>, 17> kWeights = {{
-        {&Generator::unary, 8},
-        {&Generator::binary, 14},
-        {&Generator::choice, 3},
-        {&Generator::conversion, 3},
-        {&Generator::source, 2},
-        {&Generator::reshaped, 4},
-        {&Generator::permuted, 4},
-        {&Generator::expanded, 2},
-        {&Generator::sliced, 4},
-        {&Generator::window, 2},
-        {&Generator::overwritten, 5},
-        {&Generator::joined, 3},
-        {&Generator::indexed, 6},
-        {&Generator::reduced, 9},
-        {&Generator::multiplied, 6},
-        {&Generator::composite, 5},
-        {&Generator::attended, 1},
+    constexpr std::array<std::pair<Move, int>, 19> kWeights = {{
+        {&Generator::unary, 8},    {&Generator::binary, 14},  {&Generator::choice, 3},      {&Generator::conversion, 3},
+        {&Generator::source, 2},   {&Generator::reshaped, 4}, {&Generator::permuted, 4},    {&Generator::expanded, 2},
+        {&Generator::sliced, 4},   {&Generator::window, 2},   {&Generator::overwritten, 5}, {&Generator::joined, 3},
+        {&Generator::indexed, 6},  {&Generator::reduced, 9},  {&Generator::multiplied, 6},  {&Generator::composite, 5},
+        {&Generator::attended, 1}, {&Generator::special, 2},  {&Generator::sequence, 5},
     }};
     std::vector<Move> moves;
     for (const auto& [move, weight] : kWeights) moves.insert(moves.end(), weight, move);
@@ -93,13 +81,19 @@ class Generator {
     return x.emit(op, {wants_positive && !dice_.one_in(4) ? abs(x) + 0.25 : x});
   }
 
+  Term special() {
+    const Term x = real();
+    const Op op = dice_.among({Op::Log2, Op::Log10, Op::Erfc, Op::Lgamma, Op::Atan, Op::Sinh, Op::Asinh});
+    return x.emit(op, {dice_.one_in(2) ? abs(x) + 0.25 : x});
+  }
+
   Op binary_op(DType dtype) {
     if (dtype == DType::Bool) return dice_.among({Op::And, Op::Or, Op::Xor, Op::Maximum, Op::Minimum, Op::Eq, Op::Lt});
     if (!dice_.one_in(3))
       return dice_.among({Op::Add, Op::Add, Op::Sub, Op::Mul, Op::Mul, Op::Div, Op::Maximum, Op::Minimum});
     if (dice_.one_in(2)) return dice_.among({Op::Rem, Op::Pow, Op::FloorDivide, Op::Remainder, Op::Ne, Op::Le});
-    if (is_floating_point(dtype)) return dice_.among({Op::Atan2, Op::Copysign, Op::Pow});
-    return dice_.among({Op::And, Op::Or, Op::Xor, Op::Shl, Op::Shr});
+    if (is_floating_point(dtype)) return dice_.among({Op::Atan2, Op::Copysign, Op::Pow, Op::Hypot});
+    return dice_.among({Op::And, Op::Or, Op::Xor, Op::Shl, Op::Shr, Op::Gcd});
   }
 
   Term binary() {
@@ -280,8 +274,28 @@ class Generator {
     if (!gather) operands.push_back(pool_.like({x.dtype(), shape}));
     for (const int64_t axis : axes) operands.push_back(some_index(x, shape, x.size(axis), wrap));
     if (gather) return x.emit(Op::Gather, operands, {attr::kAxes(axes), attr::kWrap(wrap)});
+    if (dice_.one_in(3)) {
+      const Op op =
+          dice_.among({Op::ScatterMax, Op::ScatterMin, x.dtype() == DType::Bool ? Op::ScatterMax : Op::ScatterMul});
+      return x.emit(op, operands, {attr::kAxes(axes), attr::kWrap(wrap)});
+    }
     const bool accumulate = x.dtype() != DType::Bool && dice_.one_in(2);
     return x.emit(Op::Scatter, operands, {attr::kAccumulate(accumulate), attr::kAxes(axes), attr::kWrap(wrap)});
+  }
+
+  /// A scan or a sort, and often the elements at the positions that it finds.
+  Term sequence() {
+    const Term x = number();
+    if (x.rank() == 0) return {};
+    const int64_t axis = dice_.below(x.rank());
+    if (dice_.one_in(5)) return scan(partner(x), x, axis);
+    if (dice_.one_in(2)) return x.emit(dice_.among({Op::CumSum, Op::CumSum, Op::CumProd}), {x}, {attr::kAxis(axis)});
+    const Expr kept = dice_.one_in(2) ? x.size(axis) : min(x.size(axis), pool_.size());
+    const bool sorts = dice_.one_in(2);
+    const Term places =
+        sorts ? x.emit(Op::Argsort, {x}, {attr::kAxis(axis), attr::kDescending(dice_.one_in(2)), attr::kSize(kept)})
+              : x.emit(dice_.among({Op::CumArgmax, Op::CumArgmin}), {x}, {attr::kAxis(axis)});
+    return dice_.one_in(3) ? places : x.emit(Op::Gather, {x, places}, {attr::kAxes({axis}), attr::kWrap(false)});
   }
 
   Term reduce(const Term& x, const Axes& axes, bool positions) {

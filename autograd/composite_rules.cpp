@@ -8,11 +8,10 @@ using ir::Term;
 using ir::Terms;
 namespace attr = ir::attr;
 
-Gradients layer_norm_rule(const Step& step) {
+Gradients norm_rule(const Step& step, Op backward, const ir::Attributes& attributes) {
   const Term& y = step.y;
   const Terms x = y.operands();
-  const Term dx =
-      y.emit(Op::LayerNormBackward, {step.g, x[0], x[1], y.result(1), y.result(2)}, {attr::kAxis(y[attr::kAxis])});
+  const Term dx = y.emit(backward, {step.g, x[0], x[1], y.result(1), y.result(2)}, attributes);
   return step.each([&] { return dx; }, [&] { return cast(dx.result(1), x[1].dtype()); },
                    [&] { return cast(dx.result(2), x[2].dtype()); });
 }
@@ -63,9 +62,11 @@ std::optional<Gradients> composite_rule(const Step& step) {
     case Op::Softmax: return backward(Op::SoftmaxBackward, {g, y});
     case Op::LogSoftmax: return backward(Op::LogSoftmaxBackward, {g, y});
     case Op::CrossEntropy: return backward(Op::CrossEntropyBackward, {g, x, y.operand(1), y.result(1)});
-    case Op::LayerNorm: return layer_norm_rule(step);
+    case Op::LayerNorm: return norm_rule(step, Op::LayerNormBackward, {attr::kAxis(y[attr::kAxis])});
+    case Op::BatchNorm: return norm_rule(step, Op::BatchNormBackward, {});
+    case Op::GroupNorm: return norm_rule(step, Op::GroupNormBackward, {attr::kGroups(y[attr::kGroups])});
     case Op::Attention: return step.wanted[3] ? std::nullopt : std::optional(attention_rule(step));
-    default: return std::nullopt;
+    default: return window_rule(step);
   }
 }
 

@@ -33,4 +33,7 @@ Gradients structural_rule(const Step& step);
 /// Nothing for a composite whose expansion's derivative is as good.
 std::optional<Gradients> composite_rule(const Step& step);
 
+/// The same for convolution and pooling.
+std::optional<Gradients> window_rule(const Step& step);
+
 }  // namespace hagane::autograd

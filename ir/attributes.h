@@ -29,27 +29,38 @@ struct AttributeKey {
 };
 
 // X(constant, name, type)
-#define HAGANE_ATTRIBUTES(X)               \
-  X(kAccumulate, "accumulate", bool)       \
-  X(kAlpha, "alpha", double)               \
-  X(kApproximate, "approximate", bool)     \
-  X(kAxes, "axes", Axes)                   \
-  X(kAxis, "axis", int64_t)                \
-  X(kBeta, "beta", double)                 \
-  X(kCausal, "causal", bool)               \
-  X(kCorrection, "correction", double)     \
-  X(kDescending, "descending", bool)       \
-  X(kDType, "dtype", DType)                \
-  X(kEpsilon, "epsilon", double)           \
-  X(kIgnoreIndex, "ignore_index", int64_t) \
-  X(kOffset, "offset", Expr)               \
-  X(kShape, "shape", Shape)                \
-  X(kSize, "size", Expr)                   \
-  X(kStart, "start", Expr)                 \
-  X(kStep, "step", int64_t)                \
-  X(kStrides, "strides", Shape)            \
-  X(kThreshold, "threshold", double)       \
-  X(kValue, "value", Literal)              \
+#define HAGANE_ATTRIBUTES(X)                     \
+  X(kAccumulate, "accumulate", bool)             \
+  X(kAlignCorners, "align_corners", bool)        \
+  X(kAlpha, "alpha", double)                     \
+  X(kApproximate, "approximate", bool)           \
+  X(kAxes, "axes", Axes)                         \
+  X(kAxis, "axis", int64_t)                      \
+  X(kBeta, "beta", double)                       \
+  X(kCausal, "causal", bool)                     \
+  X(kCeilMode, "ceil_mode", bool)                \
+  X(kCentred, "centred", bool)                   \
+  X(kCorrection, "correction", double)           \
+  X(kCountIncludePad, "count_include_pad", bool) \
+  X(kDescending, "descending", bool)             \
+  X(kDilation, "dilation", Axes)                 \
+  X(kDivisor, "divisor", int64_t)                \
+  X(kDType, "dtype", DType)                      \
+  X(kEpsilon, "epsilon", double)                 \
+  X(kGroups, "groups", int64_t)                  \
+  X(kIgnoreIndex, "ignore_index", int64_t)       \
+  X(kOffset, "offset", Expr)                     \
+  X(kPadding, "padding", Axes)                   \
+  X(kScale, "scale", double)                     \
+  X(kShape, "shape", Shape)                      \
+  X(kSize, "size", Expr)                         \
+  X(kStart, "start", Expr)                       \
+  X(kStep, "step", int64_t)                      \
+  X(kStride, "stride", Axes)                     \
+  X(kStrides, "strides", Shape)                  \
+  X(kThreshold, "threshold", double)             \
+  X(kValue, "value", Literal)                    \
+  X(kWindow, "window", Axes)                     \
   X(kWrap, "wrap", bool)
 
 namespace attr {

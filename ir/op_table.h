@@ -177,6 +177,49 @@
   X(Uniform,      "uniform",       Composite,  2, uniform,       "dtype shape")                                       \
   X(Normal,       "normal",        Composite,  2, normal,        "dtype shape")                                       \
                                                                                                                       \
+  /* (x [n, c, sizes...], weight [o, c / groups, window...], optional bias [o]) -> [n, o, positions...], all of */    \
+  /* one dtype. The window's sizes are constants. `padding` zeros lie on both sides of an axis. */                    \
+  X(Convolution, "convolution", Composite, -1, convolution, "dilation groups padding stride")                         \
+  /* (y, weight, optional bias [c]) -> [n, c, shape...]: the gradient at x of that convolution, given the one at */   \
+  /* its result. `shape` may exceed what the windows reach. */                                                        \
+  X(ConvolutionTranspose, "convolution_transpose", Composite, -1, convolution_transpose,                              \
+    "dilation groups padding shape stride")                                                                           \
+  /* (y, x) -> [o, c / groups, window...]: likewise the gradient at the weight. */                                    \
+  X(ConvolutionWeight, "convolution_weight", Composite, 2, convolution_weight,                                        \
+    "dilation groups padding stride window")                                                                          \
+                                                                                                                      \
+  /* x [n, c, sizes...] -> (y, i64 indices), which count row-major within `sizes` and name the last NaN or else */    \
+  /* the first maximum. With `ceil_mode` the last window may hang over the end. */                                    \
+  X(MaxPool, "max_pool", Composite, 1, max_pool, "ceil_mode dilation padding stride window")                          \
+  /* A `divisor` of 0 stands for the number of elements in the window. */                                             \
+  X(AvgPool, "avg_pool", Composite, 1, avg_pool, "ceil_mode count_include_pad divisor padding stride window")         \
+  /* To [n, c, shape...]. Window i of m covers the elements from floor(i size / m) to ceil((i + 1) size / m). */      \
+  X(AdaptiveMaxPool, "adaptive_max_pool", Composite, 1, adaptive_max_pool, "shape")                                   \
+  X(AdaptiveAvgPool, "adaptive_avg_pool", Composite, 1, adaptive_avg_pool, "shape")                                   \
+  /* (g, indices) -> dx and g -> dx, where `shape` is the sizes of x. */                                              \
+  X(MaxPoolBackward, "max_pool_backward", Composite, 2, max_pool_backward,                                            \
+    "ceil_mode dilation padding shape stride window")                                                                 \
+  X(AvgPoolBackward, "avg_pool_backward", Composite, 1, avg_pool_backward,                                            \
+    "ceil_mode count_include_pad divisor padding shape stride window")                                                \
+  X(AdaptiveAvgPoolBackward, "adaptive_avg_pool_backward", Composite, 1, adaptive_avg_pool_backward, "shape")         \
+                                                                                                                      \
+  /* (x [n, c, sizes...], weight [c], bias [c]) -> (y, mean* [c], rstd* [c], unbiased variance* [c]). As in */        \
+  /* layer_norm, weight and bias have any float dtype. */                                                             \
+  X(BatchNorm, "batch_norm", Composite, 3, batch_norm, "epsilon")                                                     \
+  /* (x, weight, bias, mean [c], variance [c]) -> y. */                                                               \
+  X(BatchNormEval, "batch_norm_eval", Composite, 5, batch_norm_eval, "epsilon")                                       \
+  /* (x, weight, bias) -> (y, mean* [n, groups], rstd* [n, groups]). */                                               \
+  X(GroupNorm, "group_norm", Composite, 3, group_norm, "epsilon groups")                                              \
+  /* (g, x, weight, mean, rstd) -> (dx, dweight*, dbias*). */                                                         \
+  X(BatchNormBackward, "batch_norm_backward", Composite, 5, batch_norm_backward, "")                                  \
+  X(GroupNormBackward, "group_norm_backward", Composite, 5, group_norm_backward, "groups")                            \
+                                                                                                                      \
+  /* Resamples `axis` to `size` elements, 1 / `scale` apart; a scale of 0 is the ratio of the sizes. Nearest */       \
+  /* samples at the start of each new element, or with `centred` at its middle, as the other two do. */               \
+  X(ResizeNearest, "resize_nearest", Composite, 1, resize_nearest, "axis centred scale size")                         \
+  X(ResizeLinear, "resize_linear", Composite, 1, resize_linear, "align_corners axis scale size")                      \
+  X(ResizeCubic, "resize_cubic", Composite, 1, resize_cubic, "align_corners axis scale size")                         \
+                                                                                                                      \
   /* Backward forms. g is the gradient at the first result y. (g, x) -> dx: */                                        \
   X(GeluBackward,         "gelu_backward",          Composite,  2, gelu_backward,          "approximate")             \
   X(SiluBackward,         "silu_backward",          Composite,  2, silu_backward,          "")                        \

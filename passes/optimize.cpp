@@ -1,6 +1,7 @@
 #include "passes/optimize.h"
 
 #include "ir/composites.h"
+#include "passes/assign_layouts.h"
 #include "passes/simplify.h"
 
 namespace hagane::passes {
@@ -8,6 +9,7 @@ namespace hagane::passes {
 ir::Graph optimize(ir::Graph graph, const PassLog& log) {
   log.run("expand-composites", graph, ir::expand_composites);
   log.run("simplify", graph, simplify);
+  log.run("assign-layouts", graph, assign_layouts);
   return graph;
 }
 

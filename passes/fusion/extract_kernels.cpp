@@ -67,6 +67,12 @@ class Inliner : public KernelBuilder {
       case Op::Iota: return index(position[node.attributes[attr::kAxis]]);
       case Op::Size: return index(node.attributes[attr::kSize]);
       case Op::Gather: return element(node.operands[0], indirect(node, graph_.type(node.operands[0]).shape, position));
+      case Op::Strided:
+        if (const int buffer = buffers_[node.operands[0].node]; buffer >= 0) {
+          return load(buffer, node.types[0].dtype,
+                      node.attributes[attr::kOffset] + dot(position, node.attributes[attr::kStrides]));
+        }
+        break;
       default: break;
     }
     if (info(node.op).kind == OpKind::View) return element(node.operands[0], look_through(graph_, node, position));

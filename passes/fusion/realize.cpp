@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/region.h"
 #include "passes/fusion/view_index.h"
 
 namespace hagane::passes {
@@ -51,6 +52,12 @@ int cost_of(Op op) {
   return info(op).kind == OpKind::Pointwise ? 1 : 0;
 }
 
+/// Whether the node shows windows that overlap, so that storing it would take more memory than its operand does.
+bool overlaps(const Node& node) {
+  if (node.op != Op::Strided) return false;
+  return !ir::is_one_to_one({0, node.types[0].shape, node.attributes[ir::attr::kStrides]});
+}
+
 class Realizer {
  public:
   explicit Realizer(const ir::Graph& graph)
@@ -80,8 +87,8 @@ class Realizer {
       if (is_pointwise(node.op) && std::find(node.operands.begin(), operand, *operand) != operand) continue;
       Demand& demand = demands_[operand->node];
       demand.uses = std::min(demand.uses + own.uses, 2);
-      demand.repeated |=
-          own.repeated || node.op == Op::Broadcast || (node.op == Op::Gather && elements(id) > elements(operand->node));
+      demand.repeated |= own.repeated || node.op == Op::Broadcast || overlaps(node) ||
+                         (node.op == Op::Gather && elements(id) > elements(operand->node));
       demand.multiplied |= own.multiplied;
     }
   }
@@ -111,12 +118,26 @@ class Realizer {
     return sum;
   }
 
+  /// Whether the node is a view of a matrix or more whose rows would have to be read one element at a time.
+  bool transposes(NodeId id) const {
+    const Node& node = graph_[id];
+    if (node.op != Op::Permute && node.op != Op::Strided) return false;
+    const ir::Shape& shape = node.types[0].shape;
+    const ir::Expr place =
+        flatten(look_through(graph_, node, any_position(shape)), graph_.type(node.operands[0]).shape);
+    ir::Axes axes = ir::axis_range(0, std::ssize(shape));
+    std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+    if (axes.size() < 2 || overlaps(node)) return false;
+    const std::optional<ir::Expr> step = stride_of(place, static_cast<int>(axes.back()));
+    return step != ir::Expr(0) && step != ir::Expr(1);
+  }
+
   bool is_worth_storing(NodeId id) const {
     const Expression& expression = expressions_[id];
     if (expression.nodes > kMaxNodes || expression.sources.size() > kMaxSources || expression.tangles > kMaxTangles) {
       return true;
     }
-    if (cost_of(graph_[id].op) == 0) return false;
+    if (cost_of(graph_[id].op) == 0) return demands_[id].repeated && !demands_[id].multiplied && transposes(id);
 
     int64_t source_elements = 0;
     int64_t source_bytes = 0;
@@ -145,6 +166,15 @@ class Realizer {
     return is_affine(flatten(position, graph_.type(value).shape));
   }
 
+  /// What to store so that a matmul can read `value`: the image under overlapping windows, or else all of it.
+  NodeId to_store_for(ir::Value value) const {
+    for (ir::Value view = value; !realized_[view.node] && info(graph_.producer(view).op).kind == OpKind::View;
+         view = graph_.producer(view).operands[0]) {
+      if (overlaps(graph_.producer(view))) return graph_.producer(view).operands[0].node;
+    }
+    return value.node;
+  }
+
   void decide(NodeId id) {
     const Node& node = graph_[id];
     if (is_inlinable(node.op)) {
@@ -155,7 +185,7 @@ class Realizer {
     realized_[id] = true;
     if (node.op == Op::Matmul) {
       for (const ir::Value operand : node.operands) {
-        if (!is_strided(operand)) realized_[operand.node] = true;
+        if (!is_strided(operand)) realized_[to_store_for(operand)] = true;
       }
     }
     if (node.op == Op::Overwrite || is_scatter(node.op)) {

@@ -3,11 +3,13 @@
 
 #include "ir/interpreter.h"
 #include "ir/rewrite.h"
+#include "ir/text.h"
 #include "ir/verifier.h"
 #include "tests/catch.h"
 #include "tests/support/arrays.h"
 #include "tests/support/hir.h"
 #include "tests/support/joint_graph.h"
+#include "tests/support/random_images.h"
 
 namespace hagane::testing {
 namespace {
@@ -145,9 +147,15 @@ Graph graph_of(const std::string& expression) {
   return hir(std::string(kPrelude) + (complete ? "" : "output y = ") + expression);
 }
 
+/// Only the first result is an output: gradients at the others would bypass the op's own rule.
+RandomGraph image_case(Op op, uint64_t seed) {
+  RandomGraph sample = random_image_graph(seed, {.only = op, .dtype = DType::Float64, .tiny = true});
+  sample.graph.outputs.resize(1);
+  return sample;
+}
+
 /// Holds every gradient of the sum of the outputs, weighted at random, against central differences.
-void check_gradients(const Graph& graph) {
-  const ir::Sizes symbols = {kRows};
+void check_gradients(const Graph& graph, const ir::Sizes& symbols = {kRows}) {
   const Graph joint = joint_graph(graph);
   verify(joint);
   std::vector<Array> inputs;
@@ -197,13 +205,26 @@ TEST_CASE("second derivatives match finite differences") {
   }
 }
 
+TEST_CASE("derivatives of the ops on images match finite differences, to the second order") {
+  for (const Op op : image_ops()) {
+    for (uint64_t seed = 0; seed < 10; ++seed) {
+      const auto [graph, runs] = image_case(op, seed);
+      INFO(to_string(graph, false));
+      check_gradients(graph, runs.back());
+      if (seed < 3) check_gradients(remove_dead_nodes(joint_graph(graph)), runs.back());
+    }
+  }
+}
+
 TEST_CASE("every op that has a derivative is among the cases") {
   std::set<Op> covered = {Op::Input,   Op::Constant,  Op::Iota,      Op::Size,   Op::Not,    Op::And,     Op::Or,
                           Op::Xor,     Op::Shl,       Op::Shr,       Op::Eq,     Op::Ne,     Op::Lt,      Op::Le,
                           Op::Bitcast, Op::Philox,    Op::Detach,    Op::Argmax, Op::Argmin, Op::Uniform, Op::Normal,
                           Op::Gcd,     Op::CumArgmax, Op::CumArgmin, Op::Sort,   Op::Argsort};
-  for (const std::string& expression : kCases) {
-    const Graph graph = graph_of(expression);
+  std::vector<Graph> graphs;
+  for (const std::string& expression : kCases) graphs.push_back(graph_of(expression));
+  for (const Op op : image_ops()) graphs.push_back(image_case(op, 0).graph);
+  for (const Graph& graph : graphs) {
     const Graph joint = joint_graph(graph);
     for (const ir::Port& output : graph.outputs) covered.insert(graph.producer(output.value).op);
     // Backward forms are differentiated in the second order.

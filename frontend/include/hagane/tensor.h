@@ -34,6 +34,14 @@ struct Subscript {
   Location where;
 };
 
+/// Likewise for `operator<<`.
+struct LocatedStream {
+  LocatedStream(std::ostream& stream, Location where = Location::current()) : stream(&stream), where(where) {}
+
+  std::ostream* stream;
+  Location where;
+};
+
 }  // namespace detail
 
 /// The C++ types that have a DType.
@@ -233,6 +241,6 @@ void synchronize(Location where = Location::current());
 
 /// The values, with the middle of a large tensor left out, then the type.
 std::string to_string(const Tensor& tensor, Location where = Location::current());
-std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+std::ostream& operator<<(detail::LocatedStream stream, const Tensor& tensor);
 
 }  // namespace hagane

@@ -1,0 +1,47 @@
+#pragma once
+
+// The backward half of a compiled function, and its place on the tape.
+
+#include <atomic>
+
+#include "codegen/driver.h"
+#include "frontend/core/tape.h"
+
+namespace hagane::detail {
+
+/// It is compiled when a gradient first reaches it, which in inference is never. Sizes are in the program's symbols.
+class Backward {
+ public:
+  Backward(ir::Graph graph, passes::PassLog log) : graph_(std::move(graph)), log_(std::move(log)) {}
+
+  /// It needs an OpScope.
+  const runtime::Program& program();
+  /// Null until it is compiled.
+  const codegen::Compiled* compiled() const { return is_compiled_ ? &compiled_ : nullptr; }
+
+  std::vector<int> saved_inputs;  // of the forward program
+  std::vector<ir::TensorType> saved_types;
+  std::vector<ir::TensorType> tangent_types;
+  std::vector<int> gradient_inputs;  // among the trace's inputs, one for each output
+  std::vector<ir::TensorType> gradient_types;
+
+ private:
+  ir::Graph graph_;
+  passes::PassLog log_;
+  codegen::Compiled compiled_;
+  std::atomic<bool> is_compiled_ = false;
+};
+
+/// An input of the backward program, at some bytes into a computed value. Holding the node and not its memory is what
+/// gets it a copy if the memory is to be overwritten.
+struct Saved {
+  Value value;
+  int64_t offset = 0;
+};
+
+std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,
+                                             std::vector<Saved> saved, std::vector<int64_t> symbols);
+
+ir::TensorType at_symbols(ir::TensorType type, std::span<const int64_t> symbols);
+
+}  // namespace hagane::detail

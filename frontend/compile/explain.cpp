@@ -1,0 +1,97 @@
+#include "frontend/compile/entry.h"
+
+namespace hagane::detail {
+namespace {
+
+std::string byte_size(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto size = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  for (; size >= 1024; size /= 1024) ++unit;
+  return fmt::format("{:.1f} {}iB", size, *unit);
+}
+
+int64_t total_bytes(std::span<const ir::TensorType> types, std::span<const int64_t> symbols) {
+  int64_t bytes = 0;
+  for (const ir::TensorType& type : types) bytes += ir::evaluate(ir::byte_count(type), symbols);
+  return bytes;
+}
+
+std::string describe_programs(const Entry& entry) {
+  std::vector<int64_t> symbols;
+  symbols.reserve(entry.program_symbols.size());
+  for (const int symbol : entry.program_symbols) symbols.push_back(entry.hints[symbol]);
+  const Backward* backward = entry.backward.get();
+  const int64_t saved = backward != nullptr ? total_bytes(backward->saved_types, symbols) : 0;
+  int64_t peak = saved + entry.forward.program->arena_bytes(symbols);
+  for (const auto& storage : entry.recipes.storages) peak += total_bytes({storage.type.value.get(), 1}, entry.hints);
+
+  std::string text = fmt::format("{}, {}, compile time {:.1f} ms, peak memory {}\n", counted(entry.nodes, "node"),
+                                 counted(entry.forward.kernels, "kernel"), entry.seconds * 1e3, byte_size(peak));
+  if (backward == nullptr) return text;
+  text += fmt::format("  backward: {} saved, ", byte_size(saved));
+  const codegen::Compiled* compiled = backward->compiled();
+  if (compiled == nullptr) return text + "not compiled until it is needed\n";
+  peak = saved + compiled->program->arena_bytes(symbols) + total_bytes(backward->gradient_types, symbols);
+  return text + fmt::format("{}, compile time {:.1f} ms, peak memory {}\n", counted(compiled->kernels, "kernel"),
+                            compiled->seconds * 1e3, byte_size(peak));
+}
+
+std::string describe_input(const Guards& guards, int index) {
+  const InputGuard& input = guards.inputs[index];
+  const std::string name = guards.input_name(index);
+  if (input.same_as >= 0) return fmt::format("{} is {}", name, guards.input_name(input.same_as));
+  std::string text = fmt::format("{} is {}{} with strides {}", name, input.layout->dtype,
+                                 ir::to_string(input.layout->sizes), ir::to_string(input.layout->strides));
+  if (input.requires_grad) text += ", requires grad";
+  if (input.has_grad) text += *input.has_grad ? ", has a grad" : ", has no grad";
+  if (const int first = input.slot >= 0 ? guards.slots[input.slot].first_input : index; first != index) {
+    text += ", shares storage with " + guards.input_name(first);
+  }
+  return text;
+}
+
+std::vector<std::string> describe_guards(const Guards& guards) {
+  std::vector<std::string> lines = {guards.grad_enabled ? "grad mode is on" : "grad mode is off"};
+  for (int i = 0; i < std::ssize(guards.inputs); ++i) {
+    if (guards.inputs[i].source == InputGuard::Source::Argument) lines.push_back(describe_input(guards, i));
+  }
+  for (const ArgumentGuard& argument : guards.arguments) {
+    if (argument.value) lines.push_back(fmt::format("{} is {}", argument.name, *argument.value));
+  }
+  for (size_t id = 0; id < guards.symbols.size(); ++id) {
+    const SymbolSource& source = guards.symbols[id];
+    if (source.kind == SymbolSource::Kind::Argument)
+      lines.push_back(fmt::format("{} is s{}", guards.arguments[source.index].name, id));
+  }
+  for (const SizeGuard& guard : guards.sizes) lines.push_back(to_string(guard));
+
+  std::map<std::string, int> settings;
+  for (const SettingUse& use : guards.settings) {
+    if (use.is_guarded) ++settings[fmt::format("{} is {}", use.name, use.initial)];
+  }
+  for (const auto& [text, count] : settings)
+    lines.push_back(count == 1 ? text : fmt::format("{} in {} places", text, count));
+  if (const auto captured = std::ranges::count(guards.inputs, InputGuard::Source::Captured, &InputGuard::source)) {
+    lines.push_back(counted(captured, "captured tensor") + ": not reassigned, and unchanged in requires_grad");
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string explain_entry(const Entry& entry, int number) {
+  std::string text = fmt::format("trace {}: ", number);
+  text += entry.break_reason.empty() ? describe_programs(entry)
+                                     : "runs lazily after a graph break at " + entry.break_reason + "\n";
+  if (!entry.cause.empty()) text += "  recompiled because " + entry.cause + "\n";
+  text += "  guards:\n";
+  for (const std::string& line : describe_guards(entry.guards)) text += "    " + line + "\n";
+  return text;
+}
+
+}  // namespace hagane::detail

@@ -1,0 +1,197 @@
+// A compiled function: its entries, and the choice between running one, tracing again and running lazily.
+
+#include <chrono>
+#include <mutex>
+
+#include "frontend/compile/entry.h"
+
+namespace hagane::detail {
+namespace {
+
+Items run_uncompiled(const Call& call) {
+  Items arguments;
+  for (const Argument& argument : call.arguments) {
+    std::visit(
+        [&]<class T>(const T& leaf) {
+          if constexpr (std::is_pointer_v<T>) {
+            arguments.emplace_back(std::in_place_type<std::remove_cvref_t<decltype(*leaf)>>, *leaf);
+          } else {
+            arguments.emplace_back(std::in_place_type<T>, leaf);
+          }
+        },
+        argument.value);
+  }
+  Items results;
+  call.body.run(call.body.callable, arguments, results);
+  return results;
+}
+
+Binding& binding_of_this_thread() {
+  thread_local Binding binding;
+  return binding;
+}
+
+}  // namespace
+
+class Function {
+ public:
+  Function(Options options, Location where) : options_(std::move(options)), where_(where) {
+    if (options_.max_recompiles < 0) ir::fail(origin(), "max_recompiles cannot be {}", options_.max_recompiles);
+  }
+
+  Items call(const Call& call) {
+    if (Trace* outer = context().trace) {
+      const ScopedValue strict(outer->fullgraph, outer->fullgraph || options_.fullgraph);
+      return run_uncompiled(call);
+    }
+    Binding& binding = binding_of_this_thread();
+    const Entry* entry = find_entry(call, binding);
+    if (entry == nullptr) {
+      const std::scoped_lock lock(mutex_);
+      entry = find_entry(call, binding);
+      if (entry == nullptr && may_trace(call)) {
+        if (std::optional<Items> results = trace(call)) return std::move(*results);
+        entry = entries_.back().get();
+        if (!check_guards(entry->guards, call, binding)) {
+          ir::fail(origin(), "while the function was being compiled, {}", why_guards_fail(entry->guards, call));
+        }
+      }
+    }
+    if (entry == nullptr || !entry->break_reason.empty()) return run_uncompiled(call);
+    if (std::optional<Items> results = run_entry(*entry, call, binding)) return std::move(*results);
+    if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: two tensors wrap memory that is written");
+    return run_uncompiled(call);
+  }
+
+  int64_t compile_count() {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::count_if(entries_, [](const auto& entry) { return entry->break_reason.empty(); });
+  }
+
+  std::string explain() {
+    const std::scoped_lock lock(mutex_);
+    const int64_t traces = std::ssize(entries_);
+    std::string text = fmt::format(
+        "function at {}: {}, {}, {}\n", ir::place(origin()), counted(compile_count(), "graph"),
+        counted(std::max<int64_t>(traces - 1, 0), "recompile"), counted(traces - compile_count(), "graph break"));
+    for (int i = 0; i < traces; ++i) text += explain_entry(*entries_[i], i);
+    if (calls_past_limit_ > 0) {
+      text += fmt::format("{} ran lazily past max_recompiles, the first because {}\n",
+                          counted(calls_past_limit_, "call"), cause_past_limit_);
+    }
+    return text;
+  }
+
+ private:
+  ir::Origin origin() const { return {"compile", where_.file_name(), static_cast<int>(where_.line())}; }
+
+  /// Entries are only ever appended, so calls walk them without a lock.
+  const Entry* find_entry(const Call& call, Binding& binding) const {
+    const Entry* entry = first_.load(std::memory_order_acquire);
+    while (entry != nullptr && !check_guards(entry->guards, call, binding))
+      entry = entry->next.load(std::memory_order_acquire);
+    return entry;
+  }
+
+  std::string cause(const Call& call) const {
+    return entries_.empty() ? "" : why_guards_fail(entries_.back()->guards, call);
+  }
+
+  bool may_trace(const Call& call) {
+    if (std::ssize(entries_) <= options_.max_recompiles) return true;
+    if (options_.throw_past_limit || options_.fullgraph) {
+      ir::fail(origin(), "max_recompiles is {}, but {}", options_.max_recompiles, cause(call));
+    }
+    if (calls_past_limit_++ == 0) cause_past_limit_ = cause(call);
+    return false;
+  }
+
+  void publish(std::unique_ptr<Entry> entry) {
+    std::atomic<Entry*>& link = entries_.empty() ? first_ : entries_.back()->next;
+    link.store(entries_.emplace_back(std::move(entry)).get(), std::memory_order_release);
+  }
+
+  void check_declared_dims(const Call& call) const {
+    for (const DynamicDim& declared : options_.dynamic_dims) {
+      if (std::ranges::count(call.arguments, declared.argument, &Argument::position) == 0) {
+        fail("dynamic_dims names argument {}, which the function does not have", declared.argument);
+      }
+    }
+  }
+
+  /// If it throws, what the function did until then has happened, as it would have uncompiled.
+  Items run_traced(Trace& trace, const Call& call) {
+    Items results;
+    try {
+      Items arguments;
+      {
+        const OpScope scope("compile", where_);
+        check_declared_dims(call);
+        arguments = trace.stand_in_arguments(options_, dynamic_sizes_);
+      }
+      call.body.run(call.body.callable, arguments, results);
+      const OpScope scope("compile", where_);
+      if (trace.is_running()) trace.break_unless_replayable(results);
+    } catch (...) {
+      const OpScope scope("compile", where_);
+      if (trace.is_running()) trace.make_real();
+      throw;
+    }
+    return results;
+  }
+
+  /// Adds an entry. Gives the call's results if a graph break has made the trace the call itself.
+  std::optional<Items> trace(const Call& call) {
+    const auto start = std::chrono::steady_clock::now();
+    auto entry = std::make_unique<Entry>();
+    entry->cause = cause(call);
+    passes::PassLog log;
+    CapturedGraph captured;
+    {
+      Trace trace(call, options_.fullgraph);
+      Items results = run_traced(trace, call);
+      if (!trace.is_running()) {
+        entry->guards = trace.guards_of_break();
+        entry->break_reason = trace.break_reason;
+        // One that fills a captured cache on its first call traces well the second time. One that reassigns at every
+        // call never will.
+        if (compile_count() < std::ssize(entries_)) entry->guards.is_stale = nullptr;
+        publish(std::move(entry));
+        return results;
+      }
+      log = codegen::open_dump(options_.dump, ir::place(origin()));
+      const OpScope scope("compile", where_);
+      captured = build_entry(trace, results, *entry, log);
+    }
+    for (const SettingUse& use : entry->guards.settings) {
+      if (use.written) *use.cell = use.initial;  // the call sets it again
+    }
+    compile_entry(*entry, std::move(captured), log);
+    entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    publish(std::move(entry));
+    return std::nullopt;
+  }
+
+  const Options options_;
+  const Location where_;
+  std::atomic<Entry*> first_ = nullptr;
+
+  std::recursive_mutex mutex_;  // after a graph break, the function may call itself
+  std::vector<std::unique_ptr<Entry>> entries_;
+  DynamicSizes dynamic_sizes_;
+  int64_t calls_past_limit_ = 0;
+  std::string cause_past_limit_;
+};
+
+CompiledBase::CompiledBase(Options options, Location where)
+    : function_(std::make_shared<Function>(std::move(options), where)) {}
+
+Items CompiledBase::call(const Body& body, std::span<const Argument> arguments) const {
+  return function_->call({body, arguments});
+}
+
+std::string CompiledBase::explain() const { return function_->explain(); }
+
+int64_t CompiledBase::compile_count() const { return function_->compile_count(); }
+
+}  // namespace hagane::detail

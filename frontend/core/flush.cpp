@@ -1,0 +1,150 @@
+#include "frontend/core/flush.h"
+
+#include <unordered_map>
+
+#include "frontend/core/context.h"
+#include "frontend/core/evaluate.h"
+#include "frontend/core/linearize.h"
+#include "frontend/dispatch.h"
+
+namespace hagane {
+namespace detail {
+namespace {
+
+using Storages = std::vector<std::shared_ptr<Storage>>;
+
+std::vector<std::weak_ptr<Storage>>& pending_storages() {
+  static auto& storages = *new std::vector<std::weak_ptr<Storage>>;
+  return storages;
+}
+
+Storages take_pending(std::thread::id recorder) {
+  Storages taken;
+  std::erase_if(pending_storages(), [&](const std::weak_ptr<Storage>& entry) {
+    std::shared_ptr<Storage> storage = entry.lock();
+    if (storage && storage->recorder != recorder) return false;
+    if (storage) taken.push_back(std::move(storage));
+    return true;
+  });
+  return taken;
+}
+
+template <class Action>
+std::shared_ptr<Failure> failure_of(const Action& action) {
+  try {
+    action();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return std::make_shared<Failure>(Failure{error.what()});
+  }
+}
+
+/// Takes a storage back to its last value that `is_sound`, or leaves it with none.
+template <class Predicate>
+void roll_back(Storage& storage, const std::shared_ptr<Failure>& failure, const Predicate& is_sound) {
+  storage.failure = failure;
+  storage.value = {};
+  for (; !storage.earlier.empty() && !storage.value; storage.earlier.pop_back()) {
+    if (is_sound(storage.earlier.back())) storage.value = storage.earlier.back();
+  }
+  if (!storage.value) storage.is_pending = false;
+  // The value that holds the storage's memory has to stay the first.
+  if (storage.value && storage.memory && storage.earlier.empty()) storage.earlier.push_back(storage.value);
+}
+
+/// Runs the checks of each node that can fail, one at a time, and rolls back whatever depends on those that do.
+std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages) {
+  std::vector<Node*> roots;
+  for (const auto& storage : storages) {
+    roots.push_back(storage->value.node.get());
+    for (const Value& value : storage->earlier) roots.push_back(value.node.get());
+  }
+  std::shared_ptr<Failure> first;
+  std::unordered_map<const Node*, std::shared_ptr<Failure>> failures;
+  for (Node* node : creation_order(roots)) {
+    std::shared_ptr<Failure> failure;
+    for (const Value& operand : node->operands) {
+      if (!failure) failure = failures[operand.node.get()];
+    }
+    if (!failure && can_fail(*node)) failure = failure_of([&] { run_checks({&node, 1}); });
+    if (!first) first = failure;
+    failures[node] = std::move(failure);
+  }
+  for (const auto& storage : storages) {
+    if (const auto failure = failures[storage->value.node.get()]) {
+      roll_back(*storage, failure, [&](const Value& value) { return !failures[value.node.get()]; });
+    }
+  }
+  return first;
+}
+
+std::shared_ptr<Failure> recover(Storages storages) {
+  const auto drop_finished = [&] { std::erase_if(storages, [](const auto& storage) { return !storage->is_pending; }); };
+  drop_finished();
+  std::shared_ptr<Failure> first = isolate_failed_nodes(storages);
+  drop_finished();
+  if (!failure_of([&] { evaluate(storages); })) return first;
+
+  // No check is at fault, so it is the likes of running out of memory.
+  drop_finished();
+  for (const auto& storage : storages) {
+    const auto failure = failure_of([&] { evaluate({storage}); });
+    if (!failure) continue;
+    if (!first) first = failure;
+    storage->value = storage->memory ? storage->earlier.front() : Value{};
+    storage->earlier.clear();
+    storage->is_pending = false;
+    storage->failure = failure;
+  }
+  return first;
+}
+
+}  // namespace
+
+void add_pending(const std::shared_ptr<Storage>& storage) {
+  ++context().pending_work;
+  storage->recorder = std::this_thread::get_id();
+  if (!std::exchange(storage->is_pending, true)) pending_storages().push_back(storage);
+}
+
+std::shared_ptr<Failure> flush(std::thread::id recorder) {
+  Context& current = context();
+  const ScopedValue<Trace*> untraced(current.trace, nullptr);
+  const Storages storages = take_pending(recorder);
+  std::shared_ptr<Failure> failure = failure_of([&] { evaluate(storages); });
+  if (failure) failure = recover(storages);
+  if (recorder == std::this_thread::get_id()) {
+    current.pending_work = 0;
+    current.must_flush = false;
+  }
+  return failure;
+}
+
+std::byte* settle(Storage& storage) {
+  if (storage.is_pending) flush(storage.recorder);
+  report_failure(storage);
+  return storage.memory->data();
+}
+
+void release_readers(Storage& storage) {
+  if (storage.value.node.use_count() > 1) flush();
+  if (storage.value.node.use_count() > 1) move_to_copy(storage.value);
+  storage.value = {};
+}
+
+Storages compute(std::span<const Value> values) {
+  Storages storages;
+  for (const Value& value : values) storages.push_back(make_storage(value));
+  for (const auto& storage : storages) settle(*storage);
+  return storages;
+}
+
+}  // namespace detail
+
+void synchronize(Location where) {
+  if (detail::context().trace != nullptr) return;
+  const detail::OpScope scope("synchronize", where);
+  if (const auto failure = detail::flush()) failure->report();
+}
+
+}  // namespace hagane

@@ -1,0 +1,131 @@
+// Tensor's members for autograd.
+
+#include "frontend/compile/trace.h"
+#include "frontend/core/addressing.h"
+#include "frontend/core/context.h"
+
+namespace hagane {
+namespace detail {
+namespace {
+
+void guard_history(const TensorImpl& tensor) {
+  if (Trace* trace = context().trace) trace->guard_history(*tensor.base);
+}
+
+const std::shared_ptr<TensorImpl>& grad_of(Base& base) {
+  if (Trace* trace = context().trace) trace->before_reading_grad(base);
+  return base.grad;
+}
+
+void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad) {
+  if (Trace* trace = context().trace) trace->before_replacing_grad(base);
+  base.grad = std::move(grad);
+}
+
+void accumulate(Base& base, const Value& gradient) {
+  if (const std::shared_ptr<TensorImpl> grad = grad_of(base)) {
+    write(*grad, apply(ir::Op::Add, {crop(read(*grad), gradient.type().shape), {gradient}}));
+  } else {
+    replace_grad(base, Access::impl(make_tensor({gradient}, memory_order(*base.layout))));
+  }
+}
+
+/// A trace can hold a backward pass only if that ends at the trace's inputs.
+void break_if_gradients_leave_trace(const Edge& edge) {
+  if (context().trace == nullptr) return;
+  for (TapeNode* node : reachable_nodes({&edge, 1})) {
+    const Sink* sink = as_sink(*node);
+    if (sink != nullptr && context().trace->has_earlier_history(*sink)) {
+      break_graph("backward reaches a tensor that was computed outside the function");
+      return;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+using detail::describe;
+using detail::fail;
+using detail::impl_of;
+using detail::OpScope;
+using detail::TensorImpl;
+
+bool Tensor::requires_grad() const { return static_cast<bool>(impl_of(*this).base->edge); }
+
+bool Tensor::is_leaf() const {
+  const TensorImpl& self = impl_of(*this);
+  if (!self.base->edge) return true;
+  detail::guard_history(self);
+  return self.base->is_leaf && !self.is_view;
+}
+
+Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
+  const OpScope scope("requires_grad_", where);
+  if (requires_grad == this->requires_grad()) return *this;
+  if (!is_floating_point(dtype())) fail("only floating-point tensors can require grad, not {}", describe(*this));
+  if (!is_leaf()) fail("only a leaf can stop requiring grad; use detach()");
+  if (const detail::Trace* trace = detail::context().trace; trace != nullptr && trace->is_input(impl_of(*this))) {
+    detail::break_graph("requires_grad is changed on a tensor from outside the function");
+  }
+
+  TensorImpl& self = impl_of(*this);
+  if (self.is_view) {
+    self.base = make_base(self.layout);
+    self.is_view = false;
+    self.anchor = nullptr;
+    self.steps.clear();
+  }
+  self.base->edge = requires_grad ? detail::Edge{std::make_shared<detail::Sink>(self.base)} : detail::Edge{};
+  self.base->is_leaf = requires_grad;
+  return *this;
+}
+
+Tensor Tensor::grad(Location where) const {
+  const OpScope scope("grad", where);
+  const TensorImpl& self = impl_of(*this);
+  detail::guard_history(self);
+  return self.is_view ? Tensor() : detail::Access::wrap(detail::grad_of(*self.base));
+}
+
+void Tensor::set_grad(const Tensor& grad, Location where) const {
+  const OpScope scope("set_grad", where);
+  const TensorImpl& self = impl_of(*this);
+  detail::guard_history(self);
+  if (!grad.defined()) {
+    if (!self.is_view) detail::replace_grad(*self.base, nullptr);
+    return;
+  }
+  if (self.is_view) fail("a view has no gradient of its own");
+  if (impl_of(grad).base == self.base) fail("a tensor cannot be its own gradient");
+  if (grad.dtype() != dtype() || !detail::same_shape(detail::shape_of(grad), detail::shape_of(*this))) {
+    fail("{} cannot be the gradient of {}", describe(grad), describe(*this));
+  }
+  detail::replace_grad(*self.base, impl_of(grad).shared_from_this());
+}
+
+void Tensor::backward(const Tensor& gradient, bool retain_graph, Location where) const {
+  using namespace detail;
+  const OpScope scope("backward", where);
+  if (!requires_grad()) fail("{} does not require grad", describe(*this));
+  if (!gradient.defined() && !same_size(ir::element_count(shape_of(*this)), 1)) {
+    fail("{} has more than one element, so it needs a gradient", describe(*this));
+  }
+  if (gradient.defined() && !same_shape(shape_of(gradient), shape_of(*this))) {
+    fail("{} cannot be the gradient of {}", describe(gradient), describe(*this));
+  }
+
+  const ScopedValue taping(context().grad_enabled, true);
+  const Edge edge = read(impl_of(*this)).edge;
+  context().grad_enabled = false;
+  break_if_gradients_leave_trace(edge);
+  const ir::Shape shape = impl_of(*this).layout->sizes;
+  std::vector<Value> seeds = {gradient.defined() ? crop(read(impl_of(cast(gradient, dtype()))), shape).value
+                                                 : make_constant(ir::Literal(dtype(), 1), shape)};
+  for (const auto& [sink, arrived] : propagate({&edge, 1}, std::move(seeds), retain_graph)) {
+    const std::shared_ptr<Base> base = sink->base.lock();
+    if (base && base->edge) accumulate(*base, arrived);
+  }
+}
+
+}  // namespace hagane

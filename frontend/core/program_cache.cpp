@@ -1,0 +1,127 @@
+#include "frontend/core/program_cache.h"
+
+#include <hagane/compile.h>
+#include <xxhash.h>
+
+#include <deque>
+#include <map>
+
+#include "frontend/core/generalize.h"
+#include "frontend/core/node.h"
+
+namespace hagane {
+namespace detail {
+namespace {
+
+constexpr size_t kMaxStructures = 512;
+constexpr size_t kMaxProgramsPerStructure = 8;
+
+std::atomic<int64_t> programs_compiled = 0;
+
+using Key = std::pair<uint64_t, uint64_t>;
+
+/// Hashes everything about a graph but its Numbers.
+class StructureHasher {
+ public:
+  explicit StructureHasher(const ir::Graph& graph) {
+    for (ir::NodeId id = 0; id < graph.size(); ++id) add_node(graph, graph[id]);
+    add(graph.outputs.size());
+    for (const ir::Port& output : graph.outputs) add(output.value);
+    for (const ir::Update& update : graph.updates) {
+      add(update.input);
+      add(update.value);
+    }
+  }
+
+  Key key() const {
+    const XXH128_hash_t hash = XXH3_128bits(words_.data(), words_.size() * sizeof(uint64_t));
+    return {hash.low64, hash.high64};
+  }
+
+ private:
+  void add_node(const ir::Graph& graph, const ir::Node& node) {
+    add(static_cast<int>(node.op));
+    add(node.operands);
+    for (const ir::Attribute& attribute : node.attributes.items()) {
+      std::visit([&](const auto& value) { add(value); }, attribute.value);
+    }
+    std::vector<ir::TensorType> operands;
+    for (const ir::Value operand : node.operands) operands.push_back({graph.type(operand).dtype});
+    if (can_fail(node.op, operands)) {  // the program's messages name the line
+      add(std::hash<std::string_view>()(node.origin.op));
+      add(std::hash<std::string_view>()(node.origin.file));
+      add(node.origin.line);
+    }
+  }
+
+  void add(std::integral auto value) { words_.push_back(static_cast<uint64_t>(value)); }
+  void add(double value) { add(std::bit_cast<uint64_t>(value)); }
+  void add(DType dtype) { add(static_cast<int>(dtype)); }
+  void add(const ir::Literal& literal) { add(literal.dtype()); }
+  void add(const ir::Expr& /*size*/) {}
+  void add(ir::Value value) { add(static_cast<uint64_t>(value.node) << 8 | value.result); }
+  template <class T>
+  void add(const std::vector<T>& list) {
+    add(list.size());
+    for (const T& item : list) add(item);
+  }
+
+  std::vector<uint64_t> words_;
+};
+
+struct Version {
+  Pattern pattern;
+  std::shared_ptr<const runtime::Program> program;
+};
+
+struct Structure {
+  Variation variation;
+  std::deque<Version> versions;
+  uint64_t last_use = 0;
+};
+
+Structure& find_structure(const ir::Graph& graph) {
+  static auto& structures = *new std::map<Key, Structure>;
+  static uint64_t clock = 0;
+  Structure& found = structures[StructureHasher(graph).key()];
+  found.last_use = ++clock;
+  if (structures.size() > kMaxStructures) {
+    structures.erase(std::ranges::min_element(structures, {}, [](const auto& entry) { return entry.second.last_use; }));
+  }
+  return found;
+}
+
+const Version& add_version(Structure& structure, const ir::Graph& graph, const Numbers& numbers) {
+  structure.variation.observe(numbers);
+  Generalized general = generalize(graph, numbers, structure.variation);
+  const passes::PassLog log = codegen::open_dump({}, "lazy");
+  log.record("captured", general.graph);
+  Version version = {std::move(general.pattern), compile_program(std::move(general.graph), log).program};
+  if (structure.versions.size() == kMaxProgramsPerStructure) structure.versions.pop_front();
+  return structure.versions.emplace_back(std::move(version));
+}
+
+}  // namespace
+
+codegen::Compiled compile_program(ir::Graph graph, const passes::PassLog& log) {
+  ++programs_compiled;
+  return codegen::compile(std::move(graph), log);
+}
+
+void run_cached(const ir::Graph& graph, std::vector<void*> inputs, std::span<void* const> outputs) {
+  Structure& structure = find_structure(graph);
+  Numbers numbers = numbers_of(graph);
+  const auto found =
+      std::ranges::find_if(structure.versions, [&](const Version& old) { return old.pattern.fits(numbers); });
+  const Version& version = found != structure.versions.end() ? *found : add_version(structure, graph, numbers);
+  for (size_t i = 0; i < numbers.constants.size(); ++i) {
+    if (!version.pattern.constants[i]) inputs.push_back(&numbers.constants[i]);
+  }
+  version.program->run(inputs, outputs, version.pattern.symbols(numbers));
+}
+
+}  // namespace detail
+
+int64_t compile_count() { return detail::programs_compiled; }
+
+}  // namespace hagane

@@ -1,0 +1,36 @@
+#include "frontend/core/random.h"
+
+#include "frontend/compile/trace.h"
+#include "frontend/core/context.h"
+
+namespace hagane {
+namespace detail {
+namespace {
+
+std::atomic<int64_t> current_seed = 0;
+std::atomic<int64_t> streams_used = 0;
+
+}  // namespace
+
+Streams reserve_streams(int64_t count) { return {current_seed, streams_used.fetch_add(count)}; }
+
+RandomStream next_random_stream() {
+  if (Trace* trace = context().trace) {
+    const auto [seed, stream] = trace->random_stream();
+    return {make_tensor({seed}), make_tensor({stream})};
+  }
+  const Streams streams = reserve_streams(1);
+  return {make_tensor({make_scalar_leaf(ir::Literal(DType::Int64, streams.seed))}),
+          make_tensor({make_scalar_leaf(ir::Literal(DType::Int64, streams.first))})};
+}
+
+}  // namespace detail
+
+void manual_seed(uint64_t seed, Location where) {
+  const detail::OpScope scope("manual_seed", where);
+  detail::break_graph("the seed is set");
+  detail::current_seed = static_cast<int64_t>(seed);
+  detail::streams_used = 0;
+}
+
+}  // namespace hagane

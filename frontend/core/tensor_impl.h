@@ -1,0 +1,61 @@
+#pragma once
+
+#include "frontend/core/access.h"
+#include "frontend/core/storage.h"
+#include "frontend/core/tape.h"
+
+namespace hagane::detail {
+
+/// The history that a tensor shares with its views. A view has none of its own: its steps go on the tape each time it
+/// is read, so that it follows whatever has been written to the base since.
+struct Base {
+  std::shared_ptr<const Layout> layout;
+  Edge edge;             // null unless it requires grad
+  bool is_leaf = false;  // `edge` is its own Sink
+  std::shared_ptr<TensorImpl> grad;
+  int input = -1;  // if it stands for an input of the trace
+};
+
+/// One op on the way from a base to a view.
+struct ViewStep {
+  ir::Op op;
+  ir::Attributes attributes;
+};
+
+struct TensorImpl : std::enable_shared_from_this<TensorImpl> {
+  std::shared_ptr<Storage> storage;
+  std::shared_ptr<Base> base;
+  std::shared_ptr<const Layout> layout;
+
+  bool is_view = false;
+  /// Where in the storage `steps` start, if not from the base.
+  std::shared_ptr<const Layout> anchor;
+  std::vector<ViewStep> steps;
+
+  uint32_t trace = 0;  // the id of the trace that made it, while that lasts
+
+  /// The same for all that are one tensor to the user.
+  const void* identity() const { return is_view ? static_cast<const void*>(this) : base.get(); }
+};
+
+/// What a handle stands for here: while tracing, a real tensor is captured and its stand-in given. Refuses an
+/// undefined tensor.
+TensorImpl& impl_of(const Tensor& tensor);
+
+std::shared_ptr<Base> make_base(std::shared_ptr<const Layout> layout, Edge edge = {});
+/// A tensor that is not a view.
+std::shared_ptr<TensorImpl> make_impl(std::shared_ptr<Storage> storage, std::shared_ptr<Base> base);
+/// A tensor with a storage of its own, whose dimensions lie in `order`.
+Tensor make_tensor(const Variable& variable, const ir::Axes& order);
+Tensor make_tensor(const Variable& variable);
+/// A view that `steps` lead to from `tensor`; without steps, one that is read from the storage by its layout.
+Tensor make_view(const TensorImpl& tensor, Layout layout, std::optional<std::vector<ViewStep>> steps);
+/// A tensor on the same storage without any history.
+Tensor make_alias(const TensorImpl& tensor, Layout layout);
+
+Variable read(const TensorImpl& tensor);
+void write(const TensorImpl& tensor, const Variable& patch);
+/// The part of a write that autograd sees.
+void rewrite_history(const TensorImpl& tensor, const Variable& patch);
+
+}  // namespace hagane::detail

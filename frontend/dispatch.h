@@ -78,6 +78,8 @@ RandomStream next_random_stream();
 ir::TensorType type_of(const Tensor& tensor);
 ir::Shape shape_of(const Tensor& tensor);
 ir::Expr to_expr(const Size& size);
+/// An integer scalar. It stays symbolic if it was made from a Size, and is guarded otherwise.
+ir::Expr to_integer_expr(const Scalar& value);
 Size to_size(const ir::Expr& size);
 Sizes to_sizes(const ir::Shape& shape);
 /// Refuses negative sizes, too many dimensions and too many elements.

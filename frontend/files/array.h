@@ -19,14 +19,6 @@ struct StoredArray {
   bool column_major = false;
 };
 
-/// A dense, row-major array in memory.
-struct ArrayView {
-  std::string_view name;
-  DType dtype;
-  std::vector<int64_t> shape;
-  std::string_view bytes;
-};
-
 /// The bytes that the dtype and shape of `array` call for. Refuses a shape whose strides would overflow.
 int64_t bytes_needed(const InputFile& file, const StoredArray& array);
 

@@ -150,12 +150,12 @@ StoredArray read_npy_header(const InputFile& file) {
   return array;
 }
 
-void write_npy(OutputFile& file, const ArrayView& array) {
-  const auto code = type_code(array.dtype);
-  if (!code) file.fail("NumPy has no {}: convert the tensor, or save it as safetensors", array.dtype);
+void write_npy_header(OutputFile& file, DType dtype, const std::vector<int64_t>& shape) {
+  const auto code = type_code(dtype);
+  if (!code) file.fail("NumPy has no {}: convert the tensor, or save it as safetensors", dtype);
   std::string sizes;
-  for (const int64_t size : array.shape) sizes += fmt::format("{}, ", size);
-  const char order = element_size(array.dtype) == 1 ? '|' : '<';
+  for (const int64_t size : shape) sizes += fmt::format("{}, ", size);
+  const char order = element_size(dtype) == 1 ? '|' : '<';
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}", order, *code, sizes);
   header.append(kAlignment - 1 - (kLengthOffset + 2 + header.size()) % kAlignment, ' ');
   header += '\n';
@@ -164,7 +164,6 @@ void write_npy(OutputFile& file, const ArrayView& array) {
   file.write_little_endian(1, 2);  // version 1.0
   file.write_little_endian(header.size(), 2);
   file.write(header);
-  file.write(array.bytes);
 }
 
 }  // namespace hagane::detail

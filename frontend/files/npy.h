@@ -8,6 +8,7 @@ namespace hagane::detail {
 /// Reads the header of a file of version 1, 2 or 3, and checks it against the file's size.
 StoredArray read_npy_header(const InputFile& file);
 
-void write_npy(OutputFile& file, const ArrayView& array);
+/// Writes all that comes before the elements of a row-major array.
+void write_npy_header(OutputFile& file, DType dtype, const std::vector<int64_t>& shape);
 
 }  // namespace hagane::detail

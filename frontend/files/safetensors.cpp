@@ -181,25 +181,25 @@ SafetensorsHeader read_safetensors_header(const InputFile& file) {
   return header;
 }
 
-void write_safetensors(OutputFile& file, std::vector<ArrayView> arrays,
-                       const std::map<std::string, std::string>& metadata) {
+void write_safetensors_header(OutputFile& file, SafetensorsHeader& header) {
   // With the widest elements first, each tensor is aligned for readers that map the file.
-  std::ranges::sort(arrays, {},
-                    [](const ArrayView& array) { return std::pair(-element_size(array.dtype), array.name); });
-  Json header = Json::object();
-  if (!metadata.empty()) header[std::string(kMetadataKey)] = metadata;
-  size_t offset = 0;
-  for (const ArrayView& array : arrays) {
+  std::ranges::sort(header.arrays, {}, [](const StoredArray& array) {
+    return std::pair(-element_size(array.dtype), std::string_view(array.name));
+  });
+  Json json = Json::object();
+  if (!header.metadata.empty()) json[std::string(kMetadataKey)] = header.metadata;
+  int64_t offset = 0;
+  for (const StoredArray& array : header.arrays) {
     if (array.name == kMetadataKey) file.fail("a tensor cannot be named {}", kMetadataKey);
-    header[std::string(array.name)] = {{"dtype", kDTypeNames[static_cast<size_t>(array.dtype)]},
-                                       {"shape", array.shape},
-                                       {"data_offsets", {offset, offset + array.bytes.size()}}};
-    offset += array.bytes.size();
+    json[array.name] = {{"dtype", kDTypeNames[static_cast<size_t>(array.dtype)]},
+                        {"shape", array.shape},
+                        {"data_offsets", {offset, offset + array.bytes}}};
+    offset += array.bytes;
   }
 
   std::string text;
   try {
-    text = header.dump();
+    text = json.dump();
   } catch (const Json::type_error&) {
     file.fail("a tensor's name or the metadata is not valid UTF-8");
   }
@@ -210,7 +210,6 @@ void write_safetensors(OutputFile& file, std::vector<ArrayView> arrays,
 
   file.write_little_endian(text.size(), kLengthBytes);
   file.write(text);
-  for (const ArrayView& array : arrays) file.write(array.bytes);
 }
 
 }  // namespace hagane::detail

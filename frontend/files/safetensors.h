@@ -16,7 +16,7 @@ struct SafetensorsHeader {
 /// Reads the header, and checks that its arrays fill the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const InputFile& file);
 
-void write_safetensors(OutputFile& file, std::vector<ArrayView> arrays,
-                       const std::map<std::string, std::string>& metadata);
+/// Writes the header, and leaves its arrays in the order in which their bytes must follow.
+void write_safetensors_header(OutputFile& file, SafetensorsHeader& header);
 
 }  // namespace hagane::detail

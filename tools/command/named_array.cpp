@@ -34,7 +34,8 @@ NamedArray NamedArray::reordered_from_column_major() const {
 void NamedArray::save_npy(const std::string& path) const {
   detail::OutputFile file(path, {});
   const std::string_view bytes(reinterpret_cast<const char*>(data()), count() * element_size(dtype_));
-  detail::write_npy(file, {name_, dtype_, sizes_, bytes});
+  detail::write_npy_header(file, dtype_, sizes_);
+  file.write(bytes);
   file.commit();
 }
 

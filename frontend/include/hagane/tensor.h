@@ -2,6 +2,8 @@
 
 #include <hagane/dtype.h>
 #include <hagane/error.h>
+#include <hagane/op_lists.h>
+#include <hagane/operand.h>
 #include <hagane/scalar.h>
 #include <hagane/size.h>
 
@@ -9,6 +11,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <tuple>
 
 namespace hagane {
 

@@ -1,0 +1,52 @@
+#include "frontend/nn/state.h"
+
+#include <hagane/autograd.h>
+
+#include "frontend/dispatch.h"
+#include "frontend/files/file.h"
+
+namespace hagane::detail {
+namespace {
+
+std::vector<std::string> names_only_in(const StateDict& state, const StateDict& other) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : state) {
+    if (!other.contains(name)) names.push_back(name);
+  }
+  return names;
+}
+
+std::string list(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 5;
+  if (names.empty()) return "none";
+  std::string text = quote(names.front());
+  for (size_t i = 1; i < std::min(names.size(), kShown); ++i) text += ", " + quote(names[i]);
+  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
+}
+
+}  // namespace
+
+nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict) {
+  nn::IncompatibleKeys keys{names_only_in(destination, source), names_only_in(source, destination)};
+  if (strict && !(keys.missing_keys.empty() && keys.unexpected_keys.empty())) {
+    fail("missing keys: {}; unexpected keys: {}", list(keys.missing_keys), list(keys.unexpected_keys));
+  }
+
+  // The values are copied out first, since they may be the destination's own tensors under other names.
+  const NoGradGuard no_grad;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (const auto& [name, tensor] : destination) {
+    const auto found = source.find(name);
+    if (found == source.end()) continue;
+    const Tensor& value = found->second;
+    if (!value.defined()) fail("{} is undefined", quote(name));
+    if (!same_shape(shape_of(tensor), shape_of(value))) {
+      fail("{} is {}, and cannot be loaded from {}", quote(name), describe(tensor), describe(value));
+    }
+    copies.emplace_back(tensor, value.clone());
+  }
+  for (const auto& [tensor, value] : copies) tensor.copy_(value);
+  return keys;
+}
+
+}  // namespace hagane::detail

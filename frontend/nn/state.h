@@ -1,0 +1,10 @@
+#pragma once
+
+#include <hagane/module.h>
+
+namespace hagane::detail {
+
+/// Copies each tensor of `source` into the one of its name in `destination`. All is checked before the first copy.
+nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict);
+
+}  // namespace hagane::detail

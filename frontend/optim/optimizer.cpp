@@ -1,0 +1,163 @@
+#include <hagane/autograd.h>
+#include <hagane/ops.h>
+#include <hagane/optim.h>
+
+#include <algorithm>
+#include <set>
+
+#include "frontend/core/access.h"
+#include "frontend/dispatch.h"
+#include "frontend/nn/state.h"
+
+namespace hagane::optim {
+namespace {
+
+using detail::describe;
+using detail::fail;
+using detail::OpScope;
+
+void require_learning_rate(const Scalar& lr) {
+  const std::optional<ir::Literal> known = detail::known_value(lr);
+  const bool valid = !known || known->cast(DType::Float64).real() >= 0;
+  if (!valid) fail("the learning rate must be 0 or more, not {}", *known);
+}
+
+std::vector<Tensor> gradients_of(const std::vector<Tensor>& parameters) {
+  std::vector<Tensor> gradients;
+  for (const Tensor& parameter : parameters) {
+    if (Tensor grad = parameter.grad(); grad.defined()) gradients.push_back(std::move(grad));
+  }
+  return gradients;
+}
+
+}  // namespace
+
+void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location where) {
+  const OpScope scope("add_param_group", where);
+  require_learning_rate(rule.lr);
+  if (parameters.empty()) fail("the list of parameters is empty");
+  std::set<const void*> seen;
+  for (const Group& group : groups_) {
+    for (const Tensor& parameter : group.parameters) seen.insert(detail::Access::impl(parameter).get());
+  }
+
+  Group group{.rule = std::move(rule), .parameters = std::move(parameters)};
+  for (const Tensor& parameter : group.parameters) {
+    const size_t position = group.state.size();
+    if (!parameter.is_leaf()) fail("parameter {}, {}, is not a leaf", position, describe(parameter));
+    if (!seen.insert(detail::Access::impl(parameter).get()).second) {
+      fail("parameter {}, {}, is listed twice", position, describe(parameter));
+    }
+    std::vector<Tensor>& state = group.state.emplace_back(group.rule.state_names.size());
+    for (Tensor& tensor : state) tensor = zeros_like(parameter);
+  }
+  group.lr = full({}, group.rule.lr, DType::Float64);
+  group.steps = zeros({group.parameters.size()}, DType::Float64);
+  groups_.push_back(std::move(group));
+  group_count_.set(std::ssize(groups_));
+}
+
+void Optimizer::Group::step() const {
+  std::vector<size_t> active;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].grad().defined()) active.push_back(i);
+  }
+  std::vector<double> increments(parameters.size());
+  for (const size_t i : active) increments[i] = 1;
+  if (active.size() == parameters.size()) {
+    steps += 1;
+  } else {
+    steps += tensor(increments);
+  }
+
+  const std::vector<Tensor> factors = rule.factors(lr, steps);
+  for (const size_t i : active) {
+    Update update{parameters[i], parameters[i].grad(), state[i], {}};
+    for (const Tensor& factor : factors) update.factors.push_back(factor.dim() == 0 ? factor : factor[i]);
+    rule.apply(update);
+  }
+}
+
+void Optimizer::step(Location where) {
+  const OpScope scope("step", where);
+  const NoGradGuard no_grad;
+  for (int64_t i = 0; i < group_count_.get(); ++i) groups_[i].step();
+  synchronize();
+}
+
+void Optimizer::zero_grad(bool set_to_none, Location where) {
+  const OpScope scope("zero_grad", where);
+  const NoGradGuard no_grad;
+  for (const Group& group : groups_) {
+    if (set_to_none) {
+      for (const Tensor& parameter : group.parameters) parameter.set_grad({});
+    } else {
+      for (const Tensor& grad : gradients_of(group.parameters)) grad.zero_();
+    }
+  }
+}
+
+const Optimizer::Group& Optimizer::group_at(size_t index) const {
+  if (index >= groups_.size()) fail("there is no group {} among {}", index, groups_.size());
+  return groups_[index];
+}
+
+void Optimizer::set_lr(const Scalar& lr, std::optional<size_t> group, Location where) {
+  const OpScope scope("set_lr", where);
+  require_learning_rate(lr);
+  if (group) {
+    group_at(*group).lr.fill_(lr);
+  } else {
+    for (const Group& each : groups_) each.lr.fill_(lr);
+  }
+}
+
+double Optimizer::lr(size_t group, Location where) const {
+  const OpScope scope("lr", where);
+  return group_at(group).lr.item<double>();
+}
+
+StateDict Optimizer::state_dict() const {
+  StateDict tensors;
+  size_t number = 0;
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    const Group& group = groups_[index];
+    tensors.emplace(fmt::format("param_groups.{}.lr", index), group.lr);
+    tensors.emplace(fmt::format("param_groups.{}.steps", index), group.steps);
+    for (const std::vector<Tensor>& state : group.state) {
+      for (size_t i = 0; i < state.size(); ++i) {
+        tensors.emplace(fmt::format("state.{}.{}", number, group.rule.state_names[i]), state[i]);
+      }
+      ++number;
+    }
+  }
+  return tensors;
+}
+
+void Optimizer::load_state_dict(const StateDict& state, Location where) {
+  const OpScope scope("load_state_dict", where);
+  detail::load_state(state_dict(), state, true);
+}
+
+Tensor clip_grad_norm_(const std::vector<Tensor>& parameters, const Scalar& max_norm, double norm_type,
+                       Location where) {
+  const OpScope scope("clip_grad_norm_", where);
+  const NoGradGuard no_grad;
+  const std::vector<Tensor> gradients = gradients_of(parameters);
+  if (gradients.empty()) return zeros({});
+  std::vector<Tensor> norms;
+  for (const Tensor& grad : gradients) norms.push_back(norm(grad, norm_type));
+  Tensor total = norm(stack(norms), norm_type);
+  const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
+  for (const Tensor& grad : gradients) grad *= factor;
+  return total;
+}
+
+void clip_grad_value_(const std::vector<Tensor>& parameters, const Scalar& clip_value, Location where) {
+  const OpScope scope("clip_grad_value_", where);
+  const NoGradGuard no_grad;
+  const Tensor bound = detail::scalar_tensor(clip_value, DType::Float64);
+  for (const Tensor& grad : gradients_of(parameters)) grad.clamp_(-bound, bound);
+}
+
+}  // namespace hagane::optim

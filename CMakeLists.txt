@@ -8,6 +8,7 @@ option(HAGANE_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TO
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/python.cmake)
 include(cmake/targets.cmake)
 
 set(HAGANE_LAYERS ir autograd passes runtime codegen frontend)
@@ -15,6 +16,9 @@ foreach(layer IN LISTS HAGANE_LAYERS)
   add_subdirectory(${layer})
 endforeach()
 include(cmake/library.cmake)
+if(nanobind_FOUND)
+  add_subdirectory(frontend/python)
+endif()
 
 if(HAGANE_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -48,6 +48,12 @@ struct Step {
   std::vector<Check> checks;
 };
 
+/// The Error for an index out of range, which a host language may have an exception type of its own for.
+class IndexFailure : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Throws the Error that a failed check of `step` stands for.
 [[noreturn]] void report_failure(const Step& step, const Status& status);
 

@@ -41,15 +41,10 @@ foreach(source IN LISTS programs)
   target_compile_options(${name} PRIVATE -O0)
 endforeach()
 
-set(cache_home $ENV{XDG_CACHE_HOME})
-if(NOT cache_home)
-  set(cache_home $ENV{HOME}/.cache)
-endif()
-set(HAGANE_PYTHON ${cache_home}/hagane-dev/venv/bin/python CACHE FILEPATH "A Python with tools/requirements.txt")
-
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file IN LISTS python_tests)
   add_test(NAME ${file} COMMAND ${HAGANE_PYTHON} -m pytest --quiet tests/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${file} PROPERTIES ENVIRONMENT HAGANE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  set_tests_properties(${file} PROPERTIES ENVIRONMENT
+                       "HAGANE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endforeach()

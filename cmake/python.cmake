@@ -1,0 +1,17 @@
+# Finds Python and nanobind, if they are there: under pip the ones it provides, else those of `tools/setup.sh test`.
+set(cache_home $ENV{XDG_CACHE_HOME})
+if(NOT cache_home)
+  set(cache_home $ENV{HOME}/.cache)
+endif()
+set(HAGANE_PYTHON ${cache_home}/hagane-dev/venv/bin/python CACHE FILEPATH "A Python with tools/requirements.txt")
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind REQUIRED CONFIG)
+elseif(PROJECT_IS_TOP_LEVEL AND EXISTS ${HAGANE_PYTHON})
+  set(Python_EXECUTABLE ${HAGANE_PYTHON})
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    find_package(nanobind QUIET CONFIG HINTS ${Python_SITELIB}/nanobind/cmake)
+  endif()
+endif()

@@ -1,0 +1,10 @@
+"""Hagane as a backend of PyTorch: `torch.compile(model, backend="hagane")`."""
+
+import torch  # noqa: F401  # first, so that the compiler finds its threads
+
+from hagane._core import Error, version
+from hagane.compilation import backend
+from hagane.report import explain
+
+__all__ = ["Error", "backend", "explain"]
+__version__ = version

@@ -1,0 +1,126 @@
+"""What torch.compile calls with each graph that Dynamo captures."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import CompileContext, TracingContext
+from torch.utils._pytree import tree_leaves
+
+import hagane.lowerings  # noqa: F401  # fills the registry
+from hagane import _core, report
+from hagane.host import as_boxed_function
+from hagane.launch import Launch
+from hagane.nodes import op_name, source_line
+from hagane.options import Options
+from hagane.partition import partition
+from hagane.registry import decomposition_table
+from hagane.translate import translate
+
+
+def place_of(node: fx.Node) -> str:
+    file, line = source_line(node)
+    return f"{Path(file).name}:{line}" if file else ""
+
+
+def require_cpu(module: fx.GraphModule) -> None:
+    for node in module.graph.nodes:
+        for value in tree_leaves(node.meta.get("example_value")):
+            if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+                what = "an input" if node.op == "placeholder" else f"the result of {op_name(node)} ({place_of(node)})"
+                raise _core.Error(
+                    f"hagane compiles for the CPU only, but {what} is on the device '{value.device}': "
+                    "move the model and its inputs to the CPU, or choose another backend"
+                )
+
+
+def launches_in(module: fx.GraphModule) -> list[Launch]:
+    return [node.target for node in module.graph.nodes if isinstance(node.target, Launch)]
+
+
+class Compilation:
+    """The callbacks that AOTAutograd makes for one captured graph."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._name = str(CompileContext.current_compile_id() or "0")
+        self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
+        self._partition_seconds = 0.0
+
+    def partition(self, joint: fx.GraphModule, inputs: Any, **settings: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
+        start = time.perf_counter()
+        self._dump("aten-joint", joint)
+        try:
+            halves = partition(joint, settings["num_fwd_outputs"], self._log)
+        except _core.Error:
+            # Each half then finds its own fallbacks, and reports them.
+            halves = min_cut_rematerialization_partition(joint, inputs, **settings)
+        self._partition_seconds = time.perf_counter() - start
+        return halves
+
+    def compile(self, kind: str, module: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        start = time.perf_counter()
+        graph = report.GraphReport(self._name, kind)
+        if kind == "forward":
+            # We never write over a saved tensor, so `retain_graph` need not be refused.
+            TracingContext.get().fw_metadata.bw_donated_idxs = []
+            start -= self._partition_seconds
+        if not launches_in(module):
+            self._dump(f"aten-{kind}", module)
+            module = translate(module, partial(self._fall_back, graph))
+        for launch in launches_in(module):
+            launcher = launch.compile(self._log)
+            graph.programs += 1
+            graph.kernels += launcher.kernels
+            graph.new_kernels += launcher.new_kernels
+        self._dump(f"host-{kind}", module)
+        function = as_boxed_function(module)
+        graph.seconds = time.perf_counter() - start
+        report.history.append(graph)
+        return function
+
+    def _fall_back(self, graph: report.GraphReport, node: fx.Node, reason: str) -> None:
+        fallback = report.Fallback(str(node.target), reason, place_of(node))
+        if not self._options.fallback:
+            raise _core.Error(f"hagane cannot compile {fallback}, and the option 'fallback' is False")
+        graph.fallbacks.append(fallback)
+
+    def _dump(self, stage: str, module: fx.GraphModule) -> None:
+        if self._log.enabled:
+            self._log.record(stage, "txt", module.print_readable(print_output=False))
+
+
+class Backend:
+    __name__ = "hagane"
+
+    def __call__(
+        self,
+        module: fx.GraphModule,
+        inputs: Sequence[Any],
+        *,
+        mode: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Callable[..., Any]:
+        compilation = Compilation(Options.parse(mode, options))
+        require_cpu(module)
+        return aot_autograd(
+            inference_compiler=partial(compilation.compile, "inference"),
+            fw_compiler=partial(compilation.compile, "forward"),
+            bw_compiler=partial(compilation.compile, "backward"),
+            partition_fn=compilation.partition,
+            decompositions=decomposition_table(),
+            keep_inference_input_mutations=True,
+        )(module, inputs)
+
+    def reset(self) -> None:
+        """Called by `torch.compiler.reset()`."""
+        report.history.clear()
+
+
+backend = Backend()

@@ -1,0 +1,33 @@
+"""What `mode=` and `options=` of torch.compile may say."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+@dataclass(frozen=True)
+class Options:
+    dump: str = ""  # a folder for every stage of each compile
+    fallback: bool = True
+    freezing: bool = False
+    max_autotune: bool = False
+
+    @staticmethod
+    def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
+        if mode is not None and mode not in MODES:
+            raise ValueError(f"hagane: unknown mode {mode!r}; the modes are {', '.join(MODES)}")
+        settings: dict[str, Any] = {"max_autotune": (mode or "").startswith("max-autotune")}
+        defaults = {field.name: field.default for field in fields(Options)}
+        for key, given in (options or {}).items():
+            name = str(key).replace("-", "_")
+            if name not in defaults:
+                raise ValueError(f"hagane: unknown option {key!r}; the options are {', '.join(defaults)}")
+            settings[name] = os.fspath(given) if isinstance(given, os.PathLike) else given
+            if not isinstance(settings[name], kind := type(defaults[name])):
+                raise TypeError(f"hagane: the option {key!r} takes a {kind.__name__}, not {given!r}")
+        return Options(**settings)

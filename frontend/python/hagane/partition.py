@@ -1,0 +1,107 @@
+"""Splits AOTAutograd's joint graph into a forward and a backward Program, by the compiler's own minimum cut."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch._aot_autograd.utils import saved_tensors_hooks_are_inlineable, top_saved_tensors_hooks
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from hagane import _core
+from hagane.host import Host
+from hagane.launch import Launch
+from hagane.layout import Layout
+from hagane.nodes import aten, example
+from hagane.segment import Segment
+from hagane.translate import is_free, runs_on_host
+from hagane.value import DTYPES, Unsupported
+
+
+def is_tangent(node: Node) -> bool:
+    return node.op == "placeholder" and "tangents" in str(node.target)
+
+
+def is_in_backward(node: Node) -> bool:
+    return node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
+
+
+def require_plain_training(joint: fx.GraphModule) -> None:
+    """Refuses what only PyTorch's partitioner can honour, or what PyTorch wants to edit the halves for."""
+    if torch._dynamo.compiled_autograd.compiled_autograd_enabled or torch._dynamo.config.compiled_autograd:
+        raise Unsupported("compiled autograd is on")
+    if saved_tensors_hooks_are_inlineable(top_saved_tensors_hooks()):
+        raise Unsupported("saved-tensor hooks are to be inlined")
+    for node in joint.graph.nodes:
+        if "recompute" in node.meta:
+            raise Unsupported("it has a checkpoint")
+        if node.target is aten.copy_.default and is_in_backward(node):
+            raise Unsupported("the backward pass writes to a tensor")
+        if node.op == "placeholder" and not isinstance(example(node), torch.Tensor | torch.SymInt | int | None):
+            raise Unsupported("it takes an object")
+
+
+def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
+    for node in joint.graph.nodes:
+        if is_free(node, segment):
+            continue
+        if not runs_on_host(node, forward):
+            segment.lower(node)
+        elif is_in_backward(node) or any(argument in segment for argument in node.all_input_nodes):
+            raise Unsupported("it reads a value halfway")
+        else:
+            forward.copy(node)
+
+
+def tensors_among(results: list[Any]) -> list[Node]:
+    return [result for result in results if isinstance(result, Node) and isinstance(example(result), torch.Tensor)]
+
+
+def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> tuple[fx.GraphModule, fx.GraphModule]:
+    """Gives two host graphs, or raises an Error if the joint graph cannot become one Graph."""
+    require_plain_training(joint)
+    forward, backward = Host(), Host()
+    for node in joint.graph.find_nodes(op="placeholder"):
+        (backward if is_tangent(node) else forward).copy(node)
+    tangents = list(backward.graph.nodes)
+    segment = Segment(forward, backward)
+    lower_whole(joint, segment, forward)
+
+    outputs = tree_leaves(joint.graph.output_node().args[0])
+    results, gradients = outputs[:result_count], outputs[result_count:]
+    forward_exits = segment.choose_exits([node for node in tensors_among(results) if node in segment], forward)
+    backward_exits = segment.choose_exits(tensors_among(gradients), backward)
+    segment.add_exits(forward_exits + backward_exits)
+    segment.add_updates()
+
+    early = [entry for entry in segment.entries if entry.source.graph is forward.graph]
+    late = [entry for entry in segment.entries if entry.source.graph is backward.graph]
+    count = len(forward_exits)
+    cut = _core.partition(segment.builder.graph, [x.position for x in early], [x.position for x in late], count, log)
+    kept = [early[position] for position in cut.saved_inputs]
+    described = [cut.forward.output(count + position) for position in range(cut.saved_values)]
+    saved_layouts = [Layout.row_major(DTYPES[dtype], shape) for _, dtype, shape in described]
+    terms = list(segment.sizes.symbols)
+
+    program = Launch(cut.forward, [entry.layout for entry in early], segment.exits[:count] + saved_layouts)
+    written = program.append_to(forward, [entry.source for entry in early], terms)
+    for node, result in zip(forward_exits, written, strict=False):
+        forward.define(node, result)
+    saved = [entry.source for entry in kept] + written[count:]
+    symbols = sorted({symbol for term in terms for symbol in term.free_symbols}, key=str)
+
+    # AOTAutograd passes the backward graph its symbols, then the saved tensors, then the tangents.
+    with backward.graph.inserting_before(tangents[0] if tangents else None):
+        for symbol in symbols:
+            backward.receive(forward.example(symbol))
+        received = [backward.graph.placeholder(f"saved_{position}") for position in range(len(saved))]
+    for placeholder, source in zip(received, saved, strict=True):
+        placeholder.meta["val"] = source.meta.get("val")
+    layouts = [entry.layout for entry in kept] + saved_layouts + [entry.layout for entry in late]
+    program = Launch(cut.backward, layouts, segment.exits[count:])
+    written = program.append_to(backward, received + [entry.source for entry in late], terms)
+    for node, result in zip(backward_exits, written, strict=True):
+        backward.define(node, result)
+
+    passed_on = [*fx.map_arg(results, forward.__getitem__), *saved, *map(forward.evaluate, symbols)]
+    return forward.finish(joint, passed_on), backward.finish(joint, fx.map_arg(gradients, backward.__getitem__))

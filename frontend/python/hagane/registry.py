@@ -1,0 +1,100 @@
+"""The tables of lowerings and decompositions, and what a lowering is given.
+
+A lowering takes a Call and then the op's arguments in the order of its schema, defaults filled in. Tensors arrive as
+Values and symbolic integers as Exprs; a float or a bool that changes from call to call is a Value of rank 0. Keywords
+that only describe the result (dtype, device, memory_format and the like) are left out, because every result is cast to
+the dtype and given the shape that tracing found. A lowering that raises Unsupported leaves its node to PyTorch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import torch
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.fx import Node
+
+from hagane.nodes import example
+from hagane.value import Builder, Operand, Shape, Value
+
+if TYPE_CHECKING:
+    from hagane.segment import Segment
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Op = OpOverload | OpOverloadPacket
+
+LOWERINGS: dict[OpOverload, Callable[..., Any]] = {}
+DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {}
+
+
+class Call:
+    """The node that is being lowered."""
+
+    def __init__(self, segment: Segment, node: Node) -> None:
+        self.segment = segment
+        self.node = node
+        self.builder: Builder = segment.builder
+
+    def result(self, index: int = 0) -> torch.Tensor:
+        """The fake tensor that tracing computed."""
+        traced = example(self.node)
+        return traced[index] if isinstance(traced, tuple | list) else traced
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the first result."""
+        return self.result().dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.shape_of(0)
+
+    def shape_of(self, index: int) -> Shape:
+        return self.segment.sizes.shape(self.result(index).shape)
+
+    def full(self, fill: Operand) -> Value:
+        """The first result, with `fill` in every element."""
+        return self.builder.full(self.shape, fill, self.dtype)
+
+
+def overloads(ops: Iterable[Op]) -> list[OpOverload]:
+    """A packet stands for all its overloads that write to no argument."""
+    found = []
+    for op in ops:
+        if isinstance(op, OpOverload):
+            found.append(op)
+        else:
+            every = (getattr(op, name) for name in op.overloads())
+            found += [overload for overload in every if not overload._schema.is_mutable]
+    return found
+
+
+def lowers(*ops: Op) -> Callable[[Function], Function]:
+    def register(lowering: Function) -> Function:
+        LOWERINGS.update(dict.fromkeys(overloads(ops), lowering))
+        return lowering
+
+    return register
+
+
+def decomposes(*ops: Op) -> Callable[[Function], Function]:
+    """Registers a function of tensors that is traced in place of the ops. It may return NotImplemented."""
+
+    def register(decomposition: Function) -> Function:
+        DECOMPOSITIONS.update(dict.fromkeys(overloads(ops), decomposition))
+        return decomposition
+
+    return register
+
+
+def decompose(*ops: Op) -> None:
+    """Has PyTorch's own decompositions traced in place of those of the ops that have no lowering."""
+    known = torch._decomp.decomposition_table
+    for op in overloads(ops):
+        if op in known:
+            DECOMPOSITIONS.setdefault(op, known[op])
+
+
+def decomposition_table() -> dict[OpOverload, Callable[..., Any]]:
+    return {op: decomposition for op, decomposition in DECOMPOSITIONS.items() if op not in LOWERINGS}

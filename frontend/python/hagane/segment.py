@@ -1,0 +1,178 @@
+"""A run of ATen nodes that becomes one Graph."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from hagane import _core, tensors
+from hagane.host import Host
+from hagane.layout import Layout, require_plain
+from hagane.nodes import SIZE_QUERIES, aten, example, is_view, op_name, source_line
+from hagane.registry import LOWERINGS, Call
+from hagane.sizes import Sizes
+from hagane.value import Builder, Unsupported, Value, dtype_name
+
+RESULT_KEYWORDS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
+
+
+@dataclass
+class Entry:
+    """An input of the Graph."""
+
+    position: int
+    source: Node  # of the host's graph
+    layout: Layout
+    memory: Value
+
+
+class Segment:
+    def __init__(self, host: Host, backward_host: Host | None = None) -> None:
+        self.builder = Builder()
+        self.sizes = Sizes(self.builder.graph, host.knows)
+        self.entries: list[Entry] = []
+        self.exits: list[Layout] = []
+        self.updates: dict[int, Value] = {}
+        self._host = host
+        self._backward_host = backward_host or host
+        self._values: dict[Node, Any] = {}
+        self._entered: dict[Node, Entry] = {}
+        self._lowered: dict[Node, None] = {}
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._lowered
+
+    def lower(self, node: Node) -> None:
+        """Raises an Error that says why, if the node cannot join."""
+        self.builder.origin = _core.Origin(op_name(node), *source_line(node))
+        if node.target is operator.getitem:
+            self._values[node] = self._values[node.args[0]][node.args[1]]
+        elif node.target is aten.copy_.default:
+            self._values[node] = self._update(*node.args[:2])
+        elif node.target in LOWERINGS:
+            arguments, keywords = self._arguments(node)
+            results = LOWERINGS[node.target](Call(self, node), *arguments, **keywords)
+            self._values[node] = self._fit(results, example(node))
+        else:
+            raise Unsupported("it has no lowering")
+        self._lowered[node] = None
+
+    def value(self, node: Node) -> Any:
+        if node not in self._values:
+            self._values[node] = self._bring_in(node)
+        return self._values[node]
+
+    def seed(self) -> Value:
+        """A key for random bits, new at each call."""
+        return self._enter(self._host.call(tensors.draw_seed), Layout(torch.int64, (), ())).memory
+
+    def base(self, node: Node) -> Node:
+        """The node whose memory `node` is a view of, as far as this segment can see."""
+        while node in self and is_view(node):
+            node = node.args[0]
+        return node
+
+    def layout(self, node: Node) -> Layout:
+        return Layout.of(example(node), self.sizes)
+
+    def memory(self, base: Node) -> Value:
+        """All that lies from the first element of `base` to its last."""
+        value = self.value(base)
+        return self._entered[base].memory if base in self._entered else self.layout(base).write(value)
+
+    def needed_later(self) -> list[Node]:
+        def is_needed(node: Node) -> bool:
+            return any(user not in self and user.target not in SIZE_QUERIES for user in node.users)
+
+        return list(filter(is_needed, self._lowered))
+
+    def choose_exits(self, needed: Sequence[Node], host: Host) -> list[Node]:
+        """What the Program must write so that `host` can make the needed tensors, aliased as they are in eager."""
+        families: dict[Node, list[Node]] = {}
+        for node in dict.fromkeys(needed):
+            families.setdefault(self.base(node), []).append(node)
+        return [
+            views[0] if len(views) == 1 and self._can_stand_alone(views[0]) else base
+            for base, views in families.items()
+            if base not in host
+        ]
+
+    def add_exits(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self.exits.append(self.layout(node))
+            self.builder.graph.add_output(self.exits[-1].write(self.value(node)).handle)
+
+    def add_updates(self) -> None:
+        for position, value in self.updates.items():
+            self.builder.graph.add_update(position, value.handle)
+
+    def _can_stand_alone(self, view: Node) -> bool:
+        return self.layout(view).order is not None and self.sizes.size(example(view).storage_offset()) == 0
+
+    def _enter(self, source: Node, layout: Layout) -> Entry:
+        described = self.builder.graph.add_input(source.name, dtype_name(layout.dtype), layout.memory_shape)
+        self.entries.append(Entry(len(self.entries), source, layout, Value(self.builder, *described)))
+        return self.entries[-1]
+
+    def _bring_in(self, node: Node) -> Any:
+        traced = example(node)
+        if isinstance(traced, int | float):
+            return traced
+        if isinstance(traced, torch.SymInt):
+            return self.sizes.size(traced)
+        if isinstance(traced, torch.SymFloat | torch.SymBool):
+            dtype = torch.bool if isinstance(traced, torch.SymBool) else torch.float64
+            return self._enter(self._host.call(tensors.hold, self._host[node]), Layout(dtype, (), ())).memory
+        if not isinstance(traced, torch.Tensor):
+            raise Unsupported(f"it takes a {type(traced).__name__}")
+        if traced.is_neg():
+            raise Unsupported("it takes a lazily negated tensor")
+        host = self._backward_host if node in self._backward_host else self._host
+        entry = self._entered[node] = self._enter(host[node], self.layout(node))
+        return entry.layout.read(entry.memory)
+
+    def _arguments(self, node: Node) -> tuple[list[Any], dict[str, Any]]:
+        if node.kwargs.get("generator") is not None:
+            raise Unsupported("it has a generator of its own")
+        arguments, keywords = [], {}
+        for position, formal in enumerate(node.target._schema.arguments):
+            if formal.kwarg_only and formal.name in RESULT_KEYWORDS:
+                continue
+            given = node.args[position] if position < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
+            if formal.kwarg_only:
+                keywords[formal.name] = self._convert(given)
+            else:
+                arguments.append(self._convert(given))
+        return arguments, keywords
+
+    def _convert(self, argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return [self._convert(item) for item in argument]
+        if isinstance(argument, complex):
+            raise Unsupported("complex numbers are not supported")
+        return self.value(argument) if isinstance(argument, Node) else argument
+
+    def _fit(self, result: Any, traced: Any) -> Any:
+        """Gives a lowering's results the types that tracing found."""
+        if isinstance(traced, tuple | list):
+            return [self._fit(*pair) for pair in zip(result, traced, strict=True)]
+        if traced is None or result is None:
+            return None
+        require_plain(traced)
+        shape = self.sizes.shape(traced.shape)
+        result = result.to(traced.dtype)
+        return result.expand(shape) if result.rank == len(shape) else result.reshape(shape)
+
+    def _update(self, target: Node, source: Node) -> Value:
+        old = self.value(target)
+        if target not in self._entered:
+            raise Unsupported("it writes to a tensor that is not an input")
+        entry = self._entered[target]
+        new = self.value(source).to(old.dtype).expand(old.shape)
+        self.updates[entry.position] = entry.layout.write(new, entry.memory)
+        return new

@@ -1,0 +1,90 @@
+"""PyTorch's symbolic integers as the compiler's sizes."""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import sympy
+import torch
+from torch.utils._sympy import functions
+
+from hagane import _core
+from hagane.value import Shape, Size, Unsupported, product
+
+UNKNOWN_SIZE_HINT = 64
+
+
+class Sizes:
+    """Gives a Graph a symbol for each term that is not a polynomial of others. The host evaluates those terms."""
+
+    def __init__(self, graph: _core.Graph, is_known: Callable[[sympy.Symbol], bool]) -> None:
+        self.symbols: dict[sympy.Expr, _core.Expr] = {}
+        self._graph = graph
+        self._is_known = is_known
+        self._converted: dict[sympy.Expr, Size] = {}
+        self._shape_env: Any = None
+
+    def size(self, size: int | torch.SymInt) -> Size:
+        if isinstance(size, int):
+            return size
+        self._shape_env = size.node.shape_env
+        return self._convert(size.node.expr)
+
+    def shape(self, sizes: Iterable[int | torch.SymInt]) -> Shape:
+        return tuple(map(self.size, sizes))
+
+    def stride(self, stride: int | torch.SymInt) -> Size:
+        """PyTorch's strides count an empty axis as 1. An empty tensor's do not matter, so ours need not."""
+        if isinstance(stride, int):
+            return stride
+        self._shape_env = stride.node.shape_env
+        return self._convert(stride.node.expr.replace(self._is_size_or_one, lambda term: term.args[1]))
+
+    def _is_size_or_one(self, term: sympy.Expr) -> bool:
+        is_max = isinstance(term, functions.Max | sympy.Max)
+        return is_max and len(term.args) == 2 and term.args[0] == 1 and self._lowest(term.args[1]) >= 0
+
+    def _lowest(self, term: sympy.Expr) -> Any:
+        return self._shape_env.bound_sympy(term).lower
+
+    def _convert(self, term: sympy.Expr) -> Size:
+        if term not in self._converted:
+            self._converted[term] = self._convert_anew(term)
+        return self._converted[term]
+
+    def _convert_anew(self, term: sympy.Expr) -> Size:
+        if term.is_Integer:
+            return int(term)
+        if not all(argument.is_integer for argument in term.args):
+            return self._leaf(term)
+        operands = map(self._convert, term.args)
+        if isinstance(term, sympy.Add):
+            return sum(operands, 0)
+        if isinstance(term, sympy.Mul):
+            return product(operands)
+        if isinstance(term, sympy.Pow | functions.PowByNatural) and term.args[1].is_Integer and term.args[1] > 0:
+            return product([next(operands)] * int(term.args[1]))
+        if isinstance(term, functions.Max | sympy.Max):
+            return reduce(_core.maximum, operands)
+        if isinstance(term, functions.Min | sympy.Min):
+            return reduce(_core.minimum, operands)
+        if isinstance(term, functions.FloorDiv) and self._lowest(term.args[1]) >= 0:
+            return next(operands) // next(operands)
+        if isinstance(term, functions.Mod | functions.PythonMod) and self._lowest(term.args[1]) >= 0:
+            return next(operands) % next(operands)
+        return self._leaf(term)
+
+    def _leaf(self, term: sympy.Expr) -> Size:
+        if not all(map(self._is_known, term.free_symbols)):
+            raise Unsupported("its size depends on data")
+        if self._lowest(term) >= 0:
+            return self._symbol(term)
+        # The compiler's symbols are never negative.
+        return self._symbol(functions.Max(term, 0)) - self._symbol(functions.Max(-term, 0))
+
+    def _symbol(self, term: sympy.Expr) -> _core.Expr:
+        if term not in self.symbols:
+            examples = getattr(self._shape_env, "backed_var_to_val", None) or self._shape_env.var_to_val
+            hint = term.xreplace(examples)
+            self.symbols[term] = self._graph.add_symbol(int(hint) if hint.is_number else UNKNOWN_SIZE_HINT)
+        return self.symbols[term]

@@ -1,0 +1,43 @@
+"""What a running Program needs PyTorch to do for it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hagane._core import Error
+
+# torch.empty_strided without the dispatcher, which takes longer than a small Program.
+allocate = torch._C._dynamo.guards._empty_strided_cpu
+
+
+def duplicate(tensor: Tensor, strides: Sequence[int]) -> Tensor:
+    """A copy with these strides."""
+    copy = allocate(tuple(tensor.shape), strides, tensor.dtype)
+    once = tuple(slice(1) if stride == 0 else slice(None) for stride in strides)
+    copy[once].copy_(tensor.detach()[once])
+    return copy
+
+
+def conform(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """`tensor` if its elements lie where these strides put them, or else a copy in which they do."""
+    if tensor.shape != sizes or tensor.dtype != dtype:
+        raise Error(f"a graph compiled for {dtype} {list(sizes)} was given {tensor.dtype} {list(tensor.shape)}")
+    if tensor.numel() == 0:
+        return tensor
+    in_place = all(size == 1 or a == b for size, a, b in zip(sizes, tensor.stride(), strides, strict=True))
+    return tensor if in_place and tensor.data_ptr() else duplicate(tensor, strides)
+
+
+def write_back(tensor: Tensor, copy: Tensor) -> None:
+    tensor.data.copy_(copy)
+
+
+def draw_seed() -> Tensor:
+    """A Philox key from PyTorch's generator, which is how `torch.manual_seed` reaches our kernels."""
+    return allocate((), (), torch.int64).random_()
+
+
+def hold(number: float | bool) -> Tensor:
+    """A Python number that changes from call to call, as a Program's input."""
+    return torch.scalar_tensor(number, dtype=torch.bool if isinstance(number, bool) else torch.float64, device="cpu")

@@ -1,0 +1,69 @@
+"""Turns an ATen graph into a host graph that launches Programs, with whatever we lack run by PyTorch between them."""
+
+import operator
+from collections.abc import Callable
+
+from torch import fx
+from torch.fx import Node
+
+from hagane import _core
+from hagane.host import Host
+from hagane.launch import Launch
+from hagane.nodes import READS, STATEMENTS, aten, is_arithmetic
+from hagane.segment import Segment
+
+
+def is_free(node: Node, segment: Segment) -> bool:
+    """Whether the node needs no code now: the host makes it if something asks for it."""
+    if node.target is operator.getitem and node.args[0] not in segment:
+        return True
+    return node.op != "call_function" or node.target in STATEMENTS or is_arithmetic(node)
+
+
+def runs_on_host(node: Node, host: Host) -> bool:
+    """Whether the node computes nothing, and is better or only done in Python."""
+    if node.target in READS or getattr(node.target, "namespace", None) == "profiler":
+        return True
+    if node.target is not aten.as_strided.default or len(node.args) < 4:
+        return False
+    # It counts from the start of an input's storage, and no guard says how far that is from the input itself.
+    base = node.args[0]
+    return base in host and all(user.target is not aten.copy_.default for user in base.users)
+
+
+def launch(segment: Segment, host: Host) -> None:
+    exits = segment.choose_exits(segment.needed_later(), host)
+    if not exits and not segment.updates:
+        return
+    segment.add_exits(exits)
+    segment.add_updates()
+    program = Launch(segment.builder.graph, [entry.layout for entry in segment.entries], segment.exits)
+    results = program.append_to(host, [entry.source for entry in segment.entries], list(segment.sizes.symbols))
+    for node, result in zip(exits, results, strict=True):
+        host.define(node, result)
+
+
+def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) -> fx.GraphModule:
+    host = Host()
+    for node in module.graph.find_nodes(op="placeholder"):
+        host.copy(node)
+
+    segment = Segment(host)
+    for node in module.graph.nodes:
+        if is_free(node, segment):
+            continue
+        if runs_on_host(node, host):
+            if not any(argument in segment for argument in node.all_input_nodes):
+                host.copy(node)
+                continue
+        else:
+            try:
+                segment.lower(node)
+                continue
+            except _core.Error as reason:
+                fall_back(node, str(reason))
+        launch(segment, host)
+        host.copy(node)
+        segment = Segment(host)
+    launch(segment, host)
+    return host.finish(module, fx.map_arg(module.graph.output_node().args[0], host.__getitem__))

@@ -1,0 +1,116 @@
+#include "frontend/python/launcher.h"
+
+#include <algorithm>
+
+#include "frontend/python/conversions.h"
+#include "frontend/python/torch_threads.h"
+
+namespace hagane::python {
+
+Launcher::Extents::Extents(nb::handle sizes) : sizes_(to_shape(sizes)) {
+  if (std::ranges::all_of(sizes_, &ir::Expr::is_constant)) fixed_ = from_shape(sizes_);
+}
+
+nb::object Launcher::Extents::at(std::span<const int64_t> symbols) const {
+  if (fixed_.is_valid()) return fixed_;
+  ir::Shape values;
+  values.reserve(sizes_.size());
+  for (const ir::Expr& size : sizes_) values.emplace_back(evaluate(size, symbols));
+  return from_shape(values);
+}
+
+Launcher::Port::Port(nb::handle layout, const ir::TensorType& type)
+    : dtype(layout[0]), sizes(layout[1]), strides(layout[2]), bytes(byte_count(type)) {}
+
+Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb::list& inputs, const nb::list& outputs,
+                   const nb::object& tensors)
+    : compiled_(std::move(compiled)),
+      symbol_count_(graph.symbols.size()),
+      updates_(!graph.updates.empty()),
+      allocate_(tensors.attr("allocate")),
+      conform_(tensors.attr("conform")),
+      duplicate_(tensors.attr("duplicate")),
+      write_back_(tensors.attr("write_back")) {
+  ir::ensure(inputs.size() == graph.inputs().size() && outputs.size() == graph.outputs.size(), "a port has no layout");
+  for (size_t i = 0; i < inputs.size(); ++i) inputs_.emplace_back(inputs[i], graph.type(graph.inputs()[i].value));
+  for (size_t i = 0; i < outputs.size(); ++i) outputs_.emplace_back(outputs[i], graph.type(graph.outputs[i].value));
+  for (const ir::Update& update : graph.updates) inputs_[update.input].updated = true;
+}
+
+void* Launcher::address(nb::handle tensor) const { return PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr()); }
+
+bool Launcher::fits(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const {
+  return nb::getattr(tensor, dtype_).is(port.dtype) && port.sizes.at(symbols).equal(nb::getattr(tensor, shape_)) &&
+         port.strides.at(symbols).equal(tensor.attr(stride_)());
+}
+
+/// The updated inputs whose memory reaches into that of another input.
+std::vector<bool> Launcher::find_overlaps(std::span<void* const> addresses, std::span<const int64_t> symbols) const {
+  struct Range {
+    uintptr_t begin, end;
+    size_t input;
+  };
+  std::vector<Range> ranges;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const auto begin = reinterpret_cast<uintptr_t>(addresses[i]);
+    if (const int64_t bytes = evaluate(inputs_[i].bytes, symbols); bytes > 0) ranges.push_back({begin, begin + bytes, i});
+  }
+  std::ranges::sort(ranges, {}, &Range::begin);
+
+  std::vector<bool> overlaps(inputs_.size());
+  uintptr_t reached = 0;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const auto [begin, end, input] = ranges[i];
+    const bool touches = begin < reached || (i + 1 < ranges.size() && ranges[i + 1].begin < end);
+    overlaps[input] = touches && inputs_[input].updated;
+    reached = std::max(reached, end);
+  }
+  return overlaps;
+}
+
+nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) const {
+  ir::ensure(inputs.size() == inputs_.size() && symbols.size() == symbol_count_, "a launch has the wrong arguments");
+  std::vector<nb::object> held(inputs_.size());
+  std::vector<void*> addresses(inputs_.size());
+  std::vector<std::pair<nb::object, nb::object>> stand_ins;  // an updated input, and the copy that is written for it
+  const auto replace = [&](size_t i, nb::object copy) {
+    if (inputs_[i].updated && !copy.is(held[i])) stand_ins.emplace_back(held[i], copy);
+    addresses[i] = address(copy);
+    held[i] = std::move(copy);
+  };
+
+  // Dynamo's guards vouch for the user's tensors, but not for what a fallback or a saved-tensor hook returns.
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = inputs_[i];
+    held[i] = inputs[i];
+    addresses[i] = address(held[i]);
+    if (addresses[i] != nullptr && fits(held[i], port, symbols)) continue;
+    replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype));
+  }
+  inputs.clear();
+  if (updates_) {
+    const std::vector<bool> overlaps = find_overlaps(addresses, symbols);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (overlaps[i]) replace(i, duplicate_(held[i], inputs_[i].strides.at(symbols)));
+    }
+  }
+
+  nb::list outputs;
+  std::vector<void*> output_addresses;
+  output_addresses.reserve(outputs_.size());
+  for (const Port& port : outputs_) {
+    const nb::object output = allocate_(port.sizes.at(symbols), port.strides.at(symbols), port.dtype);
+    output_addresses.push_back(address(output));
+    outputs.append(output);
+  }
+
+  {
+    const nb::gil_scoped_release unlocked;
+    follow_torch_thread_count();
+    compiled_.program->run(addresses, output_addresses, symbols);
+  }
+  for (const auto& [original, copy] : stand_ins) write_back_(original, copy);
+  return outputs;
+}
+
+}  // namespace hagane::python

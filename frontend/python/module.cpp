@@ -1,0 +1,153 @@
+// hagane._core: graphs, the compiler and Programs. hagane/_core.pyi describes it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "frontend/python/conversions.h"
+#include "frontend/python/launcher.h"
+#include "frontend/python/torch_threads.h"
+#include "ir/rewrite.h"
+#include "ir/text.h"
+#include "passes/optimize.h"
+#include "passes/partition.h"
+
+namespace hagane::python {
+namespace {
+
+using ir::Graph;
+
+/// Python holds a value of a graph as one integer.
+using Handle = int64_t;
+
+Handle to_handle(ir::Value value) { return Handle{value.node} << 32 | value.result; }
+ir::Value to_value(Handle handle) { return {static_cast<ir::NodeId>(handle >> 32), static_cast<int32_t>(handle)}; }
+
+nb::tuple describe(const Graph& graph, ir::Value value) {
+  const ir::TensorType& type = graph.type(value);
+  return nb::make_tuple(to_handle(value), to_string(type.dtype), from_shape(type.shape));
+}
+
+nb::list add_node(Graph& graph, std::string_view name, const std::vector<Handle>& handles, const nb::dict& attributes,
+                  const ir::Origin& origin) {
+  const std::optional<ir::Op> op = ir::parse_op(name);
+  if (!op) ir::internal_error(fmt::format("there is no op '{}'", name));
+  std::vector<ir::Value> operands(handles.size());
+  std::ranges::transform(handles, operands.begin(), to_value);
+  const ir::NodeId node = graph.add(*op, std::move(operands), to_attributes(attributes), origin).node;
+  nb::list results;
+  for (const ir::Value result : results_of(graph, node)) results.append(describe(graph, result));
+  return results;
+}
+
+/// The same graph, whose input i is the old one's `order[i]`.
+Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
+  Graph result;
+  result.symbols = graph.symbols;
+  std::vector<ir::NodeId> renamed(graph.size());
+  std::vector<int> positions(order.size());
+  for (const int input : order) {
+    const auto& [name, value] = graph.inputs().at(input);
+    positions[input] = static_cast<int>(result.inputs().size());
+    renamed[value.node] = result.add_input(name, graph.type(value), graph.producer(value).origin).node;
+  }
+  const auto rename = [&](ir::Value value) { return ir::Value{renamed[value.node], value.result}; };
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op == ir::Op::Input) continue;
+    ir::Node node = graph[id];
+    std::ranges::transform(node.operands, node.operands.begin(), rename);
+    renamed[id] = result.append(std::move(node)).node;
+  }
+  for (const auto& [name, value] : graph.outputs) result.outputs.push_back({name, rename(value)});
+  for (const auto& [input, value] : graph.updates) result.updates.push_back({positions[input], rename(value)});
+  return result;
+}
+
+passes::Partition partition(const Graph& joint, std::vector<int> primals, const std::vector<int>& tangents,
+                            int primal_outputs, const passes::PassLog& log) {
+  const nb::gil_scoped_release unlocked;
+  const int primal_inputs = static_cast<int>(primals.size());
+  primals.insert(primals.end(), tangents.begin(), tangents.end());
+  Graph graph = reorder_inputs(joint, primals);
+  log.record("joint", graph);
+  return passes::partition_by_min_cut(passes::optimize(std::move(graph), log), primal_inputs, primal_outputs);
+}
+
+codegen::Compiled compile_unlocked(const Graph& graph, const passes::PassLog& log) {
+  const nb::gil_scoped_release unlocked;
+  follow_torch_thread_count();
+  log.record("captured", graph);
+  return codegen::compile(graph, log);
+}
+
+void bind_graph(nb::module_& module) {
+  nb::class_<ir::Origin>(module, "Origin")
+      .def("__init__", [](ir::Origin* self, std::string_view op, std::string_view file, int line) {
+        new (self) ir::Origin{ir::intern(op), ir::intern(file), line};
+      });
+
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def("__str__", [](const Graph& graph) { return to_string(graph); })
+      .def("add", add_node)
+      .def("add_symbol",
+           [](Graph& graph, int64_t hint) {
+             const int id = static_cast<int>(graph.symbols.size());
+             graph.symbols.push_back({fmt::format("s{}", id), hint});
+             return ir::Expr::symbol(id);
+           })
+      .def("add_input",
+           [](Graph& graph, std::string name, nb::handle dtype, nb::handle shape) {
+             return describe(graph, graph.add_input(std::move(name), {to_dtype(dtype), to_shape(shape)}));
+           })
+      .def("add_output",
+           [](Graph& graph, Handle value) {
+             graph.outputs.push_back({fmt::format("result{}", graph.outputs.size()), to_value(value)});
+           })
+      .def("add_update",
+           [](Graph& graph, int input, Handle value) { graph.updates.push_back({input, to_value(value)}); })
+      .def("output", [](const Graph& graph, int index) { return describe(graph, graph.outputs.at(index).value); })
+      .def("hint", [](const Graph& graph, nb::handle size) { return evaluate(to_size(size), graph.size_hints()); });
+}
+
+void bind_compiler(nb::module_& module) {
+  nb::class_<passes::PassLog>(module, "PassLog").def("record", [](const passes::PassLog& log, std::string_view stage,
+                                                                  std::string_view extension, std::string_view text) {
+    log.record(stage, extension, text);
+  }).def_prop_ro("enabled", &passes::PassLog::enabled);
+  module.def("open_dump", codegen::open_dump);
+
+  nb::class_<passes::Partition>(module, "Partition")
+      .def_ro("forward", &passes::Partition::forward)
+      .def_ro("backward", &passes::Partition::backward)
+      .def_ro("saved_inputs", &passes::Partition::saved_inputs)
+      .def_ro("saved_values", &passes::Partition::saved_values);
+  module.def("partition", partition);
+
+  nb::class_<Launcher>(module, "Launcher")
+      .def("__init__",
+           [](Launcher* self, const Graph& graph, const nb::list& inputs, const nb::list& outputs,
+              const nb::object& tensors, const passes::PassLog& log) {
+             new (self) Launcher(graph, compile_unlocked(graph, log), inputs, outputs, tensors);
+           })
+      .def("run", &Launcher::run)
+      .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
+      .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; });
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // Dynamo's caches hold compiled code until the process ends.
+  nb::set_leak_warnings(false);
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  const nb::exception<runtime::IndexFailure> index_failure(module, "IndexFailure", error);
+  module.attr("version") = HAGANE_VERSION;
+  bind_sizes(module);
+  bind_graph(module);
+  bind_compiler(module);
+  borrow_torch_threads();
+}
+
+}  // namespace hagane::python

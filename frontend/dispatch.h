@@ -2,8 +2,8 @@
 
 // What the author of an op works with. An op opens an OpScope, checks its operands, and records nodes:
 //
-//   Tensor hypot(const Tensor& a, const Tensor& b, Location where) {
-//     const OpScope scope("hypot", where);
+//   Tensor length(const Tensor& a, const Tensor& b, Location where) {
+//     const OpScope scope("length", where);
 //     if (a.dtype() != b.dtype()) fail("{} and {} differ in dtype", describe(a), describe(b));
 //     return record(Op::Sqrt, {a * a + b * b});
 //   }

@@ -52,11 +52,10 @@ Dependence::Dependence(const Kernel& kernel) {
       varies |= axes_[operand];
       after = std::max(after, stages_[operand]);
     }
-    const bool reduces = instruction.kind == Kind::Reduce || instruction.kind == Kind::Dot;
     if (instruction.kind == Kind::Scan || instruction.kind == Kind::Sort)
       varies = outer_axes(kernel) | inner_axes(kernel);
-    axes_.push_back(reduces ? outer_axes(kernel) : varies);
-    stages_.push_back(reduces ? after + 1 : after);
+    axes_.push_back(instruction.reduces() ? outer_axes(kernel) : varies);
+    stages_.push_back(instruction.reduces() ? after + 1 : after);
   }
 }
 

@@ -34,6 +34,8 @@ struct Instruction {
 
   /// Whether it can fail at run time: a Check, or an integer division by something other than a constant.
   bool fallible = false;
+
+  bool reduces() const { return kind == Kind::Reduce || kind == Kind::Dot; }
 };
 
 struct Store {

@@ -22,10 +22,6 @@ int cost_of(const Instruction& instruction) {
   return instruction.kind == Instruction::Kind::Apply && info(instruction.op).kind == ir::OpKind::Math ? kMathCost : 1;
 }
 
-bool reduces(const Instruction& instruction) {
-  return instruction.kind == Instruction::Kind::Reduce || instruction.kind == Instruction::Kind::Dot;
-}
-
 class SweepChooser {
  public:
   SweepChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
@@ -35,8 +31,8 @@ class SweepChooser {
     native_lanes_ = target.vector_bytes / (narrow || !doubles ? 4 : 8);
     for (int position = 0; position < std::ssize(kernel.body); ++position) {
       const Instruction& instruction = kernel.body[position];
-      reductions_ += reduces(instruction) ? 1 : 0;
-      if (reduces(instruction) || is_per_point(accesses_.dependence().axes(position)))
+      reductions_ += instruction.reduces() ? 1 : 0;
+      if (instruction.reduces() || is_per_point(accesses_.dependence().axes(position)))
         point_cost_ += cost_of(instruction);
     }
   }

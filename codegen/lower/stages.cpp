@@ -10,10 +10,6 @@ using Kind = Instruction::Kind;
 
 constexpr int kCostOfSaving = 2;  // a store and a load
 
-bool reduces(const Instruction& instruction) {
-  return instruction.kind == Kind::Reduce || instruction.kind == Kind::Dot;
-}
-
 /// Whether computing each value again, from the loads up, costs more than saving it.
 std::vector<bool> worth_saving(const ir::Kernel& kernel, const std::vector<bool>& per_point) {
   std::vector<int> costs;
@@ -67,9 +63,8 @@ Stages plan_stages(const ir::Kernel& kernel, bool cache_rows) {
   for (int position = 0; position < std::ssize(kernel.body); ++position) {
     const Instruction& instruction = kernel.body[position];
     per_point.push_back((dependence.axes(position) & inner) != 0);
-    if (instruction.fallible)
-      (per_point.back() ? pass(dependence.stage(position)) : stages.last).needed.push_back(position);
-    if (!reduces(instruction)) continue;
+    if (instruction.fallible && per_point.back()) pass(dependence.stage(position)).needed.push_back(position);
+    if (!instruction.reduces()) continue;
     Stage& stage = pass(dependence.stage(position) - 1);
     stage.reductions.push_back(position);
     stage.needed.insert(stage.needed.end(), instruction.operands.begin(), instruction.operands.end());
@@ -85,6 +80,12 @@ Stages plan_stages(const ir::Kernel& kernel, bool cache_rows) {
     Stage& stage = is_per_point(store) ? stages.passes.back() : stages.last;
     stage.stores.push_back(store);
     stage.needed.push_back(store.value);
+  }
+  // A check that is the same for a whole row may be there only for the row's points, so an empty row skips it.
+  for (int position = 0; position < std::ssize(kernel.body); ++position) {
+    if (!kernel.body[position].fallible || per_point[position]) continue;
+    const int stage = dependence.stage(position);
+    (stage < std::ssize(stages.passes) ? stages.passes[stage] : stages.last).needed.push_back(position);
   }
   if (cache_rows) choose_saved(kernel, per_point, stages.passes);
   return stages;

@@ -1,5 +1,7 @@
 #include "frontend/core/generalize.h"
 
+#include <utility>
+
 #include <map>
 
 namespace hagane::detail {

@@ -44,6 +44,16 @@ Tensor LayerNorm::forward(const Tensor& input) {
   return layer_norm(input, normalized_shape_, weight, bias, eps_, call_site());
 }
 
+RMSNorm::RMSNorm(const Dims& normalized_shape, const RMSNormOptions& options, Location where)
+    : normalized_shape_(normalized_shape), eps_(options.eps) {
+  const OpScope scope("RMSNorm", where);
+  weight = register_parameter("weight", options.elementwise_affine ? ones(normalized_shape_, options.dtype) : Tensor());
+}
+
+Tensor RMSNorm::forward(const Tensor& input) { return rms_norm(input, normalized_shape_, weight, eps_, call_site()); }
+
+Tensor Flatten::forward(const Tensor& input) { return input.flatten(start_dim_, end_dim_, call_site()); }
+
 Dropout::Dropout(double p, Location where) : p_(p) {
   const OpScope scope("Dropout", where);
   if (p < 0 || p > 1) fail("the probability must be between 0 and 1, not {}", p);
@@ -52,6 +62,12 @@ Dropout::Dropout(double p, Location where) : p_(p) {
 Tensor Dropout::forward(const Tensor& input) { return dropout(input, p_, p_ > 0 && is_training(), call_site()); }
 
 Tensor ReLU::forward(const Tensor& input) { return relu(input, call_site()); }
+
+Tensor SiLU::forward(const Tensor& input) { return silu(input, call_site()); }
+
+Tensor Sigmoid::forward(const Tensor& input) { return sigmoid(input, call_site()); }
+
+Tensor Tanh::forward(const Tensor& input) { return tanh(input, call_site()); }
 
 Tensor GELU::forward(const Tensor& input) { return gelu(input, approximate_, call_site()); }
 

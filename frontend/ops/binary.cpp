@@ -176,6 +176,23 @@ Tensor fmin(const Operand& input, const Operand& other, Location where) {
   return numeric_extreme("fmin", where, false, input, other);
 }
 
+Tensor xlogy(const Operand& input, const Operand& other, Location where) {
+  const OpScope scope("xlogy", where);
+  const DType dtype = real_dtype(result_type({input, other}));
+  const Tensor x = widen(to_tensor(input, dtype));
+  const Tensor y = widen(to_tensor(other, dtype));
+  return cast(x * log(hagane::where((x == 0) & ((y <= 0) | isinf(y)), 1, y)), dtype);
+}
+
+Tensor logaddexp(const Operand& input, const Operand& other, Location where) {
+  const OpScope scope("logaddexp", where);
+  const DType dtype = real_dtype(result_type({input, other}));
+  const Tensor a = widen(to_tensor(input, dtype));
+  const Tensor b = widen(to_tensor(other, dtype));
+  const Tensor distance = hagane::where(isinf(a) & (a == b), 0, abs(a - b));
+  return cast(maximum(a, b) + log1p(exp(-distance)), dtype);
+}
+
 // The ops that are one node: (name, how its operands are converted, the node).
 #define HAGANE_DEFINE(name, rule, op)                                       \
   Tensor name(const Operand& input, const Operand& other, Location where) { \
@@ -186,6 +203,9 @@ HAGANE_DEFINE(fmod, promoted, Op::Rem)
 HAGANE_DEFINE(maximum, promoted, Op::Maximum)
 HAGANE_DEFINE(minimum, promoted, Op::Minimum)
 HAGANE_DEFINE(atan2, real, Op::Atan2)
+HAGANE_DEFINE(hypot, real, Op::Hypot)
+HAGANE_DEFINE(nextafter, real, Op::NextAfter)
+HAGANE_DEFINE(gcd, promoted, Op::Gcd)
 HAGANE_DEFINE(copysign, real, Op::Copysign)
 HAGANE_DEFINE(eq, promoted, Op::Eq)
 HAGANE_DEFINE(ne, promoted, Op::Ne)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "frontend/ops/masks.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -30,19 +31,24 @@ struct Places {
 
   ir::Shape shape() const { return shape_of(indices.front()); }
 
-  Tensor read(const Tensor& x) const {
-    std::vector<Tensor> operands = {x};
-    operands.insert(operands.end(), indices.begin(), indices.end());
-    return record(Op::Gather, operands, {attr::kAxes(axes), attr::kWrap(wrap)});
-  }
+  Tensor read(const Tensor& x) const { return record(Op::Gather, after({x}), {attr::kAxes(axes), attr::kWrap(wrap)}); }
 
   Tensor write(const Tensor& x, const Tensor& source, bool accumulate) const {
     if (accumulate && x.dtype() == DType::Bool) {
       return cast(write(cast(x, DType::Int64), cast(source, DType::Int64), true), DType::Bool);
     }
-    std::vector<Tensor> operands = {x, source};
+    return record(Op::Scatter, after({x, source}),
+                  {attr::kAccumulate(accumulate), attr::kAxes(axes), attr::kWrap(wrap)});
+  }
+
+  Tensor combine(Op scatter, const Tensor& x, const Tensor& source) const {
+    if (scatter == Op::Scatter) return write(x, source, true);
+    return record(scatter, after({x, source}), {attr::kAxes(axes), attr::kWrap(wrap)});
+  }
+
+  std::vector<Tensor> after(std::vector<Tensor> operands) const {
     operands.insert(operands.end(), indices.begin(), indices.end());
-    return record(Op::Scatter, operands, {attr::kAccumulate(accumulate), attr::kAxes(axes), attr::kWrap(wrap)});
+    return operands;
   }
 };
 
@@ -115,12 +121,21 @@ Tensor write_elements(const Tensor& input, int64_t dim, const Tensor& index, con
   return reshaped(places.write(x, elements_to_write(x, positions, source), accumulate), shape_of(input));
 }
 
+/// The node behind a reduction of `scatter_reduce`, and the value that it leaves others as they are with.
+std::pair<Op, ir::Literal> scatter_reduction(std::string_view reduce, DType dtype) {
+  if (reduce == "sum" || reduce == "mean") return {Op::Scatter, {dtype, 0}};
+  if (reduce == "prod") return {Op::ScatterMul, {dtype, 1}};
+  if (reduce == "amax") return {Op::ScatterMax, ir::Literal::lowest(dtype)};
+  if (reduce == "amin") return {Op::ScatterMin, ir::Literal::highest(dtype)};
+  fail(R"(reduce must be "sum", "prod", "mean", "amax" or "amin", not "{}")", reduce);
+}
+
 /// NumPy's indexing by arrays. The indices are broadcast together, and their shape takes the place of the indexed
 /// dimensions if those are neighbours, or else comes first.
 class AdvancedIndex {
  public:
   AdvancedIndex(const Tensor& x, const std::vector<Tensor>& indices) : order_(x.dim()) {
-    const ir::Shape common = collect(x, indices);
+    const ir::Shape common = collect(x, without_masks(x, indices));
     const ir::Axes& axes = places_.axes;
     const bool neighbours = axes.back() - axes.front() + 1 == std::ssize(axes);
 
@@ -159,7 +174,6 @@ class AdvancedIndex {
     for (int64_t axis = 0; axis < std::ssize(indices); ++axis) {
       const Tensor& index = indices[axis];
       if (!index.defined()) continue;
-      if (index.dtype() == DType::Bool) fail("cannot index by the mask {}: use where or masked_fill", describe(index));
       require_indices(index);
       const std::optional<ir::Shape> both = broadcast_shapes(common, shape_of(index));
       if (!both) fail("the index {} does not broadcast with {}", describe(index), describe(common));
@@ -211,6 +225,23 @@ Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const 
   return write_elements(input, dim, index, src, true);
 }
 
+Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                      bool include_self, Location where) {
+  const OpScope scope("scatter_reduce", where);
+  const auto [op, identity] = scatter_reduction(reduce, input.dtype());
+  const Tensor x = at_least_1d(input);
+  const Tensor positions = at_least_1d(index);
+  const Places places = elements(x, dim, positions);
+  const Tensor blank = record(Op::Constant, {}, {attr::kShape(places.shape()), attr::kValue(identity)});
+  Tensor result =
+      places.combine(op, include_self ? x : places.write(x, blank, false), elements_to_write(x, positions, src));
+  if (reduce == "mean") {
+    const Tensor counts = clamp_min(places.write(full_like(x, include_self ? 1 : 0), ones_like(blank), true), 1);
+    result = is_floating_point(x.dtype()) ? result / counts : floor_divide(result, counts);
+  }
+  return reshaped(result, shape_of(input));
+}
+
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices, Location where) {
   const OpScope scope("index", where);
   return AdvancedIndex(input, indices).read(input);
@@ -220,6 +251,10 @@ Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, const 
                  Location where) {
   const OpScope scope("index_put", where);
   if (values.is_tensor()) require_same_dtype(input, values.tensor());
+  if (!accumulate && (!values.is_tensor() || values.tensor().dim() == 0) && is_leading_mask(input, indices)) {
+    const ir::Shape shape = joined(shape_of(indices[0]), ir::Shape(input.dim() - indices[0].dim(), 1));
+    return masked_fill(input, reshaped(indices[0], shape), values);
+  }
   return AdvancedIndex(input, indices).write(input, to_stored_value(values, input.dtype()), accumulate);
 }
 

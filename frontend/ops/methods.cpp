@@ -27,6 +27,14 @@ std::tuple<Tensor, Tensor> Tensor::min(int64_t dim, bool keepdim, Location where
   return hagane::min(*this, dim, keepdim, where);
 }
 
+std::tuple<Tensor, Tensor> Tensor::sort(int64_t dim, bool descending, Location where) const {
+  return hagane::sort(*this, dim, descending, where);
+}
+
+std::tuple<Tensor, Tensor> Tensor::topk(const Size& k, int64_t dim, bool largest, Location where) const {
+  return hagane::topk(*this, k, dim, largest, where);
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses): `parameters` brings its own.
 #define HAGANE_METHOD(name, parameters, ...) \
   Tensor Tensor::name parameters const { return hagane::name(*this, __VA_ARGS__); }
@@ -91,6 +99,11 @@ HAGANE_METHOD(std, (const Dims& dims, double correction, bool keepdim, Location 
 HAGANE_METHOD(norm, (double p, const Dims& dims, bool keepdim, Location where), p, dims, keepdim, where)
 HAGANE_METHOD(softmax, (int64_t dim, std::optional<DType> dtype, Location where), dim, dtype, where)
 HAGANE_METHOD(log_softmax, (int64_t dim, std::optional<DType> dtype, Location where), dim, dtype, where)
+HAGANE_METHOD(cumsum, (int64_t dim, std::optional<DType> dtype, Location where), dim, dtype, where)
+HAGANE_METHOD(cumprod, (int64_t dim, std::optional<DType> dtype, Location where), dim, dtype, where)
+HAGANE_METHOD(argsort, (int64_t dim, bool descending, Location where), dim, descending, where)
+HAGANE_METHOD(nonzero, (Location where), where)
+HAGANE_METHOD(masked_select, (const Tensor& mask, Location where), mask, where)
 HAGANE_METHOD(matmul, (const Tensor& other, Location where), other, where)
 HAGANE_METHOD(mm, (const Tensor& other, Location where), other, where)
 HAGANE_METHOD(bmm, (const Tensor& other, Location where), other, where)

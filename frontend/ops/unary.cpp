@@ -3,7 +3,6 @@
 #include <hagane/ops.h>
 
 #include <limits>
-#include <numbers>
 
 #include "frontend/ops/promotion.h"
 
@@ -37,12 +36,6 @@ Tensor rounding(std::string_view name, Location where, Op op, const Tensor& x) {
   return ir::is_integer(x.dtype()) ? x.clone() : record_pointwise(op, {x});
 }
 
-/// Working in float64 keeps the logarithms of the base's powers whole.
-Tensor logarithm(const Tensor& x, double log_of_base) { return log(cast(x, DType::Float64)) / log_of_base; }
-
-/// The cosine of the angle whose sine is `x`. Factored, it stays accurate near 1.
-Tensor other_leg(const Tensor& x) { return sqrt((1 - x) * (1 + x)); }
-
 }  // namespace
 
 Tensor neg(const Tensor& input, Location where) { return primitive("neg", where, Op::Neg, input); }
@@ -55,16 +48,34 @@ Tensor ceil(const Tensor& input, Location where) { return rounding("ceil", where
 Tensor trunc(const Tensor& input, Location where) { return rounding("trunc", where, Op::Trunc, input); }
 Tensor round(const Tensor& input, Location where) { return rounding("round", where, Op::Round, input); }
 
-Tensor sqrt(const Tensor& input, Location where) { return real_primitive("sqrt", where, Op::Sqrt, input); }
-Tensor exp(const Tensor& input, Location where) { return real_primitive("exp", where, Op::Exp, input); }
-Tensor expm1(const Tensor& input, Location where) { return real_primitive("expm1", where, Op::Expm1, input); }
-Tensor log(const Tensor& input, Location where) { return real_primitive("log", where, Op::Log, input); }
-Tensor log1p(const Tensor& input, Location where) { return real_primitive("log1p", where, Op::Log1p, input); }
-Tensor erf(const Tensor& input, Location where) { return real_primitive("erf", where, Op::Erf, input); }
-Tensor sin(const Tensor& input, Location where) { return real_primitive("sin", where, Op::Sin, input); }
-Tensor cos(const Tensor& input, Location where) { return real_primitive("cos", where, Op::Cos, input); }
-Tensor tanh(const Tensor& input, Location where) { return real_primitive("tanh", where, Op::Tanh, input); }
-Tensor sigmoid(const Tensor& input, Location where) { return real_primitive("sigmoid", where, Op::Sigmoid, input); }
+#define HAGANE_DEFINE(name, op) \
+  Tensor name(const Tensor& input, Location where) { return real_primitive(#name, where, Op::op, input); }
+HAGANE_DEFINE(sqrt, Sqrt)
+HAGANE_DEFINE(exp, Exp)
+HAGANE_DEFINE(expm1, Expm1)
+HAGANE_DEFINE(log, Log)
+HAGANE_DEFINE(log2, Log2)
+HAGANE_DEFINE(log10, Log10)
+HAGANE_DEFINE(log1p, Log1p)
+HAGANE_DEFINE(erf, Erf)
+HAGANE_DEFINE(erfc, Erfc)
+HAGANE_DEFINE(erfinv, Erfinv)
+HAGANE_DEFINE(lgamma, Lgamma)
+HAGANE_DEFINE(digamma, Digamma)
+HAGANE_DEFINE(sin, Sin)
+HAGANE_DEFINE(cos, Cos)
+HAGANE_DEFINE(tan, Tan)
+HAGANE_DEFINE(asin, Asin)
+HAGANE_DEFINE(acos, Acos)
+HAGANE_DEFINE(atan, Atan)
+HAGANE_DEFINE(sinh, Sinh)
+HAGANE_DEFINE(cosh, Cosh)
+HAGANE_DEFINE(tanh, Tanh)
+HAGANE_DEFINE(asinh, Asinh)
+HAGANE_DEFINE(acosh, Acosh)
+HAGANE_DEFINE(atanh, Atanh)
+HAGANE_DEFINE(sigmoid, Sigmoid)
+#undef HAGANE_DEFINE
 
 Tensor reciprocal(const Tensor& input, Location where) {
   return real_formula("reciprocal", where, input, [](const Tensor& x) { return 1 / x; });
@@ -74,28 +85,8 @@ Tensor rsqrt(const Tensor& input, Location where) {
   return real_formula("rsqrt", where, input, [](const Tensor& x) { return 1 / sqrt(x); });
 }
 
-Tensor log2(const Tensor& input, Location where) {
-  return real_formula("log2", where, input, [](const Tensor& x) { return logarithm(x, std::numbers::ln2); });
-}
-
-Tensor log10(const Tensor& input, Location where) {
-  return real_formula("log10", where, input, [](const Tensor& x) { return logarithm(x, std::numbers::ln10); });
-}
-
-Tensor tan(const Tensor& input, Location where) {
-  return real_formula("tan", where, input, [](const Tensor& x) { return sin(x) / cos(x); });
-}
-
-Tensor asin(const Tensor& input, Location where) {
-  return real_formula("asin", where, input, [](const Tensor& x) { return atan2(x, other_leg(x)); });
-}
-
-Tensor acos(const Tensor& input, Location where) {
-  return real_formula("acos", where, input, [](const Tensor& x) { return atan2(other_leg(x), x); });
-}
-
-Tensor atan(const Tensor& input, Location where) {
-  return real_formula("atan", where, input, [](const Tensor& x) { return atan2(x, 1); });
+Tensor exp2(const Tensor& input, Location where) {
+  return real_formula("exp2", where, input, [](const Tensor& x) { return pow(2, x); });
 }
 
 Tensor square(const Tensor& input, Location where) {

@@ -53,7 +53,8 @@ std::vector<bool> Launcher::find_overlaps(std::span<void* const> addresses, std:
   std::vector<Range> ranges;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto begin = reinterpret_cast<uintptr_t>(addresses[i]);
-    if (const int64_t bytes = evaluate(inputs_[i].bytes, symbols); bytes > 0) ranges.push_back({begin, begin + bytes, i});
+    if (const int64_t bytes = evaluate(inputs_[i].bytes, symbols); bytes > 0)
+      ranges.push_back({begin, begin + bytes, i});
   }
   std::ranges::sort(ranges, {}, &Range::begin);
 

@@ -112,10 +112,10 @@ void bind_graph(nb::module_& module) {
 }
 
 void bind_compiler(nb::module_& module) {
-  nb::class_<passes::PassLog>(module, "PassLog").def("record", [](const passes::PassLog& log, std::string_view stage,
-                                                                  std::string_view extension, std::string_view text) {
-    log.record(stage, extension, text);
-  }).def_prop_ro("enabled", &passes::PassLog::enabled);
+  nb::class_<passes::PassLog>(module, "PassLog")
+      .def("record", [](const passes::PassLog& log, std::string_view stage, std::string_view extension,
+                        std::string_view text) { log.record(stage, extension, text); })
+      .def_prop_ro("enabled", &passes::PassLog::enabled);
   module.def("open_dump", codegen::open_dump);
 
   nb::class_<passes::Partition>(module, "Partition")

@@ -33,7 +33,8 @@ TEST_CASE("a scaled and masked softmax is one kernel that needs no memory of its
     symbol m
     input x : f32[{0}, 7, {1}]
     input mask : f32[1, 7, {1}]
-    output y = softmax(add(mul(x, 0.125), broadcast(mask, shape=[{0}, 7, {1}])), axis=2))", rows, columns));
+    output y = softmax(add(mul(x, 0.125), broadcast(mask, shape=[{0}, 7, {1}])), axis=2))",
+                                        rows, columns));
   CHECK(kinds(plan) == std::vector{Kind::Reduction});
   CHECK(plan.arena_bytes == 0);
 }

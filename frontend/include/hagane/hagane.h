@@ -5,6 +5,8 @@
 #include <hagane/autograd.h>
 #include <hagane/compile.h>
 #include <hagane/files.h>
+#include <hagane/image_layers.h>
+#include <hagane/image_ops.h>
 #include <hagane/nn.h>
 #include <hagane/ops.h>
 #include <hagane/optim.h>

@@ -65,6 +65,40 @@ class LayerNorm : public Layer {
   double eps_;
 };
 
+struct RMSNormOptions {
+  /// By default, the precision of the dtype that the norm is computed in.
+  std::optional<double> eps;
+  bool elementwise_affine = true;
+  DType dtype = DType::Float32;
+};
+
+class RMSNorm : public Layer {
+ public:
+  explicit RMSNorm(const Dims& normalized_shape, const RMSNormOptions& options = {},
+                   Location where = Location::current());
+
+  Parameter weight;
+
+ protected:
+  Tensor forward(const Tensor& input) override;
+
+ private:
+  Sizes normalized_shape_;
+  std::optional<double> eps_;
+};
+
+class Flatten : public Layer {
+ public:
+  explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}
+
+ protected:
+  Tensor forward(const Tensor& input) override;
+
+ private:
+  int64_t start_dim_;
+  int64_t end_dim_;
+};
+
 class Dropout : public Layer {
  public:
   explicit Dropout(double p = 0.5, Location where = Location::current());
@@ -77,6 +111,21 @@ class Dropout : public Layer {
 };
 
 class ReLU : public Layer {
+ protected:
+  Tensor forward(const Tensor& input) override;
+};
+
+class SiLU : public Layer {
+ protected:
+  Tensor forward(const Tensor& input) override;
+};
+
+class Sigmoid : public Layer {
+ protected:
+  Tensor forward(const Tensor& input) override;
+};
+
+class Tanh : public Layer {
  protected:
   Tensor forward(const Tensor& input) override;
 };

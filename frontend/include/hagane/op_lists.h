@@ -8,8 +8,9 @@
 #define HAGANE_UNARY_OPS(X)                                                                                   \
   X(neg) X(abs) X(sign) X(square) X(reciprocal) X(sqrt) X(rsqrt)                                              \
   X(floor) X(ceil) X(trunc) X(round) X(frac)                                                                  \
-  X(exp) X(expm1) X(log) X(log2) X(log10) X(log1p) X(erf)                                                     \
-  X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(tanh) X(sigmoid) X(relu)                                     \
+  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(erf) X(erfc) X(erfinv) X(lgamma) X(digamma)      \
+  X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)             \
+  X(sigmoid) X(relu)                                                                                          \
   X(bitwise_not) X(logical_not)
 
 /// `isnan(x)` and `x.isnan()`.
@@ -18,6 +19,7 @@
 /// `mul(x, y)`, `x.mul(y)` and `x.mul_(y)`, where either operand of the function may be a number.
 #define HAGANE_BINARY_OPS(X)                                                                                  \
   X(add) X(sub) X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(copysign)                \
+  X(hypot) X(nextafter) X(gcd) X(xlogy) X(logaddexp)                                                          \
   X(maximum) X(minimum) X(fmax) X(fmin) X(clamp_min) X(clamp_max)                                             \
   X(eq) X(ne) X(lt) X(le) X(gt) X(ge)                                                                         \
   X(logical_and) X(logical_or) X(logical_xor)                                                                 \

@@ -158,6 +158,19 @@ Tensor std(const Tensor& input, const Dims& dims = {}, double correction = 1, bo
 Tensor norm(const Tensor& input, double p = 2, const Dims& dims = {}, bool keepdim = false,
             Location where = Location::current());
 
+// Scans and sorting. Sorts are always stable. The pairs are the values and their indices.
+
+Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current());
+Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current());
+Tensor logcumsumexp(const Tensor& input, int64_t dim, Location where = Location::current());
+std::tuple<Tensor, Tensor> cummax(const Tensor& input, int64_t dim, Location where = Location::current());
+std::tuple<Tensor, Tensor> cummin(const Tensor& input, int64_t dim, Location where = Location::current());
+std::tuple<Tensor, Tensor> sort(const Tensor& input, int64_t dim = -1, bool descending = false,
+                                Location where = Location::current());
+Tensor argsort(const Tensor& input, int64_t dim = -1, bool descending = false, Location where = Location::current());
+std::tuple<Tensor, Tensor> topk(const Tensor& input, const Size& k, int64_t dim = -1, bool largest = true,
+                                Location where = Location::current());
+
 // Contractions.
 
 Tensor matmul(const Tensor& input, const Tensor& other, Location where = Location::current());
@@ -179,14 +192,20 @@ Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Oper
                Location where = Location::current());
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src,
                    Location where = Location::current());
+/// `reduce` is "sum", "prod", "mean", "amax" or "amin".
+Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                      bool include_self = true, Location where = Location::current());
 Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1,
                  Location where = Location::current());
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
                   Location where = Location::current());
-/// Python's `input[i, :, j]` is `index(input, {i, {}, j})`.
+/// Python's `input[i, :, j]` is `index(input, {i, {}, j})`. A bool mask among the indices stands for its `nonzero`.
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices, Location where = Location::current());
 Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate = false, Location where = Location::current());
+/// These two read how many elements there are to take: inside `compile` that is a graph break.
+Tensor nonzero(const Tensor& input, Location where = Location::current());
+Tensor masked_select(const Tensor& input, const Tensor& mask, Location where = Location::current());
 /// Leaving `num_classes` out reads the largest value: inside `compile` that is a graph break.
 Tensor one_hot(const Tensor& input, const Size& num_classes = -1, Location where = Location::current());
 

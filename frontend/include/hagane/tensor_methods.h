@@ -69,6 +69,15 @@ Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false, Location 
 Tensor softmax(int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current()) const;
 Tensor log_softmax(int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current()) const;
 
+Tensor cumsum(int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current()) const;
+Tensor cumprod(int64_t dim, std::optional<DType> dtype = {}, Location where = Location::current()) const;
+std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false, Location where = Location::current()) const;
+Tensor argsort(int64_t dim = -1, bool descending = false, Location where = Location::current()) const;
+std::tuple<Tensor, Tensor> topk(const Size& k, int64_t dim = -1, bool largest = true,
+                                Location where = Location::current()) const;
+Tensor nonzero(Location where = Location::current()) const;
+Tensor masked_select(const Tensor& mask, Location where = Location::current()) const;
+
 Tensor matmul(const Tensor& other, Location where = Location::current()) const;
 Tensor mm(const Tensor& other, Location where = Location::current()) const;
 Tensor bmm(const Tensor& other, Location where = Location::current()) const;

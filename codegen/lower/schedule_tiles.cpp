@@ -111,9 +111,8 @@ class TileChooser {
   /// Rows far apart along the depth would keep evicting each other.
   bool can_read_in_place(const Side& side) const {
     if (kernel_.body[side.value].kind != ir::Instruction::Kind::Load) return false;
-    const auto step = schedule_.depth.size() == 1
-                          ? accesses_.stride(accesses_.feeding(side.value)[0], schedule_.depth[0])
-                          : std::nullopt;
+    if (schedule_.depth.size() != 1) return false;
+    const auto step = accesses_.stride(accesses_.feeding(side.value)[0], schedule_.depth[0]);
     const int64_t depth = std::min(points(schedule_.depth), schedule_.depth_block);
     return step && (*step <= 1 || (is_static(side.axes) && *step * depth * bytes_ <= target_.l1_bytes));
   }

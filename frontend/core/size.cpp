@@ -80,6 +80,11 @@ std::optional<ir::Literal> known_value(const Scalar& value) {
   return varies ? std::nullopt : std::optional(Access::hint(value));
 }
 
+ir::Expr to_integer_expr(const Scalar& value) {
+  const TracedScalar* traced = traced_here(value);
+  return traced != nullptr && traced->argument < 0 ? to_expr(traced->size) : ir::Expr(value.to<int64_t>());
+}
+
 Scalar to_scalar(const ir::Literal& literal) {
   if (literal.dtype() == DType::Bool) return literal.integer() != 0;
   return is_floating_point(literal.dtype()) ? Scalar(literal.real()) : Scalar(literal.integer());

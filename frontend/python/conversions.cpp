@@ -8,7 +8,10 @@
 namespace hagane::python {
 namespace {
 
+using ir::Axes;
 using ir::Expr;
+using ir::Literal;
+using ir::Shape;
 
 [[noreturn]] void refuse_symbolic(const Expr& size) {
   throw Error(fmt::format("needs a fixed number where it has the symbolic size {}", size));

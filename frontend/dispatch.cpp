@@ -4,6 +4,7 @@
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
 #include "frontend/core/tensor_impl.h"
+#include "frontend/ops/promotion.h"
 
 namespace hagane {
 namespace detail {
@@ -162,7 +163,7 @@ Tensor Tensor::fill_(const Scalar& value, Location where) const {
   const detail::TensorImpl& self = detail::impl_of(*this);
   const detail::Layout distinct = without_repeats(*self.layout);
   const Tensor target = distinct == *self.layout ? *this : make_view(self, distinct, std::nullopt);
-  detail::write(target, detail::scalar_tensor(value, dtype(), distinct.sizes));
+  detail::write(target, detail::to_stored_value(value, dtype(), distinct.sizes));
   return *this;
 }
 

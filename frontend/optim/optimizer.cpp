@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/core/access.h"
+#include "frontend/core/tensor_impl.h"
 #include "frontend/dispatch.h"
 #include "frontend/nn/state.h"
 
@@ -81,6 +81,11 @@ void Optimizer::Group::step() const {
 void Optimizer::step(Location where) {
   const OpScope scope("step", where);
   const NoGradGuard no_grad;
+  // Decay and the counts of steps do not depend on the gradients, so a failure behind those would not hold them back.
+  synchronize();
+  for (const Group& group : groups_) {
+    for (const Tensor& grad : gradients_of(group.parameters)) report_failure(*detail::impl_of(grad).storage);
+  }
   for (int64_t i = 0; i < group_count_.get(); ++i) groups_[i].step();
   synchronize();
 }

@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node
 
 aten = torch.ops.aten
+prims = torch.ops.prims
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 SIZE_QUERIES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default}

@@ -16,7 +16,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
 from hagane.nodes import example
-from hagane.value import Builder, Operand, Shape, Value
+from hagane.value import Builder, Operand, Shape, Unsupported, Value, compute_dtype, fits
 
 if TYPE_CHECKING:
     from hagane.segment import Segment
@@ -31,15 +31,16 @@ DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {}
 class Call:
     """The node that is being lowered."""
 
-    def __init__(self, segment: Segment, node: Node) -> None:
+    def __init__(self, segment: Segment, node: Node, first_result: int = 0) -> None:
         self.segment = segment
         self.node = node
+        self._first_result = first_result
         self.builder: Builder = segment.builder
 
     def result(self, index: int = 0) -> torch.Tensor:
         """The fake tensor that tracing computed."""
         traced = example(self.node)
-        return traced[index] if isinstance(traced, tuple | list) else traced
+        return traced[self._first_result + index] if isinstance(traced, tuple | list) else traced
 
     @property
     def dtype(self) -> torch.dtype:
@@ -56,6 +57,28 @@ class Call:
     def full(self, fill: Operand) -> Value:
         """The first result, with `fill` in every element."""
         return self.builder.full(self.shape, fill, self.dtype)
+
+    def cast(self, operand: Operand) -> Value:
+        """In the dtype of the first result."""
+        return self.builder.tensor(operand, self.dtype)
+
+    def wide(self, operand: Operand) -> Value:
+        """Rounded to the dtype of the first result, and then in the one that arithmetic on that is carried out in."""
+        return self.cast(operand).widen()
+
+    def coefficient(self, operand: Operand) -> Value:
+        """As `wide`, but never rounded to 16 bits."""
+        return self.builder.tensor(operand, compute_dtype(self.dtype))
+
+    def stored(self, operand: Operand) -> Value:
+        """As `cast`, for the numbers that eager refuses if they overflow."""
+        if isinstance(operand, int | float) and not fits(operand, self.dtype):
+            raise Unsupported(f"{operand} does not fit in {self.dtype}")
+        return self.cast(operand)
+
+    def random_stream(self) -> tuple[Value, Value]:
+        """The seed and the stream of Philox bits that no other node draws from."""
+        return self.segment.random_stream()
 
 
 def overloads(ops: Iterable[Op]) -> list[OpOverload]:

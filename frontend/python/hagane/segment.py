@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,6 +44,8 @@ class Segment:
         self._values: dict[Node, Any] = {}
         self._entered: dict[Node, Entry] = {}
         self._lowered: dict[Node, None] = {}
+        self._seed: Value | None = None
+        self._streams = itertools.count()
 
     def __contains__(self, node: Node) -> bool:
         return node in self._lowered
@@ -67,9 +70,11 @@ class Segment:
             self._values[node] = self._bring_in(node)
         return self._values[node]
 
-    def seed(self) -> Value:
-        """A key for random bits, new at each call."""
-        return self._enter(self._host.call(tensors.draw_seed), Layout(torch.int64, (), ())).memory
+    def random_stream(self) -> tuple[Value, Value]:
+        """A key for random bits, which is new at each call, and the next of its streams."""
+        if self._seed is None:
+            self._seed = self._enter(self._host.call(tensors.draw_seed), Layout(torch.int64, (), ())).memory
+        return self._seed, self.builder.full((), next(self._streams), torch.int64)
 
     def base(self, node: Node) -> Node:
         """The node whose memory `node` is a view of, as far as this segment can see."""

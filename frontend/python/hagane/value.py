@@ -12,7 +12,6 @@ from hagane import _core
 
 Size: TypeAlias = int | _core.Expr
 Shape: TypeAlias = tuple[Size, ...]
-Operand: TypeAlias = "Value | float | _core.Expr"
 
 DTYPE_NAMES = {
     torch.bool: "bool",
@@ -43,6 +42,16 @@ def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 
+def fits(number: float, dtype: torch.dtype) -> bool:
+    """Whether eager stores the number without complaint. It lets a negative integer wrap around in uint8."""
+    if dtype == torch.bool:
+        return True
+    if dtype.is_floating_point:
+        return not math.isfinite(number) or abs(number) <= torch.finfo(dtype).max
+    limits = torch.iinfo(dtype)
+    return (-limits.max if dtype == torch.uint8 and isinstance(number, int) else limits.min) <= number <= limits.max
+
+
 def product(sizes: Iterable[Size]) -> Size:
     result: Size = 1
     for size in sizes:
@@ -63,6 +72,13 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
     return tuple(next((size for size in sizes if size != 1), 1) for sizes in zip(*padded, strict=True))
+
+
+def wrapped(position: Size, size: Size) -> Size:
+    """A position that counts from the end if it is negative, as one that counts from the start."""
+    if _core.prove_le(0, position):
+        return position
+    return position + size * _core.minimum(_core.maximum(-position, 0), 1)
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -102,9 +118,10 @@ class Builder:
         return self.emit("iota", shape=shape, axis=axis % len(shape))
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
         shape = parts[0].shape
         fitted = [part.expand(replaced(shape, axis, part.shape[axis])) for part in parts]
-        return self.emit("concat", *fitted, axis=axis)
+        return self.emit("concat", *fitted, axis=axis) if len(parts) > 1 else parts[0]
 
 
 def pointwise(op: str, *operands: Operand, **attributes: Any) -> Value:
@@ -193,6 +210,16 @@ class Value:
         axis = dim % (self.rank + 1)
         return self.reshape((*self.shape[:axis], 1, *self.shape[axis:]))
 
+    def flatten(self) -> Value:
+        return self.reshape([self.count])
+
+    def at_least_1d(self) -> Value:
+        return self if self.rank else self.reshape([1])
+
+    def along(self, axis: int, rank: int) -> Value:
+        """A vector, with axes of size 1 around it so that it lies along `axis`."""
+        return self.reshape(replaced((1,) * rank, axis, self.count))
+
     def permute(self, dims: Sequence[int]) -> Value:
         axes = [self.axis(dim) for dim in dims]
         return self if axes == sorted(axes) else self.emit("permute", axes=axes)
@@ -209,6 +236,39 @@ class Value:
 
     def overwrite(self, patch: Value, strides: Sequence[Size], offset: Size = 0) -> Value:
         return self.emit("overwrite", patch.to(self.dtype), strides=strides, offset=offset)
+
+    def pad(self, dim: int, before: Size, after: Size, fill: Operand = 0) -> Value:
+        """Neither width is negative."""
+        axis = self.axis(dim)
+        first, last = (self.builder.full(replaced(self.shape, axis, n), fill, self.dtype) for n in (before, after))
+        return self.builder.concat([first, self, last], axis)
+
+    def positions(self, dim: int) -> Value:
+        """Each element's position along `dim`."""
+        return self.builder.iota(self.shape, dim)
+
+    def gather(self, axes: Sequence[int], *indices: Value, wrap: bool = False) -> Value:
+        """The indices broadcast with each other, and with this Value along the axes that they do not index."""
+        shape = self._indexed_shape(axes, indices)
+        whole = [self.shape[axis] if axis in axes else size for axis, size in enumerate(shape)]
+        return self.expand(whole).emit("gather", *(index.expand(shape) for index in indices), axes=axes, wrap=wrap)
+
+    def scatter(
+        self, axes: Sequence[int], source: Value, *indices: Value, accumulate: bool = False, wrap: bool = False
+    ) -> Value:
+        """Writes or adds `source` where `gather` would read it."""
+        if accumulate and self.dtype == torch.bool:
+            return self.combine("scatter_max", axes, source, *indices, wrap=wrap)
+        return self.combine("scatter", axes, source, *indices, accumulate=accumulate, wrap=wrap)
+
+    def combine(self, op: str, axes: Sequence[int], source: Value, *indices: Value, **attributes: Any) -> Value:
+        """Any of the scatters."""
+        shape = self._indexed_shape(axes, indices)
+        return self.emit(op, *(x.expand(shape) for x in (source.to(self.dtype), *indices)), axes=axes, **attributes)
+
+    def _indexed_shape(self, axes: Sequence[int], indices: Sequence[Value]) -> Shape:
+        others = tuple(1 if axis in axes else size for axis, size in enumerate(self.shape))
+        return broadcast_shapes(others, *(index.shape for index in indices))
 
     def reduce(self, op: str, dims: Sequence[int] | int | None = None, **attributes: Any) -> Value:
         """The reduced axes stay, with size 1."""
@@ -281,8 +341,20 @@ class Value:
     def minimum(self, other: Operand) -> Value:
         return pointwise("minimum", other, self)
 
+    def exp(self) -> Value:
+        return self.emit("exp")
+
+    def log(self) -> Value:
+        return self.emit("log")
+
+    def sqrt(self) -> Value:
+        return self.emit("sqrt")
+
     def isnan(self) -> Value:
         return self.ne(self)
 
     def isinf(self) -> Value:
         return abs(self).eq(math.inf) if self.is_float else self.isnan()
+
+
+Operand: TypeAlias = Value | float | _core.Expr

@@ -1,0 +1,7 @@
+"""ATen ops as nodes of a Graph. Importing this package fills the registry from every module in it."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -60,7 +60,8 @@ runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<
                        .scratch_bytes = variant.scratch_bytes,
                        .buffers = table.buffers_of(launch),
                        .after = steps_before_launch[launch.after],
-                       .checks = checks_of(launch.kernel)});
+                       .checks = checks_of(launch.kernel),
+                       .kernel = static_cast<int>(i)});
     }
   }
   return {std::move(steps), table.arena_offsets(), plan.arena_bytes};

@@ -3,6 +3,7 @@
 #include <hagane/threads.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "runtime/team_run.h"
 
@@ -19,8 +20,10 @@ void run_alone(std::span<const Step> steps, std::span<const int64_t> tasks, Call
   }
 }
 
+int seats_for(int64_t tasks) { return tasks > 1 ? static_cast<int>(std::min<int64_t>(tasks, get_num_threads())) : 1; }
+
 void run_steps(std::span<const Step> steps, const Sizes& sizes, const Arguments& arguments) {
-  const int seats = sizes.max_tasks > 1 ? static_cast<int>(std::min<int64_t>(sizes.max_tasks, get_num_threads())) : 1;
+  const int seats = seats_for(sizes.max_tasks);
   Call call(sizes, arguments, seats);
   if (seats == 1) {
     run_alone(steps, sizes.tasks, call);
@@ -45,6 +48,21 @@ void Program::run(std::span<void* const> inputs, std::span<void* const> outputs,
   } else {
     run_steps(steps_, evaluate_sizes(symbols), arguments);
   }
+}
+
+std::vector<double> Program::time_kernels(const Arguments& arguments) const {
+  const Sizes sizes = evaluate_sizes(arguments.symbols);
+  const int seats = seats_for(sizes.max_tasks);
+  Call call(sizes, arguments, seats);
+  std::vector<double> seconds(steps_.empty() ? 0 : steps_.back().kernel + 1);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    Step step = steps_[i];
+    step.after = 0;
+    const auto start = std::chrono::steady_clock::now();
+    run_in_team({&step, 1}, {&sizes.tasks[i], 1}, call, std::min(seats, seats_for(sizes.tasks[i])));
+    seconds[step.kernel] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  return seconds;
 }
 
 bool Program::is_static() const {

@@ -22,6 +22,9 @@ class Program {
   /// the first in the order of steps and tasks, however many threads there are.
   void run(std::span<void* const> inputs, std::span<void* const> outputs, std::span<const int64_t> symbols) const;
 
+  /// Like `run`, but lets no two kernels overlap, and gives the seconds that each took.
+  std::vector<double> time_kernels(const Arguments& arguments) const;
+
   /// Bytes of arena that a call needs.
   int64_t arena_bytes(std::span<const int64_t> symbols) const { return ir::evaluate(arena_bytes_, symbols); }
 

@@ -46,6 +46,7 @@ struct Step {
   std::vector<Buffer> buffers;
   int after = 0;  // it may start once this many leading steps have finished
   std::vector<Check> checks;
+  int kernel = 0;  // its number in dumps, which the steps for other size classes share
 };
 
 /// The Error for an index out of range, which a host language may have an exception type of its own for.

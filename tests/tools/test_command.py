@@ -203,3 +203,8 @@ def test_the_variable_and_the_option_both_dump_numbered_files(monkeypatch):
 def test_bench_reports_the_compile_and_the_calls():
     report = hagane("bench", "layer.hir", "--size", "n=16", "--seconds", "0.01", "--threads", "2")
     assert re.fullmatch(r"sizes +n = 16\nthreads +2\nkernels .*\narena .*\ncompile .*s\ncall .* median, .*\n", report)
+
+
+def test_bench_times_each_kernel():
+    report = hagane("bench", "layer.hir", "--size", "n=16", "--seconds", "0.01", "--kernels")
+    assert re.search(r"^ +0 +[\d.]+% +1 +[\d.]+ \S*s +contraction over ", report, re.MULTILINE)

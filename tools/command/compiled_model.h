@@ -18,6 +18,9 @@ class CompiledModel {
   explicit CompiledModel(const ModelOptions& options);
 
   void call() const { compiled_.program->run(input_addresses_, output_addresses_, model_.symbols); }
+  std::vector<double> time_kernels() const {
+    return compiled_.program->time_kernels({input_addresses_, output_addresses_, model_.symbols});
+  }
 
   const Model& model() const { return model_; }
   const codegen::Compiled& compiled() const { return compiled_; }

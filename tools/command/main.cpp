@@ -84,6 +84,8 @@ int parse_and_run(int argc, char** argv) {
   bench_command.add_option("--seconds", seconds, "How long to go on calling (default: 1)")
       ->type_name("S")
       ->check(CLI::Range(0.0, 3600.0).description(""));
+  bool by_kernel = false;
+  bench_command.add_flag("--kernels", by_kernel, "Also time each kernel");
 
   // Set last, since subcommands would inherit it.
   app.footer("`hagane SUBCOMMAND --help` lists its options.");
@@ -99,7 +101,7 @@ int parse_and_run(int argc, char** argv) {
   } else if (dump_command.parsed()) {
     dump(model, stage, output);
   } else if (bench_command.parsed()) {
-    bench(model, seconds);
+    bench(model, seconds, by_kernel);
   } else {
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;

@@ -14,7 +14,7 @@ void run(const ModelOptions& options, const std::string& output_folder);
 /// Prints one stage of the compile, or all if `stage` is empty. Given a folder, writes all there instead.
 void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder);
 
-/// Times the compile, and then calls for about `seconds`.
-void bench(const ModelOptions& options, double seconds);
+/// Times the compile, and then calls for about `seconds`. With `by_kernel`, it then times each kernel for as long.
+void bench(const ModelOptions& options, double seconds, bool by_kernel);
 
 }  // namespace hagane::command

@@ -68,9 +68,12 @@ class Host:
 
     def receive(self, size: torch.SymInt) -> None:
         """Adds a placeholder for a symbol."""
-        placeholder = self.graph.placeholder(str(size.node.expr))
-        placeholder.meta["val"] = size
-        self._offer(size, placeholder)
+        self.learn(size, self.graph.placeholder(str(size.node.expr)))
+
+    def learn(self, size: torch.SymInt, source: Node) -> None:
+        """Says that `source` is the value of a symbol."""
+        source.meta["val"] = size
+        self._offer(size, source)
 
     def evaluate(self, term: sympy.Expr) -> Any:
         if term not in self._terms:

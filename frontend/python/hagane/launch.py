@@ -1,6 +1,7 @@
 """The call of one Program from the host."""
 
 import operator
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from hagane.layout import Layout
 RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embedding_bag", "max_unpool")
 # In these it depends on which of its kernels runs.
 RAISE_EITHER = ("index_select", "index_add", "index_reduce")
+# `Call.checked` fails as a gather, with its complaint after the name of the op.
+COMPLAINT = re.compile(r"(\S+: .+): index 1 is out of range for size 1(.*)")
 
 
 class IndexOutOfRange(_core.Error, IndexError):
@@ -24,6 +27,8 @@ class IndexOutOfRange(_core.Error, IndexError):
 
 def as_eager_raises(failure: _core.IndexFailure) -> Exception:
     message = str(failure)
+    if checked := COMPLAINT.fullmatch(message):
+        return RuntimeError("".join(checked.groups()))
     if message.startswith(RAISE_EITHER):
         return IndexOutOfRange(message)
     return RuntimeError(message) if message.startswith(RAISE_RUNTIME_ERROR) else IndexError(message)

@@ -15,8 +15,9 @@ import torch
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node
 
-from hagane.nodes import example
-from hagane.value import Builder, Operand, Shape, Unsupported, Value, compute_dtype, fits
+from hagane import _core
+from hagane.nodes import example, op_name, source_line
+from hagane.value import Builder, Operand, Shape, Unsupported, Value, broadcast_shapes, compute_dtype, fits
 
 if TYPE_CHECKING:
     from hagane.segment import Segment
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 Op = OpOverload | OpOverloadPacket
 
+NUMBERS_OF_A_KIND = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+
 LOWERINGS: dict[OpOverload, Callable[..., Any]] = {}
+COUNTS: dict[OpOverload, Callable[..., Value]] = {}
 DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {}
 
 
@@ -58,6 +62,11 @@ class Call:
         """The first result, with `fill` in every element."""
         return self.builder.full(self.shape, fill, self.dtype)
 
+    def promoted_dtype(self) -> torch.dtype:
+        """Of the first two arguments."""
+        traced = (example(x) if isinstance(x, Node) else x for x in self.node.args[:2])
+        return torch.result_type(*(NUMBERS_OF_A_KIND.get(type(x), x) for x in traced))
+
     def cast(self, operand: Operand) -> Value:
         """In the dtype of the first result."""
         return self.builder.tensor(operand, self.dtype)
@@ -75,6 +84,16 @@ class Call:
         if isinstance(operand, int | float) and not fits(operand, self.dtype):
             raise Unsupported(f"{operand} does not fit in {self.dtype}")
         return self.cast(operand)
+
+    def checked(self, value: Value, holds: Value, complaint: str) -> Value:
+        """`value`, but reading it where `holds` is false raises a RuntimeError. The two broadcast."""
+        origin = self.builder.origin
+        self.builder.origin = _core.Origin(f"{op_name(self.node)}: {complaint}", *source_line(self.node))
+        shape = broadcast_shapes(value.shape, holds.shape)
+        place = (~holds).to(torch.int32).expand(shape).unsqueeze(0)
+        result = value.expand(shape).unsqueeze(0).gather([0], place).reshape(shape)
+        self.builder.origin = origin
+        return result
 
     def random_stream(self) -> tuple[Value, Value]:
         """The seed and the stream of Philox bits that no other node draws from."""
@@ -97,6 +116,19 @@ def lowers(*ops: Op) -> Callable[[Function], Function]:
     def register(lowering: Function) -> Function:
         LOWERINGS.update(dict.fromkeys(overloads(ops), lowering))
         return lowering
+
+    return register
+
+
+def counts(*ops: Op) -> Callable[[Function], Function]:
+    """Registers how to compute the one size of the ops' results that depends on data, given a lowering's arguments.
+
+    That number leaves its Program, and the node is lowered into the next one, where the size is a symbol like others.
+    """
+
+    def register(count: Function) -> Function:
+        COUNTS.update(dict.fromkeys(overloads(ops), count))
+        return count
 
     return register
 

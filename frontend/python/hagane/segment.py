@@ -15,7 +15,7 @@ from hagane import _core, tensors
 from hagane.host import Host
 from hagane.layout import Layout, require_plain
 from hagane.nodes import SIZE_QUERIES, aten, example, is_view, op_name, source_line
-from hagane.registry import LOWERINGS, Call
+from hagane.registry import COUNTS, LOWERINGS, Call
 from hagane.sizes import Sizes
 from hagane.value import Builder, Unsupported, Value, dtype_name
 
@@ -65,6 +65,12 @@ class Segment:
             raise Unsupported("it has no lowering")
         self._lowered[node] = None
 
+    def count(self, node: Node) -> Value:
+        """The size of the node's results that depends on data."""
+        self.builder.origin = _core.Origin(op_name(node), *source_line(node))
+        arguments, keywords = self._arguments(node)
+        return COUNTS[node.target](Call(self, node), *arguments, **keywords).reshape(())
+
     def value(self, node: Node) -> Any:
         if node not in self._values:
             self._values[node] = self._bring_in(node)
@@ -109,8 +115,11 @@ class Segment:
 
     def add_exits(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            self.exits.append(self.layout(node))
-            self.builder.graph.add_output(self.exits[-1].write(self.value(node)).handle)
+            self.add_exit(self.value(node), self.layout(node))
+
+    def add_exit(self, value: Value, layout: Layout) -> None:
+        self.exits.append(layout)
+        self.builder.graph.add_output(layout.write(value).handle)
 
     def add_updates(self) -> None:
         for position, value in self.updates.items():
@@ -148,7 +157,9 @@ class Segment:
         for position, formal in enumerate(node.target._schema.arguments):
             if formal.kwarg_only and formal.name in RESULT_KEYWORDS:
                 continue
-            given = node.args[position] if position < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
+            given = (
+                node.args[position] if position < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
+            )
             if formal.kwarg_only:
                 keywords[formal.name] = self._convert(given)
             else:

@@ -3,14 +3,19 @@
 import operator
 from collections.abc import Callable
 
+import torch
 from torch import fx
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 
 from hagane import _core
 from hagane.host import Host
 from hagane.launch import Launch
-from hagane.nodes import READS, STATEMENTS, aten, is_arithmetic
+from hagane.layout import Layout
+from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic
+from hagane.registry import COUNTS
 from hagane.segment import Segment
+from hagane.value import Value
 
 
 def is_free(node: Node, segment: Segment) -> bool:
@@ -31,16 +36,28 @@ def runs_on_host(node: Node, host: Host) -> bool:
     return base in host and all(user.target is not aten.copy_.default for user in base.users)
 
 
-def launch(segment: Segment, host: Host) -> None:
+def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | None:
+    """Ends the segment. Gives the node of the host's that holds `count`."""
     exits = segment.choose_exits(segment.needed_later(), host)
-    if not exits and not segment.updates:
-        return
+    if not exits and not segment.updates and count is None:
+        return None
     segment.add_exits(exits)
+    if count is not None:
+        segment.add_exit(count, Layout(torch.int64, (), ()))
     segment.add_updates()
     program = Launch(segment.builder.graph, [entry.layout for entry in segment.entries], segment.exits)
     results = program.append_to(host, [entry.source for entry in segment.entries], list(segment.sizes.symbols))
-    for node, result in zip(exits, results, strict=True):
+    for node, result in zip(exits, results, strict=False):
         host.define(node, result)
+    return None if count is None else results[-1]
+
+
+def uncounted_size(node: Node, host: Host) -> torch.SymInt | None:
+    """The size of the node's results that depends on data, if the host does not have it yet."""
+    if node.target not in COUNTS:
+        return None
+    sizes = (size for result in tree_leaves(example(node)) for size in result.shape if isinstance(size, torch.SymInt))
+    return next((size for size in sizes if size.node.expr.is_Symbol and not host.knows(size.node.expr)), None)
 
 
 def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) -> fx.GraphModule:
@@ -58,6 +75,9 @@ def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) ->
                 continue
         else:
             try:
+                if (size := uncounted_size(node, host)) is not None:
+                    host.learn(size, host.call(int, launch(segment, host, segment.count(node))))
+                    segment = Segment(host)
                 segment.lower(node)
                 continue
             except _core.Error as reason:

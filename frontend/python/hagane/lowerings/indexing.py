@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from hagane.lowerings.masks import coordinates, is_mask, true_positions
+from hagane.lowerings.masks import coordinates, count_true, is_mask, true_positions
 from hagane.nodes import aten
-from hagane.registry import Call, lowers
+from hagane.registry import Call, counts, lowers
 from hagane.value import Operand, Shape, Size, Unsupported, Value, broadcast_shapes, inverse, product, where
 
 
@@ -66,20 +66,25 @@ def without_masks(indices: Sequence[Value | None], count: Size) -> list[Value | 
     return plain
 
 
-def only_mask(indices: Sequence[Value | None]) -> tuple[int, Value] | None:
-    """The mask and the first axis that it covers, if there is one."""
-    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    if not any(is_mask(index) for _, index in given):
-        return None
-    if len(given) > 1 or given[0][1].rank == 0:
-        raise Unsupported("a mask must be the only index, and have an axis")
-    return given[0]
+def masks_among(indices: Sequence[Value | None]) -> list[Value]:
+    masks = [index for index in indices if index is not None and is_mask(index)]
+    if len(masks) > 1 or any(mask.rank == 0 for mask in masks):
+        raise Unsupported("it has several masks, or one with no axes")
+    return masks
+
+
+@counts(aten.index.Tensor)
+def count_indexed(_call: Call, _x: Value, indices: Sequence[Value | None]) -> Value:
+    return count_true(masks_among(indices)[0])
 
 
 @lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
 def index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    if masked := only_mask(indices):
-        indices = without_masks(indices, call.shape[masked[0]])
+    if masks_among(indices):
+        if any(index is not None and not is_mask(index) and index.shape[-1:] not in ((), (1,)) for index in indices):
+            raise Unsupported("a mask broadcasts with another index")
+        trial = Selection.of(x, without_masks(indices, 1))
+        indices = without_masks(indices, call.shape[trial.first + len(trial.shape) - 1])
     return Selection.of(x, indices).read(x)
 
 

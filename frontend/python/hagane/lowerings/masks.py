@@ -4,7 +4,7 @@ import torch
 
 from hagane import _core
 from hagane.nodes import aten
-from hagane.registry import Call, lowers
+from hagane.registry import Call, counts, lowers
 from hagane.value import Shape, Size, Value, broadcast_shapes, where
 
 
@@ -42,6 +42,11 @@ def as_rows(positions: Value, shape: Shape) -> Value:
     return positions.builder.concat([column.unsqueeze(1) for column in coordinates(positions, shape)], 1)
 
 
+@counts(aten.nonzero)
+def count_nonzero(_call: Call, x: Value) -> Value:
+    return count_true(x)
+
+
 @lowers(aten.nonzero)
 def nonzero(call: Call, x: Value) -> Value:
     return as_rows(true_positions(x, call.shape[0]), x.shape) if x.rank else call.full(0)
@@ -55,6 +60,11 @@ def nonzero_static(call: Call, x: Value, *, size: Size, fill_value: int) -> Valu
     return where(positions.unsqueeze(1) < 0, fill_value, as_rows(positions, x.shape))
 
 
+@counts(aten.masked_select)
+def count_selected(_call: Call, x: Value, mask: Value) -> Value:
+    return count_true(mask.expand(broadcast_shapes(x.shape, mask.shape)))
+
+
 @lowers(aten.masked_select)
 def masked_select(call: Call, x: Value, mask: Value) -> Value:
     shape = broadcast_shapes(x.shape, mask.shape)
@@ -66,6 +76,7 @@ def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
     mask = mask.expand(call.shape)
     # Position 0 is there for the other elements to read, even if the source is empty.
     places = where(mask, ranks(mask) + 1, 0).flatten()
+    places = call.checked(places, places <= source.count, "the source has fewer elements than the mask selects")
     return where(mask, source.flatten().pad(0, 1, 0).gather([0], places).reshape(call.shape), x)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch.fx import Node
 
-from hagane.nodes import aten, example, prims
+from hagane.nodes import aten, prims
 from hagane.registry import Call, lowers
 from hagane.value import Operand, Size, Unsupported, Value, where
 
@@ -19,17 +18,10 @@ COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "gt": operator.gt,
     "ge": operator.ge,
 }
-NUMBERS_OF_A_KIND = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
-
-
-def promoted_dtype(call: Call) -> torch.dtype:
-    """Of the first two arguments."""
-    traced = (example(x) if isinstance(x, Node) else x for x in call.node.args[:2])
-    return torch.result_type(*(NUMBERS_OF_A_KIND.get(type(x), x) for x in traced))
 
 
 def compare(relation: Callable[[Value, Value], Value], call: Call, a: Operand, b: Operand) -> Value:
-    dtype = promoted_dtype(call)
+    dtype = call.promoted_dtype()
     return relation(call.builder.tensor(a, dtype), call.builder.tensor(b, dtype))
 
 

@@ -330,7 +330,8 @@ class Translator {
       case Op::Add: return emit_.CreateFAdd(a, b);
       case Op::Sub: return emit_.CreateFSub(a, b);
       case Op::Mul: return emit_.CreateFMul(a, b);
-      case Op::Div: return emit_.CreateFDiv(a, b);
+      // Without the fence, LLVM 22 takes a lane of 0 / 0 to be zero if it knows both operands.
+      case Op::Div: return emit_.CreateArithmeticFence(emit_.CreateFDiv(a, b), a->getType());
       case Op::Eq: return emit_.CreateFCmpOEQ(a, b);
       case Op::Ne: return emit_.CreateFCmpUNE(a, b);
       case Op::Lt: return emit_.CreateFCmpOLT(a, b);

@@ -63,6 +63,10 @@ TEST_CASE("sums that are cut into pieces and blocks lose no term") {
   check_on_all_targets("input x : f32[23001, 3]\noutput s = sum(x, axes=[0])");
 }
 
+TEST_CASE("the zero divided by zero of an idle lane stays out of a sum") {
+  check_on_all_targets("input x : f32[40, 6]\noutput y = sum(div(x, x), axes=[1])");
+}
+
 TEST_CASE("a float32 sum of sixteen million equal terms keeps its accuracy") {
   const ir::Graph graph = ir::parse_graph(R"(hir 1
     input row : f32[1, 1021]

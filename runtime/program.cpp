@@ -22,14 +22,18 @@ void run_alone(std::span<const Step> steps, std::span<const int64_t> tasks, Call
 
 int seats_for(int64_t tasks) { return tasks > 1 ? static_cast<int>(std::min<int64_t>(tasks, get_num_threads())) : 1; }
 
+void run_tasks(std::span<const Step> steps, std::span<const int64_t> tasks, Call& call, int seats) {
+  if (seats == 1) {
+    run_alone(steps, tasks, call);
+  } else {
+    run_in_team(steps, tasks, call, seats);
+  }
+}
+
 void run_steps(std::span<const Step> steps, const Sizes& sizes, const Arguments& arguments) {
   const int seats = seats_for(sizes.max_tasks);
   Call call(sizes, arguments, seats);
-  if (seats == 1) {
-    run_alone(steps, sizes.tasks, call);
-  } else {
-    run_in_team(steps, sizes.tasks, call, seats);
-  }
+  run_tasks(steps, sizes.tasks, call, seats);
 }
 
 }  // namespace
@@ -47,6 +51,19 @@ void Program::run(std::span<void* const> inputs, std::span<void* const> outputs,
     run_steps(steps_, *static_sizes_, arguments);
   } else {
     run_steps(steps_, evaluate_sizes(symbols), arguments);
+  }
+}
+
+void Program::run(const Arguments& arguments, std::span<const int> pauses,
+                  const std::function<void(size_t)>& pause) const {
+  Sizes sizes = static_sizes_ ? *static_sizes_ : evaluate_sizes(arguments.symbols);
+  const int seats = seats_for(sizes.max_tasks);
+  Call call(sizes, arguments, seats);
+  for (size_t i = 0; i <= pauses.size(); ++i) {
+    const size_t end = i < pauses.size() ? pauses[i] : steps_.size();
+    run_tasks(std::span(steps_).first(end), sizes.tasks, call, seats);
+    std::fill_n(sizes.tasks.begin(), end, 0);  // a step without tasks counts as finished
+    if (i < pauses.size()) pause(i);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,6 +22,10 @@ class Program {
   /// updates are written. If checks fail, the steps that wait for them are skipped, and the Error thrown is that of
   /// the first in the order of steps and tasks, however many threads there are.
   void run(std::span<void* const> inputs, std::span<void* const> outputs, std::span<const int64_t> symbols) const;
+  /// Likewise, but each time that `pauses[i]` steps have finished it calls `pause(i)` while none runs. They ascend.
+  void run(const Arguments& arguments, std::span<const int> pauses, const std::function<void(size_t)>& pause) const;
+
+  const std::vector<Step>& steps() const { return steps_; }
 
   /// Like `run`, but lets no two kernels overlap, and gives the seconds that each took.
   std::vector<double> time_kernels(const Arguments& arguments) const;

@@ -85,6 +85,17 @@ TEST_CASE("steps pass data through the arena, at static and at symbolic sizes") 
   }
 }
 
+TEST_CASE("at a pause the steps before it have run once, and no others") {
+  const ThreadSettings settings(GENERATE(1, 3));
+  std::atomic<int> done = 0;
+  Task count = [&](int64_t, Status&) { ++done; };
+  const Program program({step_calling(0, 100, 0), step_calling(0, 10, 0), step_calling(0, 1, 2)}, {}, 0);
+  std::vector<int> seen;
+  program.run({.inputs = std::array<void*, 1>{&count}}, std::array{0, 1, 1, 2}, [&](size_t) { seen.push_back(done); });
+  CHECK(seen == std::vector{0, 100, 100, 110});
+  CHECK(done == 111);
+}
+
 TEST_CASE("many threads run one program at once") {
   const ThreadSettings settings(3);
   const Program program = reversing_program(ir::Expr::symbol(0));

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import torch
+from torch._inductor import inductor_prims
 
 from hagane.nodes import aten, prims
 from hagane.registry import Call, lowers
@@ -72,6 +73,11 @@ def with_factor(call: Call, x: Operand, factor: Operand) -> tuple[Value, Value]:
 def mul(call: Call, a: Operand, b: Operand) -> Value:
     x, factor = with_factor(call, a, b)
     return x * factor
+
+
+@lowers(inductor_prims.fma)  # Dynamo's form of `add_` and `addcmul_` with a tensor for the factor
+def fma(call: Call, a: Operand, b: Operand, c: Operand) -> Value:
+    return call.coefficient(a) * call.coefficient(b) + call.wide(c)
 
 
 @lowers(aten.div, prims.div)

@@ -6,6 +6,12 @@
 #include "frontend/python/torch_threads.h"
 
 namespace hagane::python {
+namespace {
+
+/// A pause takes the GIL and wakes the workers again, which is worth it only for this much memory.
+constexpr int64_t kLeastReleasedBytes = int64_t{16} << 20;
+
+}  // namespace
 
 Launcher::Extents::Extents(nb::handle sizes) : sizes_(to_shape(sizes)) {
   if (std::ranges::all_of(sizes_, &ir::Expr::is_constant)) fixed_ = from_shape(sizes_);
@@ -35,6 +41,17 @@ Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb:
   for (size_t i = 0; i < inputs.size(); ++i) inputs_.emplace_back(inputs[i], graph.type(graph.inputs()[i].value));
   for (size_t i = 0; i < outputs.size(); ++i) outputs_.emplace_back(outputs[i], graph.type(graph.outputs[i].value));
   for (const ir::Update& update : graph.updates) inputs_[update.input].updated = true;
+
+  const std::vector<runtime::Step>& steps = compiled_.program->steps();
+  for (int step = 0; step < std::ssize(steps); ++step) {
+    for (const auto [space, index] : steps[step].buffers) {
+      if (space == runtime::Buffer::Space::Input) inputs_[index].used_until = step + 1;
+    }
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].used_until < std::ssize(steps)) by_last_use_.push_back(i);
+  }
+  std::ranges::sort(by_last_use_, {}, [&](size_t i) { return inputs_[i].used_until; });
 }
 
 void* Launcher::address(nb::handle tensor) const { return PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr()); }
@@ -67,6 +84,22 @@ std::vector<bool> Launcher::find_overlaps(std::span<void* const> addresses, std:
     reached = std::max(reached, end);
   }
   return overlaps;
+}
+
+Launcher::Releases Launcher::plan_releases(std::span<const nb::object> held, std::span<const int64_t> symbols) const {
+  Releases releases;
+  std::vector<size_t> batch;
+  int64_t bytes = 0;
+  for (const size_t i : by_last_use_) {
+    if (Py_REFCNT(held[i].ptr()) > 1) continue;
+    batch.push_back(i);
+    bytes += evaluate(inputs_[i].bytes, symbols);
+    if (bytes < kLeastReleasedBytes) continue;
+    releases.pauses.push_back(inputs_[i].used_until);
+    releases.inputs.push_back(std::exchange(batch, {}));
+    bytes = 0;
+  }
+  return releases;
 }
 
 nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) const {
@@ -105,10 +138,19 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) con
     outputs.append(output);
   }
 
+  const Releases releases = plan_releases(held, symbols);
+  const auto release = [&](size_t pause) {
+    const nb::gil_scoped_acquire locked;
+    for (const size_t i : releases.inputs[pause]) held[i].reset();
+  };
   {
     const nb::gil_scoped_release unlocked;
     follow_torch_thread_count();
-    compiled_.program->run(addresses, output_addresses, symbols);
+    if (releases.pauses.empty()) {
+      compiled_.program->run(addresses, output_addresses, symbols);
+    } else {
+      compiled_.program->run({addresses, output_addresses, symbols}, releases.pauses, release);
+    }
   }
   for (const auto& [original, copy] : stand_ins) write_back_(original, copy);
   return outputs;

@@ -19,7 +19,7 @@ class Launcher {
   Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb::list& inputs, const nb::list& outputs,
            const nb::object& tensors);
 
-  /// Runs without the GIL, and empties `inputs`.
+  /// Runs without the GIL, and empties `inputs`. Large ones that nothing else holds are freed after their last use.
   nb::list run(nb::list inputs, const std::vector<int64_t>& symbols) const;
 
   const codegen::Compiled& compiled() const { return compiled_; }
@@ -44,16 +44,25 @@ class Launcher {
     Extents strides;
     ir::Expr bytes;
     bool updated = false;
+    int used_until = 0;  // how many steps must have finished before it is free
+  };
+
+  /// Where a run stops to let go of inputs.
+  struct Releases {
+    std::vector<int> pauses;
+    std::vector<std::vector<size_t>> inputs;  // for each pause
   };
 
   void* address(nb::handle tensor) const;
   bool fits(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const;
   std::vector<bool> find_overlaps(std::span<void* const> addresses, std::span<const int64_t> symbols) const;
+  Releases plan_releases(std::span<const nb::object> held, std::span<const int64_t> symbols) const;
 
   codegen::Compiled compiled_;
   size_t symbol_count_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::vector<size_t> by_last_use_;  // the inputs that the last step does not need
   bool updates_;
   nb::object allocate_, conform_, duplicate_, write_back_;
   nb::str data_ptr_{"data_ptr"}, dtype_{"dtype"}, shape_{"shape"}, stride_{"stride"};

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "frontend/python/conversions.h"
+#include "frontend/python/freezing.h"
 #include "frontend/python/launcher.h"
 #include "frontend/python/torch_threads.h"
 #include "ir/rewrite.h"
@@ -64,14 +65,27 @@ Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
   return result;
 }
 
+/// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass.
 passes::Partition partition(const Graph& joint, std::vector<int> primals, const std::vector<int>& tangents,
-                            int primal_outputs, const passes::PassLog& log) {
+                            const std::vector<int>& fleeting, int primal_outputs, const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   const int primal_inputs = static_cast<int>(primals.size());
   primals.insert(primals.end(), tangents.begin(), tangents.end());
   Graph graph = reorder_inputs(joint, primals);
   log.record("joint", graph);
-  return passes::partition_by_min_cut(passes::optimize(std::move(graph), log), primal_inputs, primal_outputs);
+  graph = passes::optimize(std::move(graph), log);
+  // The partitioner saves a copy of an input that is updated.
+  const size_t updates = graph.updates.size();
+  for (const int input : fleeting) graph.updates.push_back({input, graph.inputs().at(input).value});
+  passes::Partition halves = passes::partition_by_min_cut(graph, primal_inputs, primal_outputs);
+  halves.forward.updates.resize(updates);
+  return halves;
+}
+
+Frozen freeze(const Graph& graph, const std::vector<int>& inputs, const passes::PassLog& log) {
+  const nb::gil_scoped_release unlocked;
+  log.record("unfrozen", graph);
+  return split_frozen(passes::optimize(graph, log), inputs);
 }
 
 codegen::Compiled compile_unlocked(const Graph& graph, const passes::PassLog& log) {
@@ -124,6 +138,13 @@ void bind_compiler(nb::module_& module) {
       .def_ro("saved_inputs", &passes::Partition::saved_inputs)
       .def_ro("saved_values", &passes::Partition::saved_values);
   module.def("partition", partition);
+
+  nb::class_<Frozen>(module, "Frozen")
+      .def_ro("once", &Frozen::once)
+      .def_ro("each_call", &Frozen::each_call)
+      .def_ro("kept_inputs", &Frozen::kept_inputs)
+      .def_prop_ro("folded_values", [](const Frozen& self) { return self.once.outputs.size(); });
+  module.def("freeze", freeze);
 
   nb::class_<Launcher>(module, "Launcher")
       .def("__init__",

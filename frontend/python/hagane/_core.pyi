@@ -59,8 +59,22 @@ class Partition:
     saved_values: int
 
 def partition(
-    joint: Graph, primals: Sequence[int], tangents: Sequence[int], primal_outputs: int, log: PassLog, /
+    joint: Graph,
+    primals: Sequence[int],
+    tangents: Sequence[int],
+    fleeting: Sequence[int],
+    primal_outputs: int,
+    log: PassLog,
+    /,
 ) -> Partition: ...
+
+class Frozen:
+    once: Graph
+    each_call: Graph
+    kept_inputs: list[int]
+    folded_values: int
+
+def freeze(graph: Graph, inputs: Sequence[int], log: PassLog, /) -> Frozen: ...
 
 class Launcher:
     kernels: int

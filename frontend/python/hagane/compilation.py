@@ -40,8 +40,17 @@ def require_cpu(module: fx.GraphModule) -> None:
                 )
 
 
-def launches_in(module: fx.GraphModule) -> list[Launch]:
-    return [node.target for node in module.graph.nodes if isinstance(node.target, Launch)]
+def launches_in(module: fx.GraphModule) -> list[fx.Node]:
+    return [node for node in module.graph.nodes if isinstance(node.target, Launch)]
+
+
+def weights_of(module: fx.GraphModule) -> set[fx.Node]:
+    """The inputs that are parameters or buffers, and that the graph does not write to."""
+    facts = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    if len(inputs) != len(facts.input_info):  # tensor subclasses have been taken apart
+        return set()
+    return {inputs[i] for i in facts.static_input_indices if not facts.input_info[i].mutates_data}
 
 
 class Compilation:
@@ -74,11 +83,13 @@ class Compilation:
         if not launches_in(module):
             self._dump(f"aten-{kind}", module)
             module = translate(module, partial(self._fall_back, graph))
-        for launch in launches_in(module):
-            launcher = launch.compile(self._log)
-            graph.programs += 1
-            graph.kernels += launcher.kernels
-            graph.new_kernels += launcher.new_kernels
+        weights = weights_of(module) if self._options.freezing and kind == "inference" else set()
+        for node in launches_in(module):
+            frozen = [position for position, source in enumerate(Launch.inputs_of(node)) if source in weights]
+            for launcher in node.target.compile(self._log, frozen):
+                graph.programs += 1
+                graph.kernels += launcher.kernels
+                graph.new_kernels += launcher.new_kernels
         self._dump(f"host-{kind}", module)
         function = as_boxed_function(module)
         graph.seconds = time.perf_counter() - start

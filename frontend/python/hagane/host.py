@@ -66,9 +66,10 @@ class Host:
     def example(self, symbol: sympy.Symbol) -> torch.SymInt:
         return self._sources[symbol][0]
 
-    def receive(self, size: torch.SymInt) -> None:
-        """Adds a placeholder for a symbol."""
-        self.learn(size, self.graph.placeholder(str(size.node.expr)))
+    def receive(self, symbol: sympy.Symbol, size: torch.SymInt) -> None:
+        """Adds a placeholder for a symbol, even if a guard has since fixed its value."""
+        self._sources[symbol] = size, self.graph.placeholder(str(symbol)), ()
+        self.learn(size, self._sources[symbol][1])
 
     def learn(self, size: torch.SymInt, source: Node) -> None:
         """Says that `source` is the value of a symbol."""

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sympy
@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.fx import Node
 
 from hagane import _core, tensors
+from hagane.freezing import FrozenProgram
 from hagane.host import Host
 from hagane.layout import Layout
+from hagane.value import DTYPES
 
 # For an index out of range, eager raises a RuntimeError in these ops and an IndexError in the others.
 RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embedding_bag", "max_unpool")
@@ -34,6 +36,22 @@ def as_eager_raises(failure: _core.IndexFailure) -> Exception:
     return RuntimeError(message) if message.startswith(RAISE_RUNTIME_ERROR) else IndexError(message)
 
 
+def output_layouts(graph: _core.Graph, positions: Iterable[int]) -> list[Layout]:
+    """For outputs that only another of our Programs reads."""
+    return [Layout.row_major(DTYPES[dtype], shape) for _, dtype, shape in map(graph.output, positions)]
+
+
+def is_static(layout: Layout) -> bool:
+    return all(isinstance(size, int) for size in layout.shape + layout.strides)
+
+
+def compile_graph(
+    graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout], log: _core.PassLog
+) -> _core.Launcher:
+    taken, given = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
+    return _core.Launcher(graph, taken, given, tensors, log)
+
+
 class Launch:
     """The target of a node of the host's graph. It is compiled apart, since a backward graph may never run."""
 
@@ -41,7 +59,8 @@ class Launch:
 
     def __init__(self, graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> None:
         self._graph = graph
-        self._inputs, self._outputs = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
+        self._inputs = inputs
+        self._outputs = outputs
 
     def append_to(self, host: Host, inputs: Sequence[Node], symbols: Sequence[sympy.Expr]) -> list[Node]:
         """Gives the nodes of the outputs."""
@@ -50,10 +69,25 @@ class Launch:
         outputs = host.call(self, box, [host.evaluate(symbol) for symbol in symbols])
         return [host.call(operator.getitem, outputs, position) for position in range(len(self._outputs))]
 
-    def compile(self, log: _core.PassLog) -> _core.Launcher:
-        launcher = _core.Launcher(self._graph, self._inputs, self._outputs, tensors, log)
-        self._run = launcher.run
-        return launcher
+    @staticmethod
+    def inputs_of(node: Node) -> Sequence[Node]:
+        """What `append_to` was given."""
+        return node.args[0].args[0]
+
+    def compile(self, log: _core.PassLog, frozen: Sequence[int]) -> list[_core.Launcher]:
+        """`frozen` lists the inputs that are taken to keep their values."""
+        frozen = [i for i in frozen if is_static(self._inputs[i])]
+        split = _core.freeze(self._graph, frozen, log) if frozen else None
+        if split is None or split.folded_values == 0:
+            program = compile_graph(self._graph, self._inputs, self._outputs, log)
+            self._run = program.run
+            return [program]
+        folded = output_layouts(split.once, range(split.folded_values))
+        once = compile_graph(split.once, [self._inputs[i] for i in frozen], folded, log)
+        kept = [self._inputs[i] for i in split.kept_inputs]
+        each_call = compile_graph(split.each_call, kept + folded, self._outputs, log)
+        self._run = FrozenProgram(once, frozen, each_call, split.kept_inputs).run
+        return [once, each_call]
 
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:
         try:

@@ -10,12 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 from hagane import _core
 from hagane.host import Host
-from hagane.launch import Launch
-from hagane.layout import Layout
-from hagane.nodes import aten, example
+from hagane.launch import Launch, output_layouts
+from hagane.nodes import SIZE_QUERIES, aten, example
 from hagane.segment import Segment
 from hagane.translate import is_free, runs_on_host
-from hagane.value import DTYPES, Unsupported
+from hagane.value import Unsupported
 
 
 def is_tangent(node: Node) -> bool:
@@ -53,6 +52,11 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
             forward.copy(node)
 
 
+def is_read_through_a_copy(node: Node) -> bool:
+    """That is how AOTAutograd guards an input which it writes to after the forward graph, so backward cannot read it."""
+    return all(user.target is aten.clone.default or user.target in SIZE_QUERIES for user in node.users)
+
+
 def tensors_among(results: list[Any]) -> list[Node]:
     return [result for result in results if isinstance(result, Node) and isinstance(example(result), torch.Tensor)]
 
@@ -77,10 +81,14 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     early = [entry for entry in segment.entries if entry.source.graph is forward.graph]
     late = [entry for entry in segment.entries if entry.source.graph is backward.graph]
     count = len(forward_exits)
-    cut = _core.partition(segment.builder.graph, [x.position for x in early], [x.position for x in late], count, log)
+    copied = {
+        forward[x] for x in joint.graph.find_nodes(op="placeholder") if x in forward and is_read_through_a_copy(x)
+    }
+    fleeting = [position for position, entry in enumerate(early) if entry.source in copied]
+    order = [x.position for x in early], [x.position for x in late]
+    cut = _core.partition(segment.builder.graph, *order, fleeting, count, log)
     kept = [early[position] for position in cut.saved_inputs]
-    described = [cut.forward.output(count + position) for position in range(cut.saved_values)]
-    saved_layouts = [Layout.row_major(DTYPES[dtype], shape) for _, dtype, shape in described]
+    saved_layouts = output_layouts(cut.forward, range(count, count + cut.saved_values))
     terms = list(segment.sizes.symbols)
 
     program = Launch(cut.forward, [entry.layout for entry in early], segment.exits[:count] + saved_layouts)
@@ -93,7 +101,7 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     # AOTAutograd passes the backward graph its symbols, then the saved tensors, then the tangents.
     with backward.graph.inserting_before(tangents[0] if tangents else None):
         for symbol in symbols:
-            backward.receive(forward.example(symbol))
+            backward.receive(symbol, forward.example(symbol))
         received = [backward.graph.placeholder(f"saved_{position}") for position in range(len(saved))]
     for placeholder, source in zip(received, saved, strict=True):
         placeholder.meta["val"] = source.meta.get("val")

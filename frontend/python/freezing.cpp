@@ -1,0 +1,123 @@
+#include "frontend/python/freezing.h"
+
+#include "ir/rewrite.h"
+
+namespace hagane::python {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+using ir::Value;
+
+bool has_symbols(const Node& node) {
+  bool found = !std::ranges::all_of(node.types[0].shape, &ir::Expr::is_constant);
+  node.attributes.with_sizes([&](const ir::Expr& size) {
+    found = found || !size.is_constant();
+    return size;
+  });
+  return found;
+}
+
+/// For each node, whether it could be computed once and is worth keeping in memory.
+std::vector<bool> find_foldable(const Graph& graph, std::span<const int> frozen) {
+  struct Facts {
+    bool fixed = false;     // the same at every call
+    bool is_input = false;  // lies in memory as it is
+    int64_t source_bytes = 0;
+  };
+  std::vector<Facts> facts(graph.size());
+  for (const int input : frozen) {
+    const Value value = graph.inputs()[input].value;
+    facts[value.node] = {.fixed = true, .is_input = true, .source_bytes = byte_count(graph.type(value)).constant()};
+  }
+
+  std::vector<bool> foldable(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const auto is_fixed = [&](Value operand) { return facts[operand.node].fixed; };
+    if (node.op == Op::Input || !std::ranges::all_of(node.operands, is_fixed) || has_symbols(node)) continue;
+    const int64_t bytes = byte_count(node.types[0]).constant();
+    int64_t source_bytes = 0;
+    for (const Value operand : node.operands) source_bytes += facts[operand.node].source_bytes;
+    const bool is_input = node.op == Op::Reshape && facts[node.operands[0].node].is_input;
+    facts[id] = {.fixed = true, .is_input = is_input, .source_bytes = std::min(bytes, source_bytes)};
+    foldable[id] = !is_input && node.op != Op::Broadcast && bytes > 0 && bytes <= source_bytes;
+  }
+  return foldable;
+}
+
+/// A copy of some of a graph's nodes.
+class Part {
+ public:
+  explicit Part(const Graph& whole) : whole_(whole), renamed_(whole.size()) {}
+
+  void add_input(const ir::Port& port) {
+    renamed_[port.value.node] = graph.add_input(port.name, whole_.type(port.value), whole_.producer(port.value).origin);
+  }
+
+  void add_nodes(const std::vector<bool>& wanted) {
+    for (NodeId id = 0; id < whole_.size(); ++id) {
+      if (!wanted[id] || renamed_[id]) continue;
+      Node node = whole_[id];
+      for (Value& operand : node.operands) operand = (*this)[operand];
+      renamed_[id] = graph.append(std::move(node));
+    }
+  }
+
+  void add_outputs(std::span<const ir::Port> ports) {
+    for (const auto& [name, value] : ports) graph.outputs.push_back({name, (*this)[value]});
+  }
+
+  Value operator[](Value value) const { return renamed_[value.node]; }
+
+  Graph graph;
+
+ private:
+  const Graph& whole_;
+  std::vector<Value> renamed_;
+};
+
+}  // namespace
+
+Frozen split_frozen(const Graph& graph, std::span<const int> frozen) {
+  const std::vector<bool> foldable = find_foldable(graph, frozen);
+  std::vector<bool> needed(graph.size());
+  for (const Value root : roots_of(graph)) needed[root.node] = true;
+  for (const ir::Update& update : graph.updates) needed[graph.inputs()[update.input].value.node] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!needed[id] || foldable[id]) continue;
+    for (const Value operand : graph[id].operands) needed[operand.node] = true;
+  }
+  std::vector<ir::Port> folded;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (needed[id] && foldable[id]) folded.push_back({fmt::format("folded{}", folded.size()), {id}});
+  }
+
+  Part once(graph);
+  for (const int input : frozen) once.add_input(graph.inputs()[input]);
+  std::vector<Value> roots(folded.size());
+  std::ranges::transform(folded, roots.begin(), &ir::Port::value);
+  once.add_nodes(needed_for(graph, roots));
+  once.add_outputs(folded);
+
+  Part each_call(graph);
+  each_call.graph.symbols = graph.symbols;
+  std::vector<int> kept;
+  for (int input = 0; input < std::ssize(graph.inputs()); ++input) {
+    if (!needed[graph.inputs()[input].value.node]) continue;
+    kept.push_back(input);
+    each_call.add_input(graph.inputs()[input]);
+  }
+  for (const ir::Port& port : folded) each_call.add_input(port);
+  each_call.add_nodes(needed);
+  each_call.add_outputs(graph.outputs);
+  for (const auto& [input, value] : graph.updates) {
+    each_call.graph.updates.push_back(
+        {static_cast<int>(std::ranges::find(kept, input) - kept.begin()), each_call[value]});
+  }
+  return {std::move(once.graph), std::move(each_call.graph), std::move(kept)};
+}
+
+}  // namespace hagane::python

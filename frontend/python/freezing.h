@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace hagane::python {
+
+struct Frozen {
+  /// Inputs: the frozen ones. Outputs: the folded values. It has no symbols.
+  ir::Graph once;
+  /// Inputs: those listed in `kept_inputs`, then the folded values. It has the outputs and the updates.
+  ir::Graph each_call;
+
+  std::vector<int> kept_inputs;
+};
+
+/// Takes out of an optimised graph what depends on the `frozen` inputs alone: transposed and cast weights, a norm's
+/// scale. No folded value is larger than the weights that it comes from, and no rounding changes.
+Frozen split_frozen(const ir::Graph& graph, std::span<const int> frozen);
+
+}  // namespace hagane::python

@@ -11,6 +11,13 @@ include(cmake/dependencies.cmake)
 include(cmake/python.cmake)
 include(cmake/targets.cmake)
 
+if(SKBUILD)  # pip wants the Python module alone
+  foreach(folder IN ITEMS ir passes runtime codegen frontend/python)
+    add_subdirectory(${folder})
+  endforeach()
+  return()
+endif()
+
 set(HAGANE_LAYERS ir autograd passes runtime codegen frontend)
 foreach(layer IN LISTS HAGANE_LAYERS)
   add_subdirectory(${layer})

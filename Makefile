@@ -2,6 +2,8 @@
 #   make                    build the library, the `hagane` command and the examples into build/release
 #   make demo [TEXT=file]   train a small character-level GPT
 #   make test               run the linters and all tests
+#   make test-models        hold published models, which it downloads, against eager PyTorch
+#   make test-wheel         install the Python package into a clean environment and run it there
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make bench              measure beside PyTorch
@@ -10,7 +12,7 @@ BIN := build/release/bin
 PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
-.PHONY: all demo test lint fuzz bench configure test-tools
+.PHONY: all demo test test-models test-wheel lint fuzz bench configure test-tools
 .NOTPARALLEL:
 
 all: configure
@@ -24,6 +26,14 @@ demo: configure
 test: lint
 	$(BUILD)
 	ctest --preset release --parallel $$(nproc)
+
+test-models: test-tools configure
+	$(BUILD) --target hagane_python
+	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/models --requirement tests/long/requirements.txt
+	PYTHONPATH=build/release/python:build/models "$(PYTHON)" -m pytest tests/long/real_models.py
+
+test-wheel: test-tools
+	"$(PYTHON)" -m pytest tests/long/installation.py
 
 lint: test-tools
 	"$(PYTHON)" tools/lint.py --preset release

@@ -53,7 +53,7 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
 
 
 def is_read_through_a_copy(node: Node) -> bool:
-    """That is how AOTAutograd guards an input which it writes to after the forward graph, so backward cannot read it."""
+    """That is how AOTAutograd guards an input that it writes to after the forward graph. Backward cannot read it."""
     return all(user.target is aten.clone.default or user.target in SIZE_QUERIES for user in node.users)
 
 

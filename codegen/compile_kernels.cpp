@@ -41,7 +41,8 @@ std::shared_ptr<const KernelCode> compile_kernel(const ir::Kernel& kernel, const
                                                  std::span<const int64_t> hints, std::vector<Listings>* listings) {
   ir::verify(kernel);
   KernelCode code;
-  for (const ir::loop::Function& function : lower(kernel, target, hints)) {
+  Decider decider;
+  for (const ir::loop::Function& function : lower(kernel, target, hints, decider)) {
     if (function.tasks == 0) continue;
     ir::loop::verify(function);
     if (listings != nullptr) listings->push_back({.loops = ir::loop::to_string(function)});

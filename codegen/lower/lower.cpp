@@ -24,7 +24,8 @@ Expr wants_tiles(const ir::Kernel& kernel, const TileSchedule& schedule) {
 
 }  // namespace
 
-std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
+std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
+                                      Decider& decider) {
   std::vector<ir::loop::Function> functions;
   if (std::ranges::any_of(kernel.axes, [](const ir::Axis& axis) { return !axis.inner && axis.extent == 0; }))
     return functions;
@@ -33,11 +34,12 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
 
   Expr tiled = 0;
   if (kernel.kind == ir::Kernel::Kind::Contraction) {
-    const TileSchedule schedule = choose_tiles(kernel, target, hints);
+    const TileSchedule schedule = choose_tiles(kernel, target, hints, decider);
     tiled = wants_tiles(kernel, schedule);
     if (tiled != 0) functions.emplace_back(lower_tiles(kernel, schedule)).tasks *= tiled;
   }
-  if (tiled != 1) functions.emplace_back(lower_sweep(kernel, choose_sweep(kernel, target, hints))).tasks *= 1 - tiled;
+  if (tiled != 1)
+    functions.emplace_back(lower_sweep(kernel, choose_sweep(kernel, target, hints, decider))).tasks *= 1 - tiled;
   return functions;
 }
 

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "codegen/lower/choices.h"
 #include "codegen/lower/target.h"
 #include "ir/kernel.h"
 
@@ -62,7 +63,9 @@ ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);
 int find_dot(const ir::Kernel& kernel);
 
 /// The heuristics. `hints` are typical values of the symbols.
-SweepSchedule choose_sweep(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
-TileSchedule choose_tiles(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
+SweepSchedule choose_sweep(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
+                           Decider& decider);
+TileSchedule choose_tiles(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
+                          Decider& decider);
 
 }  // namespace hagane::codegen

@@ -37,7 +37,7 @@ class SweepChooser {
     }
   }
 
-  SweepSchedule choose() const {
+  SweepSchedule choose(Decider& decider) const {
     SweepSchedule schedule = {.outer = accesses_.by_stride(outer_axes(kernel_), accesses_.all()),
                               .inner = accesses_.by_stride(inner_, accesses_.all())};
     if (kernel_.kind == Kernel::Kind::Scatter) std::ranges::sort(schedule.inner);
@@ -50,9 +50,10 @@ class SweepChooser {
       AxisList& list = schedule.along_rows ? schedule.inner : schedule.outer;
       std::erase(list, *axis);
       list.push_back(*axis);
-      schedule.width = {lanes(*axis), unroll(*axis)};
+      schedule.width = {lanes(*axis), static_cast<int>(decider.decide("unroll", unroll(*axis), {1, 2, 4}))};
     }
-    schedule.task_points = std::max<int64_t>(kTaskCost * schedule.width.lanes / point_cost_, 1);
+    const int64_t task_cost = decider.decide("task_cost", kTaskCost, {kTaskCost / 4, 4 * kTaskCost});
+    schedule.task_points = std::max<int64_t>(task_cost * schedule.width.lanes / point_cost_, 1);
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
     return schedule;
@@ -135,8 +136,9 @@ ir::Shape extents(const Kernel& kernel, const AxisList& axes) {
   return shape;
 }
 
-SweepSchedule choose_sweep(const Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
-  return SweepChooser(kernel, target, hints).choose();
+SweepSchedule choose_sweep(const Kernel& kernel, const Target& target, std::span<const int64_t> hints,
+                           Decider& decider) {
+  return SweepChooser(kernel, target, hints).choose(decider);
 }
 
 }  // namespace hagane::codegen

@@ -24,8 +24,9 @@ int64_t block_size(int64_t extent, int64_t count, int64_t unit) {
 
 class TileChooser {
  public:
-  TileChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
-      : kernel_(kernel),
+  TileChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints, Decider& decider)
+      : decider_(decider),
+        kernel_(kernel),
         target_(target),
         accesses_(kernel, hints),
         bytes_(element_size(kernel.body[find_dot(kernel)].dtype)) {}
@@ -87,7 +88,8 @@ class TileChooser {
     Side& rows = schedule_.rows;
     Side& columns = schedule_.columns;
     const int64_t depth = points(schedule_.depth);
-    const int64_t deepest = target_.l1_bytes / 16 / bytes_;
+    const int64_t usual = target_.l1_bytes / 16 / bytes_;
+    const int64_t deepest = decider_.decide("depth_block", usual, {usual / 2, 2 * usual});
     schedule_.depth_block =
         is_static(schedule_.depth) ? block_size(depth, divide_up(depth, deepest), schedule_.lanes) : deepest / 2;
     const int64_t widest = std::max<int64_t>(target_.l2_bytes / 2 / bytes_ / schedule_.depth_block, columns.tile);
@@ -122,6 +124,7 @@ class TileChooser {
     return contiguous(loads, schedule_.depth) > contiguous(loads, side.axes) ? Packing::AlongDepth : Packing::AlongTile;
   }
 
+  Decider& decider_;
   const Kernel& kernel_;
   const Target& target_;
   Accesses accesses_;
@@ -136,8 +139,9 @@ int find_dot(const Kernel& kernel) {
                           kernel.body.begin());
 }
 
-TileSchedule choose_tiles(const Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
-  return TileChooser(kernel, target, hints).choose();
+TileSchedule choose_tiles(const Kernel& kernel, const Target& target, std::span<const int64_t> hints,
+                          Decider& decider) {
+  return TileChooser(kernel, target, hints, decider).choose();
 }
 
 }  // namespace hagane::codegen

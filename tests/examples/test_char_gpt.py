@@ -49,7 +49,9 @@ def test_the_demo_learns_a_users_text(tmp_path):
     assert re.search(r"compile time: [\d.]+ s.*\nstep time: +[\d.]+ ms", result.stdout)
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"short", "has 5 characters"), (b"\xff" * 99, "UTF-8"), (None, "text")])
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"short", "has 5 characters"), (b"\xff" * 99, "UTF-8"), (None, "text")]
+)
 def test_the_demo_refuses_a_text_that_it_cannot_use(tmp_path, content, message):
     if content is not None:
         (tmp_path / "text").write_bytes(content)

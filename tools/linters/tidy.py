@@ -29,7 +29,8 @@ def portable_flags(command: str) -> list[str]:
 def flags_by_source(preset: str) -> dict[Path, list[str]]:
     subprocess.run(["cmake", "--preset", preset], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
     entries = json.loads((ROOT / "build" / preset / "compile_commands.json").read_text(encoding="utf-8"))
-    return {Path(entry["file"]).resolve().relative_to(ROOT): portable_flags(entry["command"]) for entry in entries}
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    return {file.relative_to(ROOT): portable_flags(it) for file, it in commands.items() if file.is_relative_to(ROOT)}
 
 
 def sources_covering(files: list[Path], sources: list[Path]) -> list[Path]:

@@ -28,7 +28,7 @@ std::vector<Variable> apply_to(Op op, const std::vector<Tensor>& operands, const
   const std::vector<Variable> variables = read_operands(operands);
   if (context().symbols == nullptr) return apply_all(op, variables, attributes);
   const ir::Attributes renamed = attributes.with_sizes(canonical_size);
-  if (op == Op::Reshape) return {reshape(variables.at(0), renamed[ir::attr::kShape])};
+  if (op == Op::Reshape) return {with_own_edge(reshape(variables.at(0), renamed[ir::attr::kShape]))};
   return apply_all(op, variables, renamed);
 }
 
@@ -142,13 +142,13 @@ Tensor broadcast_to(const Tensor& tensor, const ir::Shape& shape) {
 Tensor Tensor::clone(Location where) const {
   const detail::OpScope scope("clone", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return make_tensor(read(self), memory_order(*self.layout));
+  return make_tensor(with_own_edge(read(self)), memory_order(*self.layout));
 }
 
 Tensor Tensor::contiguous(Location where) const {
   const detail::OpScope scope("contiguous", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return is_row_major(*self.layout) ? *this : make_tensor(read(self));
+  return is_row_major(*self.layout) ? *this : make_tensor(with_own_edge(read(self)));
 }
 
 Tensor Tensor::copy_(const Tensor& source, Location where) const {

@@ -1,5 +1,7 @@
 #include "frontend/compile/backward.h"
 
+#include "frontend/core/addressing.h"
+#include "frontend/core/context.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/program_cache.h"
 #include "frontend/dispatch.h"
@@ -7,48 +9,68 @@
 namespace hagane::detail {
 namespace {
 
+Value as_input(const Saved& saved, const ir::TensorType& type) {
+  if (!saved.value)
+    fail("create_graph cannot go through a compiled function that overwrites an input of its derivative");
+  Layout place = contiguous_layout(type.dtype, type.shape);
+  place.offset = saved.offset / element_size(type.dtype);
+  return load({reinterpret(saved.value, type.dtype)}, place).value;
+}
+
 class CompiledNode : public TapeNode {
  public:
-  CompiledNode(std::shared_ptr<Backward> backward, std::vector<Edge> edges, std::vector<Saved> saved,
-               std::vector<int64_t> symbols)
+  CompiledNode(std::shared_ptr<Backward> backward, std::vector<Edge> edges, SavedCall saved)
       : TapeNode(std::move(edges), static_cast<int>(backward->tangent_types.size())),
         backward_(std::move(backward)),
-        saved_(std::move(saved)),
-        symbols_(std::move(symbols)) {}
+        saved_(std::move(saved)) {}
 
-  std::vector<Value> backward(std::vector<Value> tangents) override {
+  std::vector<Variable> backward(std::vector<Variable> tangents) override {
+    return context().grad_enabled ? walk_tape(std::move(tangents)) : run_program(values_of(tangents));
+  }
+
+  void release() override {
+    is_spent_ |= !saved_.for_program.empty() || !saved_.for_tape.empty();
+    saved_.for_program.clear();
+    saved_.for_tape.clear();
+  }
+  bool is_spent() const override { return is_spent_; }
+
+ private:
+  std::vector<Variable> run_program(std::vector<Value> tangents) const {
+    const std::vector<int64_t>& symbols = saved_.program_symbols;
     for (int i = 0; i < results; ++i) {
       if (tangents[i]) continue;
-      const ir::TensorType type = at_symbols(backward_->tangent_types[i], symbols_);
+      const ir::TensorType type = at_symbols(backward_->tangent_types[i], symbols);
       tangents[i] = make_constant(ir::Literal(type.dtype, 0), type.shape);
     }
     const auto computed = compute(tangents);
 
     std::vector<void*> sources;
-    sources.reserve(saved_.size() + computed.size());
-    for (const Saved& saved : saved_) sources.push_back(saved.value.memory()->data() + saved.offset);
+    sources.reserve(saved_.for_program.size() + computed.size());
+    for (const Saved& saved : saved_.for_program) sources.push_back(saved.value.memory()->data() + saved.offset);
     for (const auto& storage : computed) sources.push_back(storage->memory->data());
-    std::vector<Value> gradients;
+    std::vector<Variable> gradients;
     std::vector<void*> destinations;
     for (const ir::TensorType& symbolic : backward_->gradient_types) {
-      const ir::TensorType type = at_symbols(symbolic, symbols_);
-      gradients.push_back(make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin())));
-      destinations.push_back(gradients.back().memory()->data());
+      const ir::TensorType type = at_symbols(symbolic, symbols);
+      gradients.push_back({make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin()))});
+      destinations.push_back(gradients.back().value.memory()->data());
     }
-    backward_->program().run(sources, destinations, symbols_);
+    backward_->program().run(sources, destinations, symbols);
     return gradients;
   }
 
-  void release() override {
-    is_spent_ |= !saved_.empty();
-    saved_.clear();
+  std::vector<Variable> walk_tape(std::vector<Variable> tangents) const {
+    const TracedTape& tape = backward_->tape;
+    std::vector<Value> values;
+    for (size_t i = 0; i < saved_.for_tape.size(); ++i) {
+      values.push_back(as_input(saved_.for_tape[i], at_symbols(tape.input_type(i), saved_.trace_symbols)));
+    }
+    return tape.differentiate(values, saved_.trace_symbols, std::move(tangents), inputs);
   }
-  bool is_spent() const override { return is_spent_; }
 
- private:
   std::shared_ptr<Backward> backward_;
-  std::vector<Saved> saved_;
-  std::vector<int64_t> symbols_;
+  SavedCall saved_;
   bool is_spent_ = false;
 };
 
@@ -64,13 +86,8 @@ const runtime::Program& Backward::program() {
 }
 
 std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,
-                                             std::vector<Saved> saved, std::vector<int64_t> symbols) {
-  return std::make_shared<CompiledNode>(std::move(backward), std::move(inputs), std::move(saved), std::move(symbols));
-}
-
-ir::TensorType at_symbols(ir::TensorType type, std::span<const int64_t> symbols) {
-  for (ir::Expr& size : type.shape) size = ir::evaluate(size, symbols);
-  return type;
+                                             SavedCall saved) {
+  return std::make_shared<CompiledNode>(std::move(backward), std::move(inputs), std::move(saved));
 }
 
 }  // namespace hagane::detail

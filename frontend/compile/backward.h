@@ -5,14 +5,15 @@
 #include <atomic>
 
 #include "codegen/driver.h"
-#include "frontend/core/tape.h"
+#include "frontend/compile/traced_tape.h"
 
 namespace hagane::detail {
 
 /// It is compiled when a gradient first reaches it, which in inference is never. Sizes are in the program's symbols.
 class Backward {
  public:
-  Backward(ir::Graph graph, passes::PassLog log) : graph_(std::move(graph)), log_(std::move(log)) {}
+  Backward(ir::Graph graph, TracedTape tape, passes::PassLog log)
+      : tape(std::move(tape)), graph_(std::move(graph)), log_(std::move(log)) {}
 
   /// It needs an OpScope.
   const runtime::Program& program();
@@ -24,6 +25,7 @@ class Backward {
   std::vector<ir::TensorType> tangent_types;
   std::vector<int> gradient_inputs;  // among the trace's inputs, one for each output
   std::vector<ir::TensorType> gradient_types;
+  TracedTape tape;
 
  private:
   ir::Graph graph_;
@@ -39,9 +41,15 @@ struct Saved {
   int64_t offset = 0;
 };
 
-std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,
-                                             std::vector<Saved> saved, std::vector<int64_t> symbols);
+/// What one call keeps for its backward half.
+struct SavedCall {
+  std::vector<Saved> for_program;
+  std::vector<int64_t> program_symbols;
+  std::vector<Saved> for_tape;  // null where the call overwrites the input
+  std::vector<int64_t> trace_symbols;
+};
 
-ir::TensorType at_symbols(ir::TensorType type, std::span<const int64_t> symbols);
+std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,
+                                             SavedCall saved);
 
 }  // namespace hagane::detail

@@ -38,6 +38,7 @@ void finish_guards(Trace& trace) {
 
 /// The backward pass, recorded like any other ops.
 struct BackwardPass {
+  std::vector<Edge> edges;
   std::vector<Value> tangents;
   std::vector<int> inputs;
   std::vector<Value> gradients;
@@ -45,12 +46,11 @@ struct BackwardPass {
 
 BackwardPass record_backward(const std::vector<Outcome::Tangent>& tangents) {
   BackwardPass pass;
-  std::vector<Edge> edges;
   for (const auto& [edge, type] : tangents) {
-    edges.push_back(edge);
+    pass.edges.push_back(edge);
     pass.tangents.push_back(make_placeholder(type));
   }
-  for (const auto& [sink, gradient] : propagate(edges, pass.tangents, true)) {
+  for (const auto& [sink, gradient] : propagate(pass.edges, pass.tangents, true)) {
     const std::shared_ptr<Base> base = sink->base.lock();
     if (!base || base->input < 0) continue;
     pass.inputs.push_back(base->input);
@@ -117,6 +117,16 @@ void add_outputs(const std::vector<Value>& values, std::string_view prefix, Grap
     writer.graph.outputs.push_back({fmt::format("{}{}", prefix, i), writer[values[i]]});
 }
 
+TracedTape keep_tape(const Trace& trace, const Entry& entry, const BackwardPass& backward) {
+  std::vector<Edge> sinks;
+  for (const int input : backward.inputs) sinks.push_back(trace.inputs[input].sink);
+  std::vector<Value> placeholders;
+  for (const Trace::TracedSlot& slot : trace.slots) placeholders.push_back(slot.placeholder);
+  placeholders.resize(placeholders.size() + entry.constants.size());
+  for (const auto& [source, placeholder] : trace.scalars) placeholders.push_back(placeholder);
+  return {backward.edges, std::move(sinks), placeholders};
+}
+
 std::vector<ir::TensorType> types_of(const ir::Graph& graph, std::span<const ir::Port> ports) {
   std::vector<ir::TensorType> types;
   for (const ir::Port& port : ports) types.push_back(graph.type(port.value));
@@ -152,7 +162,9 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
   log.record("captured", writer.graph);
   entry.nodes = writer.graph.size();
 
+  std::optional<TracedTape> tape;
   if (!backward.tangents.empty()) {
+    tape = keep_tape(trace, entry, backward);
     for (size_t i = 0; i < backward.tangents.size(); ++i)
       writer.add_input(backward.tangents[i], fmt::format("tangent{}", i));
     writer.append(nodes);
@@ -164,7 +176,8 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
   entry.recipes = std::move(outcome.recipes);
   entry.random_draws = trace.random_draws;
   entry.hints = trace.symbols.hints();
-  return {std::move(writer.graph), static_cast<int>(backward.tangents.size()), std::move(backward.inputs)};
+  return {std::move(writer.graph), static_cast<int>(backward.tangents.size()), std::move(backward.inputs),
+          std::move(tape)};
 }
 
 void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log) {
@@ -179,7 +192,7 @@ void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& 
   log.record("forward", halves.forward);
   log.record("backward", halves.backward);
 
-  entry.backward = std::make_shared<Backward>(std::move(halves.backward), log);
+  entry.backward = std::make_shared<Backward>(std::move(halves.backward), std::move(*captured.tape), log);
   entry.backward->saved_inputs = std::move(halves.saved_inputs);
   entry.backward->saved_types = types_of(halves.forward, std::span(halves.forward.outputs).subspan(outputs));
   entry.backward->tangent_types = types_of(joint, std::span(joint.inputs()).subspan(inputs));

@@ -86,6 +86,7 @@ struct CapturedGraph {
   ir::Graph graph;
   int tangents = 0;
   std::vector<int> gradient_inputs;  // among `Guards::inputs`
+  std::optional<TracedTape> tape;
 };
 
 /// Fills in everything but the programs from a finished trace. It needs an OpScope, and `compile_entry` does not.

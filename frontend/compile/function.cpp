@@ -53,7 +53,7 @@ class Function {
         if (std::optional<Items> results = trace(call)) return std::move(*results);
         entry = entries_.back().get();
         if (!check_guards(entry->guards, call, binding)) {
-          ir::fail(origin(), "while the function was being compiled, {}", why_guards_fail(entry->guards, call));
+          ir::fail(origin(), "while the function was being compiled, {}", why_guards_fail(entry->guards, call).reason);
         }
       }
     }
@@ -93,8 +93,14 @@ class Function {
     return entry;
   }
 
+  /// Why the entry that comes closest to the call does not serve it.
   std::string cause(const Call& call) const {
-    return entries_.empty() ? "" : why_guards_fail(entries_.back()->guards, call);
+    Miss closest = {};
+    for (const auto& entry : entries_) {
+      Miss miss = why_guards_fail(entry->guards, call);
+      if (miss.guards_passed >= closest.guards_passed) closest = std::move(miss);
+    }
+    return closest.reason;
   }
 
   bool may_trace(const Call& call) {

@@ -12,16 +12,21 @@ class Checker {
   Checker(const Guards& guards, const Call& call, Binding& binding) : guards_(guards), call_(call), binding_(binding) {}
 
   bool check() {
-    return check_state() && check_arguments() && bind_inputs() && bind_symbols() && check_layouts() && check_sizes() &&
-           check_aliasing();
+    return count(check_state()) && count(check_arguments()) && bind_inputs() && count(bind_symbols()) &&
+           check_layouts() && count(check_sizes()) && check_aliasing();
   }
 
-  std::string reason;
+  Miss outcome = {};
 
  private:
+  bool count(bool passes) {
+    if constexpr (kExplain) outcome.guards_passed += passes ? 1 : 0;
+    return passes;
+  }
+
   template <class Words>
   bool miss(const Words& words) {
-    if constexpr (kExplain) reason = words();
+    if constexpr (kExplain) outcome.reason = words();
     return false;
   }
 
@@ -83,10 +88,10 @@ class Checker {
         continue;
       }
       if (guard.layout &&
-          (tensor.layout->dtype != guard.layout->dtype || tensor.layout->rank() != guard.layout->rank())) {
+          !count(tensor.layout->dtype == guard.layout->dtype && tensor.layout->rank() == guard.layout->rank())) {
         return miss_layout(i);
       }
-      if (bool(tensor.base->edge) != guard.requires_grad) return miss_input(i, "changed in requires_grad");
+      if (!count(bool(tensor.base->edge) == guard.requires_grad)) return miss_input(i, "changed in requires_grad");
       if (guard.history && *guard.history != history_of(tensor))
         return miss_input(i, "changed in being a leaf or a view");
       if (guard.has_grad && *guard.has_grad != (tensor.base->grad != nullptr)) {
@@ -154,7 +159,7 @@ class Checker {
   bool check_layouts() {
     for (int i = 0; i < std::ssize(guards_.inputs); ++i) {
       const Layout* expected = guards_.inputs[i].layout.get();
-      if (expected != nullptr && !fits(*expected, *binding_.inputs[i]->layout)) return miss_layout(i);
+      if (expected != nullptr && !count(fits(*expected, *binding_.inputs[i]->layout))) return miss_layout(i);
     }
     return true;
   }
@@ -216,11 +221,11 @@ bool check_guards(const Guards& guards, const Call& call, Binding& binding) {
   return Checker<false>(guards, call, binding).check();
 }
 
-std::string why_guards_fail(const Guards& guards, const Call& call) {
+Miss why_guards_fail(const Guards& guards, const Call& call) {
   Binding binding;
   Checker<true> checker(guards, call, binding);
   checker.check();
-  return checker.reason;
+  return checker.outcome;
 }
 
 }  // namespace hagane::detail

@@ -106,7 +106,12 @@ ir::Literal literal_of(const Argument& argument);
 
 /// Whether the call passes the guards, in which case `binding` is filled in.
 bool check_guards(const Guards& guards, const Call& call, Binding& binding);
+
+struct Miss {
+  int guards_passed;
+  std::string reason;
+};
 /// The first guard that the call fails, in words.
-std::string why_guards_fail(const Guards& guards, const Call& call);
+Miss why_guards_fail(const Guards& guards, const Call& call);
 
 }  // namespace hagane::detail

@@ -143,6 +143,7 @@ class Runner {
   Saved save_input(size_t input) const {
     const std::vector<Slot>& slots = entry_.guards.slots;
     if (input < slots.size()) {
+      if (slots[input].is_updated) return {};
       Storage& storage = *storage_of(slots[input]);
       return {value_of(storage), static_cast<std::byte*>(scratch_.sources[input]) - storage.memory->data()};
     }
@@ -155,19 +156,20 @@ class Runner {
     const Backward& backward = *entry_.backward;
     const OpScope scope("compile", Location());
     const ScopedValue taping(context().grad_enabled, true);
-    std::vector<Saved> saved;
-    for (const int input : backward.saved_inputs) saved.push_back(save_input(input));
+    SavedCall saved = {.program_symbols = scratch_.symbols, .trace_symbols = binding_.symbols};
+    for (const int input : backward.saved_inputs) saved.for_program.push_back(save_input(input));
+    for (const int input : backward.tape.inputs()) saved.for_tape.push_back(save_input(input));
     for (const ir::TensorType& symbolic : backward.saved_types) {
       const ir::TensorType type = at_symbols(symbolic, scratch_.symbols);
-      saved.push_back({make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin()))});
-      scratch_.destinations.push_back(saved.back().value.memory()->data());
+      saved.for_program.push_back({make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin()))});
+      scratch_.destinations.push_back(saved.for_program.back().value.memory()->data());
     }
     std::vector<Edge> edges;
     for (const int input : backward.gradient_inputs) {
       const TensorImpl& tensor = *binding_.inputs[input];
       edges.push_back(tensor.is_view ? read(tensor).edge : tensor.base->edge);
     }
-    return make_backward_node(entry_.backward, std::move(edges), std::move(saved), scratch_.symbols);
+    return make_backward_node(entry_.backward, std::move(edges), std::move(saved));
   }
 
   void make_tensors(const std::shared_ptr<TapeNode>& node) {

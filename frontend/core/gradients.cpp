@@ -1,4 +1,6 @@
-// Tensor's members for autograd.
+// Tensor's members for autograd, and `grad`.
+
+#include <hagane/autograd.h>
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
@@ -31,15 +33,42 @@ void accumulate(Base& base, const Value& gradient) {
 }
 
 /// A trace can hold a backward pass only if that ends at the trace's inputs.
-void break_if_gradients_leave_trace(const Edge& edge) {
+void break_if_gradients_leave_trace(std::span<const Edge> edges) {
   if (context().trace == nullptr) return;
-  for (TapeNode* node : reachable_nodes({&edge, 1})) {
+  for (TapeNode* node : reachable_nodes(edges)) {
     const Sink* sink = as_sink(*node);
     if (sink != nullptr && context().trace->has_earlier_history(*sink)) {
       break_graph("backward reaches a tensor that was computed outside the function");
       return;
     }
   }
+}
+
+/// Where a backward pass starts from `output`.
+Edge start_at(const Tensor& output, const Tensor& gradient) {
+  if (!output.requires_grad()) fail("{} does not require grad", describe(output));
+  if (!gradient.defined() && !same_size(ir::element_count(shape_of(output)), 1)) {
+    fail("{} has more than one element, so it needs a gradient", describe(output));
+  }
+  if (gradient.defined() && !same_shape(shape_of(gradient), shape_of(output))) {
+    fail("{} cannot be the gradient of {}", describe(gradient), describe(output));
+  }
+  const ScopedValue taping(context().grad_enabled, true);
+  return read(impl_of(output)).edge;
+}
+
+Variable first_gradient(const Tensor& output, const Tensor& gradient) {
+  const ir::Shape shape = impl_of(output).layout->sizes;
+  if (!gradient.defined()) return {make_constant(ir::Literal(output.dtype(), 1), shape)};
+  return crop(read(impl_of(cast(gradient, output.dtype()))), shape);
+}
+
+Edge target_at(const Tensor& input, size_t position) {
+  const TensorImpl& self = impl_of(input);
+  if (!self.base->edge) fail("input {}, {}, does not require grad", position, describe(input));
+  guard_history(self);
+  if (self.is_view) fail("input {}, {}, is a view; compute the outputs from a clone of it", position, describe(input));
+  return self.base->edge;
 }
 
 }  // namespace
@@ -107,25 +136,43 @@ void Tensor::set_grad(const Tensor& grad, Location where) const {
 void Tensor::backward(const Tensor& gradient, bool retain_graph, Location where) const {
   using namespace detail;
   const OpScope scope("backward", where);
-  if (!requires_grad()) fail("{} does not require grad", describe(*this));
-  if (!gradient.defined() && !same_size(ir::element_count(shape_of(*this)), 1)) {
-    fail("{} has more than one element, so it needs a gradient", describe(*this));
-  }
-  if (gradient.defined() && !same_shape(shape_of(gradient), shape_of(*this))) {
-    fail("{} cannot be the gradient of {}", describe(gradient), describe(*this));
-  }
-
-  const ScopedValue taping(context().grad_enabled, true);
-  const Edge edge = read(impl_of(*this)).edge;
-  context().grad_enabled = false;
-  break_if_gradients_leave_trace(edge);
-  const ir::Shape shape = impl_of(*this).layout->sizes;
-  std::vector<Value> seeds = {gradient.defined() ? crop(read(impl_of(cast(gradient, dtype()))), shape).value
-                                                 : make_constant(ir::Literal(dtype(), 1), shape)};
-  for (const auto& [sink, arrived] : propagate({&edge, 1}, std::move(seeds), retain_graph)) {
+  const ScopedValue untaped(context().grad_enabled, false);
+  const std::vector<Edge> edges = {start_at(*this, gradient)};
+  break_if_gradients_leave_trace(edges);
+  for (const auto& [sink, arrived] : propagate(edges, {first_gradient(*this, gradient).value}, retain_graph)) {
     const std::shared_ptr<Base> base = sink->base.lock();
     if (base && base->edge) accumulate(*base, arrived);
   }
+}
+
+std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                                   const GradOptions& options, Location where) {
+  using namespace detail;
+  const OpScope scope("grad", where);
+  const ScopedValue taping(context().grad_enabled, options.create_graph);
+  std::vector<Tensor> given = options.grad_outputs;
+  if (given.empty()) given.resize(outputs.size());
+  if (given.size() != outputs.size()) fail("has {} grad_outputs for {} outputs", given.size(), outputs.size());
+
+  std::vector<Edge> edges;
+  for (size_t i = 0; i < outputs.size(); ++i) edges.push_back(start_at(outputs[i], given[i]));
+  break_if_gradients_leave_trace(edges);
+  std::vector<Variable> seeds;
+  for (size_t i = 0; i < outputs.size(); ++i) seeds.push_back(first_gradient(outputs[i], given[i]));
+  std::vector<Edge> targets;
+  for (size_t i = 0; i < inputs.size(); ++i) targets.push_back(target_at(inputs[i], i));
+
+  const std::vector<Variable> arrived =
+      propagate_to(targets, edges, std::move(seeds), options.retain_graph.value_or(options.create_graph));
+  std::vector<Tensor> gradients(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (arrived[i].value) {
+      gradients[i] = make_tensor(with_own_edge(arrived[i]));
+    } else if (!options.allow_unused) {
+      fail("no gradient reaches input {}, {}; set allow_unused if that is expected", i, describe(inputs[i]));
+    }
+  }
+  return gradients;
 }
 
 }  // namespace hagane

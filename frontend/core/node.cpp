@@ -106,6 +106,11 @@ bool can_fail(ir::Op op, std::span<const ir::TensorType> operands) {
 
 bool can_fail(const Node& node) { return !node.is_leaf() && can_fail(node.op, types_of(node.operands)); }
 
+ir::TensorType at_symbols(ir::TensorType type, std::span<const int64_t> symbols) {
+  for (ir::Expr& size : type.shape) size = ir::evaluate(size, symbols);
+  return type;
+}
+
 int64_t concrete_bytes(const ir::TensorType& type) { return ir::evaluate(ir::byte_count(type), {}); }
 
 }  // namespace hagane::detail

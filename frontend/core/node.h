@@ -71,6 +71,7 @@ void simplify_sizes(ir::Attributes& attributes, std::vector<ir::TensorType>& typ
 bool can_fail(ir::Op op, std::span<const ir::TensorType> operands);
 bool can_fail(const Node& node);
 
+ir::TensorType at_symbols(ir::TensorType type, std::span<const int64_t> symbols);
 /// The bytes of a type without symbols.
 int64_t concrete_bytes(const ir::TensorType& type);
 

@@ -13,58 +13,54 @@
 namespace hagane::detail {
 namespace {
 
-/// The gradients on their way. A node runs once all of its users have, the newest first.
+/// The gradients on their way.
 class Frontier {
  public:
-  explicit Frontier(std::span<TapeNode* const> nodes) {
-    for (const TapeNode* node : nodes) {
-      for (const Edge& edge : node->inputs) {
-        if (edge) ++users_[edge.node.get()];
-      }
-    }
-    for (TapeNode* node : nodes) {
-      if (!users_.contains(node)) ready_.emplace(node->serial, node);
-    }
+  Frontier(std::span<const Edge> edges, std::vector<Variable> gradients) {
+    for (size_t i = 0; i < edges.size(); ++i) add(edges[i], std::move(gradients[i]));
   }
 
-  void add(const Edge& edge, Value gradient) {
-    if (!gradient) return;
-    std::vector<Value>& sums = gradients_[edge.node->serial];
+  /// The sum of what has arrived so far.
+  Variable at(const TapeNode& node, int result) const {
+    const auto found = gradients_.find(node.serial);
+    return found != gradients_.end() ? found->second[result] : Variable{};
+  }
+
+  /// Hands what has arrived at a node on to its inputs.
+  void step_back(TapeNode& node, bool retain_graph) {
+    if (auto arrived = gradients_.extract(node.serial)) {
+      std::vector<Variable> results = node.backward(std::move(arrived.mapped()));
+      for (size_t i = 0; i < results.size(); ++i) add(node.inputs[i], std::move(results[i]));
+    }
+    if (!retain_graph) node.release();
+    if (context().trace == nullptr && context().pending_work >= kMaxPendingWork) compute_gradients();
+  }
+
+ private:
+  void add(const Edge& edge, Variable gradient) {
+    if (!edge || !gradient.value) return;
+    std::vector<Variable>& sums = gradients_[edge.node->serial];
     sums.resize(edge.node->results);
-    Value& sum = sums[edge.result];
-    sum = sum ? make_node(ir::Op::Add, {sum, std::move(gradient)}) : std::move(gradient);
-  }
-
-  void finish_user_of(TapeNode& node) {
-    if (--users_[&node] == 0) ready_.emplace(node.serial, &node);
-  }
-
-  TapeNode* next() {
-    if (ready_.empty()) return nullptr;
-    TapeNode* node = ready_.top().second;
-    ready_.pop();
-    return node;
-  }
-
-  /// Empty if no gradient has arrived.
-  std::vector<Value> take(const TapeNode& node) {
-    auto entry = gradients_.extract(node.serial);
-    return entry ? std::move(entry.mapped()) : std::vector<Value>();
+    Variable& sum = sums[edge.result];
+    sum = sum.value ? apply(ir::Op::Add, {sum, gradient}) : std::move(gradient);
   }
 
   void compute_gradients() const {
     std::vector<Value> values;
     for (const auto& [serial, sums] : gradients_) {
-      std::ranges::copy_if(sums, std::back_inserter(values), [](const Value& sum) { return bool(sum); });
+      for (const Variable& sum : sums) {
+        if (sum.value) values.push_back(sum.value);
+      }
     }
     compute(values);
   }
 
- private:
-  std::unordered_map<const TapeNode*, int> users_;
-  std::map<uint64_t, std::vector<Value>> gradients_;
-  std::priority_queue<std::pair<uint64_t, TapeNode*>> ready_;
+  std::map<uint64_t, std::vector<Variable>> gradients_;
 };
+
+void require_unspent(const TapeNode& node) {
+  if (node.is_spent()) fail("an earlier backward has freed the values saved for this one; give that one retain_graph");
+}
 
 }  // namespace
 
@@ -79,37 +75,72 @@ std::vector<TapeNode*> reachable_nodes(std::span<const Edge> edges) {
   return nodes;
 }
 
+std::vector<TapeNode*> backward_order(std::span<const Edge> edges) {
+  const std::vector<TapeNode*> nodes = reachable_nodes(edges);
+  std::unordered_map<const TapeNode*, int> users;
+  for (const TapeNode* node : nodes) {
+    for (const Edge& edge : node->inputs) ++users[edge.node.get()];
+  }
+  std::priority_queue<std::pair<uint64_t, TapeNode*>> ready;
+  for (TapeNode* node : nodes) {
+    if (!users.contains(node)) ready.emplace(node->serial, node);
+  }
+  std::vector<TapeNode*> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top().second);
+    ready.pop();
+    for (const Edge& edge : order.back()->inputs) {
+      if (edge && --users[edge.node.get()] == 0) ready.emplace(edge.node->serial, edge.node.get());
+    }
+  }
+  return order;
+}
+
 Sink* as_sink(TapeNode& node) { return node.inputs.empty() ? dynamic_cast<Sink*>(&node) : nullptr; }
 
-std::vector<SinkGradient> propagate(std::span<const Edge> edges, std::vector<Value> gradients, bool retain_graph) {
-  const std::vector<TapeNode*> nodes = reachable_nodes(edges);
-  if (std::ranges::any_of(nodes, &TapeNode::is_spent)) {
-    fail("an earlier backward has freed the values saved for this one; give that one retain_graph = true");
-  }
-  Frontier frontier(nodes);
-  for (size_t i = 0; i < edges.size(); ++i) frontier.add(edges[i], std::move(gradients[i]));
-
-  std::vector<Sink*> sinks;
-  while (TapeNode* node = frontier.next()) {
-    if (Sink* sink = as_sink(*node)) {
-      sinks.push_back(sink);
-      continue;
-    }
-    std::vector<Value> results = frontier.take(*node);
-    if (!results.empty()) results = node->backward(std::move(results));
-    results.resize(node->inputs.size());
-    if (!retain_graph) node->release();
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (!node->inputs[i]) continue;
-      frontier.add(node->inputs[i], std::move(results[i]));
-      frontier.finish_user_of(*node->inputs[i].node);
-    }
-    if (context().trace == nullptr && context().pending_work >= kMaxPendingWork) frontier.compute_gradients();
-  }
+std::vector<SinkGradient> propagate(std::span<const Edge> edges, const std::vector<Value>& gradients,
+                                    bool retain_graph) {
+  const ScopedValue untaped(context().grad_enabled, false);
+  const std::vector<TapeNode*> order = backward_order(edges);
+  for (const TapeNode* node : order) require_unspent(*node);
+  std::vector<Variable> seeds;
+  for (const Value& gradient : gradients) seeds.push_back({gradient});
+  Frontier frontier(edges, std::move(seeds));
 
   std::vector<SinkGradient> arrived;
-  for (Sink* sink : sinks) {
-    if (std::vector<Value> sums = frontier.take(*sink); !sums.empty()) arrived.push_back({sink, std::move(sums[0])});
+  for (TapeNode* node : order) {
+    if (Sink* sink = as_sink(*node)) {
+      if (Value sum = frontier.at(*sink, 0).value) arrived.push_back({sink, std::move(sum)});
+    } else {
+      frontier.step_back(*node, retain_graph);
+    }
+  }
+  return arrived;
+}
+
+std::vector<Variable> propagate_to(std::span<const Edge> targets, std::span<const Edge> edges,
+                                   std::vector<Variable> gradients, bool retain_graph) {
+  std::unordered_map<const TapeNode*, std::vector<size_t>> targets_at;
+  for (size_t i = 0; i < targets.size(); ++i) targets_at[targets[i].node.get()].push_back(i);
+
+  const std::vector<TapeNode*> order = backward_order(edges);
+  std::unordered_set<const TapeNode*> on_the_way;
+  const auto leads_to_a_target = [&](const Edge& edge) {
+    return on_the_way.contains(edge.node.get()) || targets_at.contains(edge.node.get());
+  };
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (std::ranges::none_of((*node)->inputs, leads_to_a_target)) continue;
+    require_unspent(**node);
+    on_the_way.insert(*node);
+  }
+
+  Frontier frontier(edges, std::move(gradients));
+  std::vector<Variable> arrived(targets.size());
+  for (TapeNode* node : order) {
+    if (const auto found = targets_at.find(node); found != targets_at.end()) {
+      for (const size_t i : found->second) arrived[i] = frontier.at(*node, targets[i].result);
+    }
+    if (on_the_way.contains(node)) frontier.step_back(*node, retain_graph);
   }
   return arrived;
 }

@@ -27,15 +27,16 @@ struct Variable {
   const ir::TensorType& type() const { return value.type(); }
 };
 
-class TapeNode {
+class TapeNode : public std::enable_shared_from_this<TapeNode> {
  public:
   TapeNode(std::vector<Edge> inputs, int results);
   virtual ~TapeNode();
   TapeNode(const TapeNode&) = delete;
   TapeNode& operator=(const TapeNode&) = delete;
 
-  /// From the gradient at each result to that at each input. A null Value is a gradient of zero.
-  virtual std::vector<Value> backward(std::vector<Value> gradients) = 0;
+  /// From the gradient at each result to that at each input. A null Value is a gradient of zero. In grad mode the
+  /// work goes on the tape in turn.
+  virtual std::vector<Variable> backward(std::vector<Variable> gradients) = 0;
   /// Drops the values saved for `backward`, if there are any.
   virtual void release() {}
   /// Whether `release` has left it unable to run.
@@ -51,17 +52,27 @@ class TapeNode {
 class Sink : public TapeNode {
  public:
   explicit Sink(std::weak_ptr<Base> base) : TapeNode({}, 1), base(std::move(base)) {}
-  std::vector<Value> backward(std::vector<Value> gradients) override { return gradients; }
+  std::vector<Variable> backward(std::vector<Variable> gradients) override { return gradients; }
 
   std::weak_ptr<Base> base;
 };
 
-/// Records an op, and puts it on the tape if grad mode is on and an operand has an edge.
+std::vector<Value> values_of(const std::vector<Variable>& variables);
+/// All results of a node. If it is `taped`, the floating-point ones have edges.
+std::vector<Variable> results_of(const Value& first, const std::shared_ptr<TapeNode>& taped);
+/// The results of a new node, which goes on the tape if grad mode is on and one of its operands has an edge.
+std::vector<Variable> put_on_tape(const Value& first, const std::vector<Variable>& operands);
+
+/// Records an op, and puts it on the tape.
 std::vector<Variable> apply_all(ir::Op op, const std::vector<Variable>& operands, const ir::Attributes& attributes);
 Variable apply(ir::Op op, const std::vector<Variable>& operands, const ir::Attributes& attributes = {});
+/// For a copy of `x`, whose gradient has to be told apart from that of `x`.
+Variable with_own_edge(const Variable& x);
 
 /// Every tape node that a gradient at one of `edges` would reach.
 std::vector<TapeNode*> reachable_nodes(std::span<const Edge> edges);
+/// The same, each after all of its users, and otherwise the newest first.
+std::vector<TapeNode*> backward_order(std::span<const Edge> edges);
 /// The node as a Sink if gradients end there, or null.
 Sink* as_sink(TapeNode& node);
 
@@ -71,6 +82,10 @@ struct SinkGradient {
 };
 
 /// Records the backward pass from `gradients` at `edges`, and gives what arrives at each sink.
-std::vector<SinkGradient> propagate(std::span<const Edge> edges, std::vector<Value> gradients, bool retain_graph);
+std::vector<SinkGradient> propagate(std::span<const Edge> edges, const std::vector<Value>& gradients,
+                                    bool retain_graph);
+/// Records only the part of it that leads to `targets`, and gives what arrives at each of those.
+std::vector<Variable> propagate_to(std::span<const Edge> targets, std::span<const Edge> edges,
+                                   std::vector<Variable> gradients, bool retain_graph);
 
 }  // namespace hagane::detail

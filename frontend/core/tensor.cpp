@@ -35,9 +35,10 @@ Tensor& Tensor::operator=(Tensor&& other) & noexcept {
 
 Tensor::~Tensor() { detail::note_change(*this); }
 
-void Tensor::operator=(const Tensor& source) && { copy_(source, Location()); }
-
-void Tensor::operator=(const Scalar& value) && { fill_(value, Location()); }
+void Tensor::operator=(const detail::Assigned& source) && {
+  const auto& [value, where] = source;
+  value.is_tensor() ? copy_(value.tensor(), where) : fill_(value.scalar(), where);
+}
 
 bool Tensor::defined() const {
   detail::note_read(*this);

@@ -117,10 +117,10 @@ void write(const TensorImpl& tensor, const Variable& patch) {
 void rewrite_history(const TensorImpl& tensor, const Variable& patch) {
   Base& base = *tensor.base;
   if (patch.edge && !tensor.anchor && tensor.steps.empty()) {
-    base.edge = patch.edge;
+    base.edge = with_own_edge(patch).edge;
   } else {
     const Variable memory = store(read_memory(tensor), within(*tensor.storage, *tensor.layout), patch);
-    base.edge = load(memory, within(*tensor.storage, *base.layout)).edge;
+    base.edge = with_own_edge(load(memory, within(*tensor.storage, *base.layout))).edge;
   }
   base.is_leaf = false;
 }

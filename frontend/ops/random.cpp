@@ -88,24 +88,28 @@ Tensor bernoulli(const Tensor& probabilities, Location where) {
   return cast(coin_flips(shape_of(probabilities), probabilities), probabilities.dtype());
 }
 
-// A race: each class arrives after an exponential time divided by its weight, and the first one wins.
+// A race: each class arrives after an exponential time divided by its weight, and the first ones win.
 Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement, Location where) {
   const OpScope scope("multinomial", where);
   const NoGradGuard no_grad;
   require_floats(weights);
   if (weights.dim() != 1 && weights.dim() != 2) fail("needs one or two dimensions, not {}", describe(weights));
   if (num_samples < 1) fail("cannot draw {} samples", num_samples);
-  if (num_samples > 1 && !replacement) fail("can draw only 1 sample without replacement, not {}", num_samples);
+  if (!replacement && num_samples > weights.size(-1)) {
+    fail("cannot draw {} samples from {} without replacement", num_samples, describe(weights));
+  }
 
   const ir::Shape rows = subshape(shape_of(weights), 0, -1);
   const ir::Expr classes = shape_of(weights).back();
   const Tensor weight = reshaped(widen(weights), joined(rows, {1, classes}));
-  const Tensor time = -log(draw(Op::Uniform, joined(rows, {num_samples, classes}), weight.dtype()));
-  const Tensor winner = argmax(hagane::where(weight > 0, weight / time, -1), -1);
+  const int64_t races = replacement ? num_samples : 1;
+  const Tensor time = -log(draw(Op::Uniform, joined(rows, {races, classes}), weight.dtype()));
+  const Tensor speed = hagane::where(weight > 0, weight / time, -1);
+  const Tensor winners = races == num_samples ? argmax(speed, -1) : std::get<1>(topk(speed.squeeze(-2), num_samples));
 
   // Weights that are no distribution give the class -1, which the lookup reports.
   const Tensor valid = all(isfinite(weight) & (weight >= 0), -1) & any(weight > 0, -1);
-  return gather(iota(shape_of(weights), weights.dim() - 1), -1, hagane::where(valid, winner, -1));
+  return gather(iota(shape_of(weights), weights.dim() - 1), -1, hagane::where(valid, winners, -1));
 }
 
 Tensor dropout(const Tensor& input, double p, bool training, Location where) {

@@ -54,8 +54,8 @@ TEST_CASE("each recompile gives its reason") {
   };
   f(counting({2, 2}));
   CHECK_THAT(reason_for(counting({2, 2}).t()), ContainsSubstring("strides [2, 1] to f32[2, 2] with strides [1, 2]"));
-  CHECK_THAT(reason_for(counting({2, 2}).requires_grad_()), ContainsSubstring("argument 0 changed in requires_grad"));
   CHECK_THAT(reason_for(hg::ones({2, 2}, DType::Int32)), ContainsSubstring("to i32[2, 2]"));
+  CHECK_THAT(reason_for(counting({2, 2}).requires_grad_()), ContainsSubstring("argument 0 changed in requires_grad"));
   const hg::NoGradGuard no_grad;
   CHECK_THAT(reason_for(counting({2, 2})), ContainsSubstring("grad mode changed"));
   CHECK_THAT(f.explain(), ContainsSubstring("5 graphs, 4 recompiles, 0 graph breaks"));

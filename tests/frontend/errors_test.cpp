@@ -10,6 +10,7 @@ TEST_CASE("wrong shapes and dtypes are refused at once") {
   CHECK_ERROR(x + x.t(), "add: cannot broadcast the shapes [2, 3] and [3, 2] together");
   CHECK_ERROR(labels += 0.5, "add_: cannot write the result f32[3] into i64[3]");
   CHECK_ERROR(x[2], "select: index 2 is out of range for dimension 0 of f32[2, 3]");
+  CHECK_ERROR(x[0] = x, "copy_: cannot broadcast f32[2, 3] to the shape [3]");
   CHECK_ERROR(x.sum(2), "sum: dimension 2 is out of range [-2, 1]");
   CHECK_ERROR(x.view({4, -1}), "view: the shape [4, -1] does not suit f32[2, 3]");
   CHECK_ERROR(x.t().view({6}), "view: f32[3, 2] with strides [1, 3] cannot be viewed as [6]; use reshape");

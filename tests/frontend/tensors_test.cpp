@@ -154,6 +154,9 @@ TEST_CASE("random numbers have their distributions") {
   CHECK(has(hg::bernoulli(hg::full(sizes, 0.2)), 0.2, 0.4));
   CHECK(has(hg::dropout(hg::ones(sizes), 0.2), 1, 0.5));
   CHECK(has(hg::multinomial(hg::tensor({1.0, 0.0, 3.0}), 20000, true), 1.5, std::sqrt(0.75)));
+  const Tensor pairs = hg::multinomial(hg::tensor({1.0, 0.0, 3.0}).expand({20000, 3}), 2);
+  CHECK(has(pairs.select(1, 0), 1.5, std::sqrt(0.75)));
+  CHECK(has(pairs.sum(1), 2, 0));
 }
 
 TEST_CASE("threads record, compile and call at the same time") {

@@ -39,7 +39,6 @@ Tensor randint(const Size& high, const Sizes& sizes, DType dtype = DType::Int64,
 Tensor randint(const Size& low, const Size& high, const Sizes& sizes, DType dtype = DType::Int64,
                Location where = Location::current());
 Tensor bernoulli(const Tensor& probabilities, Location where = Location::current());
-/// Without replacement it draws one sample only.
 Tensor multinomial(const Tensor& weights, int64_t num_samples = 1, bool replacement = false,
                    Location where = Location::current());
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true, Location where = Location::current());

@@ -37,6 +37,15 @@ struct Subscript {
   Location where;
 };
 
+/// Likewise for `operator=`.
+struct Assigned {
+  template <std::convertible_to<Operand> T>
+  Assigned(const T& value, Location where = Location::current()) : value(value), where(where) {}
+
+  Operand value;
+  Location where;
+};
+
 /// Likewise for `operator<<`.
 struct LocatedStream {
   LocatedStream(std::ostream& stream, Location where = Location::current()) : stream(&stream), where(where) {}
@@ -75,8 +84,7 @@ class Tensor {
   ~Tensor();
 
   /// Assigning to a temporary writes its elements: `x[0] = y`.
-  void operator=(const Tensor& source) &&;
-  void operator=(const Scalar& value) &&;
+  void operator=(const detail::Assigned& source) &&;
 
   bool defined() const;
   /// Whether both are handles to one tensor.

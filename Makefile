@@ -4,6 +4,7 @@
 #   make test               run the linters and all tests
 #   make test-models        hold published models, which it downloads, against eager PyTorch
 #   make test-wheel         install the Python package into a clean environment and run it there
+#   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make bench              measure beside PyTorch
@@ -12,7 +13,7 @@ BIN := build/release/bin
 PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
-.PHONY: all demo test test-models test-wheel lint fuzz bench configure test-tools
+.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench configure test-tools
 .NOTPARALLEL:
 
 all: configure
@@ -34,6 +35,10 @@ test-models: test-tools configure
 
 test-wheel: test-tools
 	"$(PYTHON)" -m pytest tests/long/installation.py
+
+opinfo: test-tools configure
+	$(BUILD) --target hagane_python
+	PYTHONPATH=build/release/python "$(PYTHON)" -m tests.python.opinfo $(or $(ARGS),--page docs/coverage.md)
 
 lint: test-tools
 	"$(PYTHON)" tools/lint.py --preset release

@@ -1,9 +1,11 @@
 """New tensors, copies and conversions. The layout of a result is the one that tracing found."""
 
+from functools import partial
 from typing import Any
 
 import torch
 
+from hagane.lowerings.masks import as_rows, true_positions
 from hagane.nodes import aten, prims
 from hagane.registry import Call, lowers
 from hagane.value import Operand, Size, Unsupported, Value, where
@@ -80,3 +82,13 @@ def logspace(call: Call, start: Operand, end: Operand, steps: Size, base: Operan
     first, last = ((call.builder.tensor(x, torch.float64) if steps == 1 else call.stored(x)) for x in (start, end))
     exponents = evenly_spaced(call, first.to(torch.float64), last.to(torch.float64), steps)
     return exponents.full_like(base).emit("pow", exponents)
+
+
+def triangle_indices(lower: bool, call: Call, rows: Size, columns: Size, offset: Size) -> Value:
+    above = call.builder.iota([rows, columns], 1) - call.builder.iota([rows, columns], 0)
+    positions = true_positions(above <= offset if lower else above >= offset, call.shape[1])
+    return as_rows(positions, above.shape).transpose(0, 1)
+
+
+lowers(aten.tril_indices)(partial(triangle_indices, True))
+lowers(aten.triu_indices)(partial(triangle_indices, False))

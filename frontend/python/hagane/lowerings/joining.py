@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from hagane import _core
-from hagane.lowerings.views import diagonal_region, slice_start
+from hagane.lowerings.views import diagonal_region, flip, slice_start
 from hagane.nodes import aten, prims
-from hagane.registry import Call, lowers
+from hagane.registry import Call, decompose, lowers
 from hagane.value import Shape, Size, Unsupported, Value, replaced, row_major_strides, where, wrapped
+
+decompose(aten._chunk_cat)
 
 
 @lowers(aten.cat.default, prims.cat)
@@ -101,3 +103,21 @@ def unfold_backward(call: Call, gradient: Value, _sizes: Shape, dim: int, size: 
     places = (call.builder.iota(grid, 0) * step + call.builder.iota(grid, 1)).along(axis, rank)
     terms = windows.reshape(replaced(call.shape, axis, places.count))
     return call.full(0).scatter([axis], terms, places, accumulate=True)
+
+
+@lowers(aten.rot90)
+def rot90(call: Call, x: Value, turns: int, dims: Sequence[int]) -> Value:
+    for _ in range(turns % 4):
+        x = flip(call, x, [dims[1]]).transpose(*dims)
+    return x
+
+
+@lowers(aten.block_diag)
+def block_diag(call: Call, blocks: Sequence[Value]) -> Value:
+    bands: list[Value] = []
+    before: Size = 0
+    for block in blocks:
+        matrix = call.cast(block).reshape((1,) * (2 - block.rank) + block.shape)
+        bands.append(matrix.pad(1, before, call.shape[1] - before - matrix.shape[1]))
+        before = before + matrix.shape[1]
+    return call.builder.concat(bands, 0)

@@ -158,3 +158,21 @@ def multinomial(call: Call, weights: Value, samples: Size, replacement: bool) ->
     speeds = weights / -inside_unit_interval(call, weights.shape).log()
     winners = speeds.reduce("argmax", -1) if samples == 1 else ordered(speeds, -1, True, samples)[1]
     return call.checked(winners, valid, complaint)
+
+
+@lowers(aten.rrelu_with_noise_functional)
+def rrelu(call: Call, x: Value, noise: Value, low: float, high: float, training: bool, generator: None) -> list[Value]:
+    if generator is not None or not low <= high:
+        raise Unsupported("it has a generator of its own, or no slopes to choose from")
+    if not training:
+        return [x.emit("leaky_relu", alpha=(low + high) / 2), noise]
+    slopes = where(x <= 0, uniform(call, x, low, high), 1)
+    return [x * slopes, slopes]
+
+
+@lowers(aten.rrelu_with_noise_backward)
+def rrelu_backward(
+    _call: Call, gradient: Value, x: Value, noise: Value, low: float, high: float, training: bool, _is_result: bool
+) -> Value:
+    gradient = gradient.widen()
+    return gradient * noise.widen() if training else where(x > 0, gradient, gradient * ((low + high) / 2))

@@ -1,0 +1,152 @@
+"""Runs the samples of an entry in eager PyTorch and through the backend, and compares what a caller can see."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import hagane
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from tests.python.opinfo.entries import ENTRIES, Plan, samples_of
+from tests.python.opinfo.verdict import Status, Verdict, worst
+
+TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 2e-3, torch.float32: 2e-5, torch.float64: 1e-9}
+TOLERANCES |= {torch.complex32: 2e-3, torch.complex64: 2e-5, torch.complex128: 1e-9}
+UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+# PyTorch does not say which of equal elements these pick, and only in float32 and float64 are the samples distinct.
+ANY_OF_TIES = {"topk", "kthvalue", "mode", "sort", "msort", "argsort"}
+
+Seen = dict[str, Any]
+
+
+def copy_of(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """With the same strides and the same offset into a copy of the storage."""
+    if tensor.layout != torch.strided or tensor.is_conj() or tensor.is_neg():
+        return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).clone()
+    if dtype is not None and tensor.is_floating_point():
+        storage = storage.to(dtype)
+    view = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    return view.detach().requires_grad_(tensor.requires_grad)
+
+
+def observe(function: Callable[..., Any], sample: Any, dtype: torch.dtype | None = None) -> Seen:
+    """The results, the inputs afterwards, and the gradients of a weighted sum of the results."""
+    given = ((sample.input, *sample.args), sample.kwargs)
+    arguments, keywords = tree_map_only(Tensor, lambda tensor: copy_of(tensor, dtype), given)
+    inputs = [x for x in tree_leaves((arguments, keywords)) if isinstance(x, Tensor)]
+    torch.manual_seed(0)
+    results = function(*arguments, **keywords)
+    seen = {f"result {i}": y for i, y in enumerate(tree_leaves(results))}
+    seen |= {f"input {i} afterwards": x for i, x in enumerate(inputs)}
+
+    leaves = [x for x in inputs if x.requires_grad]
+    roots = tree_leaves(sample.output_process_fn_grad(results)) if leaves else []
+    if roots := [y for y in roots if isinstance(y, Tensor) and y.requires_grad and y.layout == torch.strided]:
+        weights = [(torch.arange(y.numel()) * 5 % 8 / 8 + 0.5).to(y.dtype).view(y.shape) for y in roots]
+        gradients = torch.autograd.grad(roots, leaves, weights, allow_unused=True, materialize_grads=True)
+        seen |= {f"gradient {i}": gradient for i, gradient in enumerate(gradients)}
+    return seen
+
+
+def is_as_accurate(got: Any, eager: Any, exact: Any) -> bool:
+    """Whether `got` is at most twice as far from the float64 result as eager's is, in its worst element."""
+    if not all(isinstance(x, Tensor) and x.is_floating_point() and x.shape == eager.shape for x in (got, eager, exact)):
+        return False
+    finite = eager.isfinite()
+    if got.dtype != eager.dtype or not finite.any() or not torch.allclose(got[~finite], eager[~finite], equal_nan=True):
+        return False
+    ours, theirs = ((x.double() - exact)[finite].abs().max() for x in (got, eager))
+    return bool(ours <= 2 * theirs + torch.finfo(got.dtype).eps * exact[finite].abs().max())
+
+
+class Reference:
+    """What eager does with a sample."""
+
+    def __init__(self, name: str, sample: Any) -> None:
+        self._name, self._sample = name, sample
+        self.seen = observe(ENTRIES[name].op, sample)
+        fresh = torch.Generator().manual_seed(0).get_state()
+        self.is_arbitrary = name in UNINITIALISED or not torch.equal(torch.get_rng_state(), fresh)
+        self.has_gradients = "gradient 0" in self.seen
+
+    def difference(self, seen: Seen) -> str:
+        if seen.keys() != self.seen.keys():
+            return f"it gives {list(seen)}"
+        for label, expected in self.seen.items():
+            got = seen[label]
+            if isinstance(expected, Tensor) and self._is_unspecified(label):
+                got, expected = ((x.dtype, x.shape) for x in (got, expected))
+                if got != expected:
+                    return f"{label} is {got}, not {expected}"
+                continue
+            tolerance = TOLERANCES.get(getattr(expected, "dtype", torch.float32), 0)
+            try:
+                torch.testing.assert_close(got, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+            except AssertionError as error:
+                if not is_as_accurate(got, expected, self._exact(label)):
+                    return f"{label}: {summary(error)}"
+        return ""
+
+    def _is_unspecified(self, label: str) -> bool:
+        has_ties = self._name in ANY_OF_TIES and self._sample.input.dtype not in (torch.float32, torch.float64)
+        is_position = label.startswith("gradient") or label == ("result 0" if self._name == "argsort" else "result 1")
+        return self.is_arbitrary or (has_ties and is_position and not self._sample.kwargs.get("stable"))
+
+    def _exact(self, label: str) -> Any:
+        try:
+            return observe(ENTRIES[self._name].op, self._sample, torch.float64).get(label)
+        except RuntimeError:
+            return None
+
+
+def summary(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def attempt(name: str, sample: Any, reference: Reference, **settings: Any) -> tuple[bool, str]:
+    """Whether the compiled op ran, and what was amiss."""
+    op = ENTRIES[name].op
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *arguments, **keywords: op(*arguments, **keywords), **settings)
+    try:
+        seen = observe(compiled, sample)
+    except Exception as error:
+        return False, summary(error)
+    return True, reference.difference(seen)
+
+
+def check_sample(name: str, sample: Any, reference: Reference, dynamic: bool) -> Verdict:
+    ran, fault = attempt(name, sample, reference, backend="hagane", fullgraph=True, dynamic=dynamic)
+    if not fault:
+        if fallbacks := hagane.explain().fallbacks:
+            return Verdict(Status.FALLS_BACK, f"{fallbacks[0].op}: {fallbacks[0].reason}")
+        return Verdict(Status.UNCOMPARED if reference.is_arbitrary else Status.MATCHES)
+
+    their_ran, their_fault = attempt(name, sample, reference, backend="aot_eager", fullgraph=True, dynamic=dynamic)
+    if ran and their_ran and their_fault == fault:
+        return Verdict(Status.DIFFERS_IN_PYTORCH, fault)
+    if ran or their_ran:
+        return Verdict(Status.WRONG, fault)
+    # With graph breaks allowed, it must be right wherever it is under PyTorch's own backend.
+    _, broken_fault = attempt(name, sample, reference, backend="hagane", dynamic=dynamic)
+    if broken_fault and not attempt(name, sample, reference, backend="aot_eager", dynamic=dynamic)[1]:
+        return Verdict(Status.WRONG, broken_fault)
+    return Verdict(Status.UNTRACED, fault)
+
+
+def check_entry(name: str, plan: Plan) -> Verdict:
+    warnings.simplefilter("ignore")
+    verdicts = []
+    for label, sample in samples_of(name, plan):
+        try:
+            reference = Reference(name, sample)
+        except (AssertionError, RuntimeError):  # eager lacks it on this device
+            continue
+        verdict = check_sample(name, sample, reference, plan.dynamic)
+        detail = f"{label}: {verdict.detail}" if verdict.is_failure else verdict.detail
+        verdicts.append(replace(verdict, detail=detail, gradients=int(reference.has_gradients)))
+    return worst(verdicts)

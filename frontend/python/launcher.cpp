@@ -34,6 +34,7 @@ Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb:
       symbol_count_(graph.symbols.size()),
       updates_(!graph.updates.empty()),
       allocate_(tensors.attr("allocate")),
+      zeros_(tensors.attr("zeros")),
       conform_(tensors.attr("conform")),
       duplicate_(tensors.attr("duplicate")),
       write_back_(tensors.attr("write_back")) {
@@ -116,9 +117,10 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) con
   // Dynamo's guards vouch for the user's tensors, but not for what a fallback or a saved-tensor hook returns.
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = inputs_[i];
-    held[i] = inputs[i];
+    const bool is_missing = inputs[i].is_none() && !port.updated;
+    held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols)) : inputs[i];
     addresses[i] = address(held[i]);
-    if (addresses[i] != nullptr && fits(held[i], port, symbols)) continue;
+    if (is_missing || (addresses[i] != nullptr && fits(held[i], port, symbols))) continue;
     replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype));
   }
   inputs.clear();

@@ -20,6 +20,7 @@ class Launcher {
            const nb::object& tensors);
 
   /// Runs without the GIL, and empties `inputs`. Large ones that nothing else holds are freed after their last use.
+  /// None stands for zeros, in an input that is not updated.
   nb::list run(nb::list inputs, const std::vector<int64_t>& symbols) const;
 
   const codegen::Compiled& compiled() const { return compiled_; }
@@ -64,7 +65,7 @@ class Launcher {
   std::vector<Port> outputs_;
   std::vector<size_t> by_last_use_;  // the inputs that the last step does not need
   bool updates_;
-  nb::object allocate_, conform_, duplicate_, write_back_;
+  nb::object allocate_, zeros_, conform_, duplicate_, write_back_;
   nb::str data_ptr_{"data_ptr"}, dtype_{"dtype"}, shape_{"shape"}, stride_{"stride"};
 };
 

@@ -111,7 +111,7 @@ def test_fine_tuning_distilbert_tracks_the_losses_of_eager():
         "attention_dropout": 0.0,
         "seq_classif_dropout": 0.0,
     }  # our random bits are not eager's
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, **no_dropout).train()
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, problem_type="single_label_classification", **no_dropout).train()
     batch = {**tokenize(name, SENTENCES), "labels": torch.tensor([0, 1, 0, 1, 0, 0, 1])}
 
     def losses(model):

@@ -121,6 +121,22 @@ def test_results_that_are_views_inputs_or_unused_have_the_right_gradients():
     check(function, leaf(3, 4), leaf(3, 4), leaf(2))
 
 
+@pytest.mark.parametrize("passes_through", [False, True])
+def test_a_result_that_gets_no_gradient_counts_as_zeros(passes_through):
+    def function(x, y):
+        return x.sin().sum(), x.exp() + (y if passes_through else y.cos())
+
+    x, y = leaf(50), leaf(50)
+    ours = compiled(function)
+    for _ in range(2):
+        loss, _ = ours(x, y)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            gradients = torch.autograd.grad(loss, (x, y))
+        torch.testing.assert_close(gradients, (x.cos(), torch.zeros(50)))
+        gradients[1].fill_(7)
+    assert any(event.name == "aten::zeros" for event in profile.events()) == passes_through
+
+
 def test_gradients_that_are_equal_get_memory_of_their_own():
     a, b = leaf(4), leaf(4)
     function = compiled(lambda a, b: (a + b).exp().sum())

@@ -1,7 +1,7 @@
 """What torch.compile calls with each graph that Dynamo captures."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import CompileContext, TracingContext
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 import hagane.lowerings  # noqa: F401  # fills the registry
@@ -21,6 +22,7 @@ from hagane.nodes import op_name, source_line
 from hagane.options import Options
 from hagane.partition import partition
 from hagane.registry import decomposition_table
+from hagane.tangents import accepts_missing_tangents, with_missing_tangents
 from hagane.translate import translate
 
 
@@ -29,10 +31,14 @@ def place_of(node: fx.Node) -> str:
     return f"{Path(file).name}:{line}" if file else ""
 
 
+def traced_tensors(nodes: Iterable[fx.Node]) -> list[torch.Tensor]:
+    return [x for node in nodes for x in tree_leaves(node.meta.get("example_value")) if isinstance(x, torch.Tensor)]
+
+
 def require_cpu(module: fx.GraphModule) -> None:
     for node in module.graph.nodes:
-        for value in tree_leaves(node.meta.get("example_value")):
-            if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+        for value in traced_tensors([node]):
+            if value.device.type != "cpu":
                 what = "an input" if node.op == "placeholder" else f"the result of {op_name(node)} ({place_of(node)})"
                 raise _core.Error(
                     f"hagane compiles for the CPU only, but {what} is on the device '{value.device}': "
@@ -54,31 +60,49 @@ def weights_of(module: fx.GraphModule) -> set[fx.Node]:
 
 
 class Compilation:
-    """The callbacks that AOTAutograd makes for one captured graph."""
+    """One captured graph on its way through AOTAutograd, which calls back with each graph that it traces."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
         self._name = str(CompileContext.current_compile_id() or "0")
         self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
         self._partition_seconds = 0.0
+        self._accepts_missing_tangents = False
+        self._metadata: Any = None  # AOTAutograd's, of the forward graph
 
-    def partition(self, joint: fx.GraphModule, inputs: Any, **settings: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
+    def run(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        function = aot_autograd(
+            inference_compiler=partial(self._compile, "inference"),
+            fw_compiler=partial(self._compile, "forward"),
+            bw_compiler=partial(self._compile, "backward"),
+            partition_fn=self._partition,
+            decompositions=decomposition_table(),
+            keep_inference_input_mutations=True,
+        )(module, inputs)
+        if not self._accepts_missing_tangents:
+            return function
+        has_subclasses = any(map(is_traceable_wrapper_subclass, traced_tensors(module.graph.nodes)))
+        return function if has_subclasses else with_missing_tangents(function, self._metadata)
+
+    def _partition(self, joint: fx.GraphModule, inputs: Any, **settings: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
         start = time.perf_counter()
         self._dump("aten-joint", joint)
         try:
             halves = partition(joint, settings["num_fwd_outputs"], self._log)
+            self._accepts_missing_tangents = accepts_missing_tangents(halves[1])
         except _core.Error:
             # Each half then finds its own fallbacks, and reports them.
             halves = min_cut_rematerialization_partition(joint, inputs, **settings)
         self._partition_seconds = time.perf_counter() - start
         return halves
 
-    def compile(self, kind: str, module: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+    def _compile(self, kind: str, module: fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
         start = time.perf_counter()
         graph = report.GraphReport(self._name, kind)
         if kind == "forward":
+            self._metadata = TracingContext.get().fw_metadata
             # We never write over a saved tensor, so `retain_graph` need not be refused.
-            TracingContext.get().fw_metadata.bw_donated_idxs = []
+            self._metadata.bw_donated_idxs = []
             start -= self._partition_seconds
         if not launches_in(module):
             self._dump(f"aten-{kind}", module)
@@ -118,16 +142,9 @@ class Backend:
         mode: str | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> Callable[..., Any]:
-        compilation = Compilation(Options.parse(mode, options))
+        settings = Options.parse(mode, options)
         require_cpu(module)
-        return aot_autograd(
-            inference_compiler=partial(compilation.compile, "inference"),
-            fw_compiler=partial(compilation.compile, "forward"),
-            bw_compiler=partial(compilation.compile, "backward"),
-            partition_fn=compilation.partition,
-            decompositions=decomposition_table(),
-            keep_inference_input_mutations=True,
-        )(module, inputs)
+        return Compilation(settings).run(module, inputs)
 
     def reset(self) -> None:
         """Called by `torch.compiler.reset()`."""

@@ -1,6 +1,8 @@
 """What a running Program needs PyTorch to do for it."""
 
+import mmap
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -27,6 +29,16 @@ def conform(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int], dtype:
         return tensor
     in_place = all(size == 1 or a == b for size, a, b in zip(sizes, tensor.stride(), strides, strict=True))
     return tensor if in_place and tensor.data_ptr() else duplicate(tensor, strides)
+
+
+@cache
+def zero_pages(size: int) -> Tensor:
+    return torch.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype=torch.uint8)
+
+
+def zeros(size: int) -> Tensor:
+    """At least that many bytes, for a Program to read. Pages that nothing writes to take no memory."""
+    return zero_pages(1 << size.bit_length())
 
 
 def write_back(tensor: Tensor, copy: Tensor) -> None:

@@ -59,7 +59,7 @@ void* Launcher::address(nb::handle tensor) const { return PyLong_AsVoidPtr(tenso
 
 bool Launcher::fits(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const {
   return nb::getattr(tensor, dtype_).is(port.dtype) && port.sizes.at(symbols).equal(nb::getattr(tensor, shape_)) &&
-         port.strides.at(symbols).equal(tensor.attr(stride_)());
+         port.strides.at(symbols).equal(tensor.attr(stride_)()) && tensor.attr(is_neg_)().is(Py_False);
 }
 
 /// The updated inputs whose memory reaches into that of another input.

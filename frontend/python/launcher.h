@@ -66,7 +66,7 @@ class Launcher {
   std::vector<size_t> by_last_use_;  // the inputs that the last step does not need
   bool updates_;
   nb::object allocate_, zeros_, conform_, duplicate_, write_back_;
-  nb::str data_ptr_{"data_ptr"}, dtype_{"dtype"}, shape_{"shape"}, stride_{"stride"};
+  nb::str data_ptr_{"data_ptr"}, dtype_{"dtype"}, shape_{"shape"}, stride_{"stride"}, is_neg_{"is_neg"};
 };
 
 }  // namespace hagane::python

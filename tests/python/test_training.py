@@ -2,12 +2,14 @@
 
 import copy
 import weakref
+from contextlib import nullcontext
 
 import pytest
 import torch
 import torch.nn.functional as F
 from beside_eager import check, compiled, leaf
 from torch import nn
+from torch._dynamo import compiled_autograd
 from torch.utils.checkpoint import checkpoint
 
 import hagane
@@ -147,7 +149,12 @@ def test_gradients_that_are_equal_get_memory_of_their_own():
 
 def test_a_gradient_may_arrive_with_any_strides():
     x, function = leaf(4, 6), compiled(lambda x: x.sin())
-    for g in (torch.randn(6, 4).t(), torch.ones(()).expand(4, 6), torch.randn(8, 6)[::2]):
+    for g in (
+        torch.randn(6, 4).t(),
+        torch.ones(()).expand(4, 6),
+        torch.randn(8, 6)[::2],
+        torch._neg_view(torch.randn(4, 6)),
+    ):
         torch.testing.assert_close(torch.autograd.grad(function(x), x, g)[0], g * x.cos())
 
 
@@ -186,6 +193,20 @@ def test_an_autograd_function_keeps_its_own_backward():
             return g * 0.5
 
     check(lambda x: Straight.apply(x * 3).square(), leaf(11))
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_compiled_autograd_gets_the_same_gradients():
+    def function(x):
+        return (x @ x).sin().sum()
+
+    ours = compiled(function)
+    for with_compiled_autograd in (True, False, True):
+        x = leaf(5, 5)
+        loss = ours(x)
+        with compiled_autograd._enable(torch.compile(backend="hagane")) if with_compiled_autograd else nullcontext():
+            loss.backward()
+        torch.testing.assert_close(x.grad, torch.autograd.grad(function(x), x)[0])
 
 
 def test_a_compiled_optimizer_tracks_eager():

@@ -2,10 +2,11 @@
 
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import sympy
+import torch
 from torch import Tensor
 from torch.fx import Node
 
@@ -14,6 +15,8 @@ from hagane.freezing import FrozenProgram
 from hagane.host import Host
 from hagane.layout import Layout
 from hagane.value import DTYPES
+
+Run = Callable[[list[Tensor], Sequence[int]], list[Tensor]]  # takes inputs and symbols
 
 # For an index out of range, eager raises a RuntimeError in these ops and an IndexError in the others.
 RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embedding_bag", "max_unpool")
@@ -61,6 +64,7 @@ class Launch:
         self._graph = graph
         self._inputs = inputs
         self._outputs = outputs
+        self._run: Run | None = None
 
     def append_to(self, host: Host, inputs: Sequence[Node], symbols: Sequence[sympy.Expr]) -> list[Node]:
         """Gives the nodes of the outputs."""
@@ -89,8 +93,14 @@ class Launch:
         self._run = FrozenProgram(once, frozen, each_call, split.kept_inputs).run
         return [once, each_call]
 
+    @torch.compiler.disable
+    def _compile_late(self) -> Run:
+        """Compiled autograd runs a backward graph without having passed it to its compiler."""
+        self._run = compile_graph(self._graph, self._inputs, self._outputs, _core.open_dump("", "backward")).run
+        return self._run
+
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:
         try:
-            return self._run(inputs, symbols)
+            return (self._run or self._compile_late())(inputs, symbols)
         except _core.IndexFailure as failure:
             raise as_eager_raises(failure) from None

@@ -84,7 +84,8 @@ class Sizes:
 
     def _symbol(self, term: sympy.Expr) -> _core.Expr:
         if term not in self.symbols:
-            examples = getattr(self._shape_env, "backed_var_to_val", None) or self._shape_env.var_to_val
+            known = self._shape_env
+            examples = known.backed_var_to_val if hasattr(known, "backed_var_to_val") else known.var_to_val
             hint = term.xreplace(examples)
             self.symbols[term] = self._graph.add_symbol(int(hint) if hint.is_number else UNKNOWN_SIZE_HINT)
         return self.symbols[term]

@@ -28,7 +28,7 @@ def conform(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int], dtype:
     if tensor.numel() == 0:
         return tensor
     in_place = all(size == 1 or a == b for size, a, b in zip(sizes, tensor.stride(), strides, strict=True))
-    return tensor if in_place and tensor.data_ptr() else duplicate(tensor, strides)
+    return tensor if in_place and tensor.data_ptr() and not tensor.is_neg() else duplicate(tensor, strides)
 
 
 @cache

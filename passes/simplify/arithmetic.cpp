@@ -37,12 +37,18 @@ Term simplify_division(const Term& a, const Term& b) {
   return power_of_two && Literal(b.dtype(), 1 / divisor).real() * divisor == 1 ? a * (1 / divisor) : Term();
 }
 
+/// What has the square root that `pow` gives, which is positive for a negative zero or infinity.
+Term radicand(const Term& x) {
+  const Term unsigned_zeros = x + 0;
+  return where(equal(x, -HUGE_VAL), HUGE_VAL, unsigned_zeros);
+}
+
 Term small_power(const Term& x, double exponent) {
   if (exponent == 2) return x * x;
   if (exponent == 3) return x * x * x;
   if (!is_floating_point(x.dtype())) return {};
-  if (exponent == 0.5) return sqrt(x);
-  if (exponent == -0.5) return 1 / sqrt(x);
+  if (exponent == 0.5) return sqrt(radicand(x));
+  if (exponent == -0.5) return 1 / sqrt(radicand(x));
   if (exponent == -1) return 1 / x;
   if (exponent == -2) return 1 / (x * x);
   return {};

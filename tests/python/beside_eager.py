@@ -28,7 +28,7 @@ def check(function, *inputs, ours=None, tolerance=1e-5):
     got = results_and_gradients(compiled(function) if ours is None else ours, inputs, leaves)
     want = results_and_gradients(function, inputs, leaves)
     for position, (a, b) in enumerate(zip(got, want, strict=True)):
-        scale = b.detach().nan_to_num(0, 0, 0).abs().max().item() if b is not None and b.numel() else 0
+        scale = b.detach().double().nan_to_num(0, 0, 0).abs().max().item() if b is not None and b.numel() else 0
         allowed = tolerance * max(scale, 1)
         torch.testing.assert_close(a, b, rtol=0, atol=allowed, equal_nan=True, msg=f"result {position}: {{}}".format)
 

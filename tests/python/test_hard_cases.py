@@ -2,9 +2,8 @@
 
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
-
 from tests.python.hard_cases import CASES
+from torch.utils._pytree import tree_leaves
 
 TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 2e-3, torch.float32: 1e-4, torch.float64: 1e-9}
 ORDER_SENSITIVE = {"long_sum_does_not_drift", "variance_with_large_mean"}  # sound summation orders differ here

@@ -21,7 +21,12 @@ STATEMENTS = {
     aten.sym_constrain_range_for_size.default,
 }
 # They hand a value to Python, and compute nothing.
-READS = {aten._local_scalar_dense.default, aten._assert_scalar.default, aten._assert_async.default, aten._assert_async.msg}
+READS = {
+    aten._local_scalar_dense.default,
+    aten._assert_scalar.default,
+    aten._assert_async.default,
+    aten._assert_async.msg,
+}
 
 FRAME = re.compile(r'File "(.*)", line (\d+)')
 TORCH_FOLDER = f"{Path(torch.__file__).parent}/"

@@ -9,7 +9,7 @@ the dtype and given the shape that tracing found. A lowering that raises Unsuppo
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 from torch._ops import OpOverload, OpOverloadPacket
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hagane.segment import Segment
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Op = OpOverload | OpOverloadPacket
+Op: TypeAlias = OpOverload | OpOverloadPacket
 
 NUMBERS_OF_A_KIND = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
 

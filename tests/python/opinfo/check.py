@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import hagane
 import torch
+from tests.python.opinfo.entries import ENTRIES, Plan, samples_of
+from tests.python.opinfo.verdict import Status, Verdict, worst
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tests.python.opinfo.entries import ENTRIES, Plan, samples_of
-from tests.python.opinfo.verdict import Status, Verdict, worst
+import hagane
 
 TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 2e-3, torch.float32: 2e-5, torch.float64: 1e-9}
 TOLERANCES |= {torch.complex32: 2e-3, torch.complex64: 2e-5, torch.complex128: 1e-9}

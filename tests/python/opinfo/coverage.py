@@ -4,7 +4,6 @@ import textwrap
 from collections import Counter
 
 import torch
-
 from tests.python.opinfo.entries import Plan
 from tests.python.opinfo.verdict import Status, Verdict
 
@@ -36,7 +35,8 @@ def introduction(verdicts: dict[str, Verdict], plan: Plan) -> list[str]:
         "## Method",
         paragraph(f"""
             Each entry is compiled with `fullgraph=True` on up to {plan.samples} of its `float32` samples, and on up to
-            {plan.other_samples} each in one other float dtype and one integer or bool dtype. Results, inputs after the
+            {plan.other_samples} each in one other float dtype and one integer or bool dtype. Every third sample has
+            its tensors transposed in memory, with gaps between the elements. Results, inputs after the
             call and gradients are compared with eager's. An entry has the outcome of its worst sample, and a sample
             that was not tried may still fall back. Complex dtypes are tried only where an entry has no other."""),
         paragraph("""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from torch.testing._internal import common_methods_invocations
+from torch.testing._internal.opinfo.core import SampleInput
 
 # The database reseeds inside some of its ops, which Dynamo cannot trace. The harness seeds before each call instead.
 common_methods_invocations.wrapper_set_seed = lambda op, *arguments, **keywords: op(*arguments, **keywords)
@@ -38,7 +39,20 @@ def runs_of(name: str, plan: Plan) -> Iterator[tuple[torch.dtype, int]]:
         yield torch.complex64, plan.other_samples
 
 
-def samples_of(name: str, plan: Plan) -> Iterator[tuple[str, object]]:
+def with_gaps(sample: SampleInput) -> SampleInput:
+    """The same values, in tensors whose axes lie in memory in reverse order and whose elements lie apart."""
+
+    def spread(x: object) -> object:
+        if not isinstance(x, torch.Tensor) or x.layout != torch.strided or not x.is_contiguous():
+            return x
+        backwards = x.detach().permute(list(reversed(range(x.dim()))))
+        view = torch.stack([torch.zeros_like(backwards), backwards], -1).contiguous()[..., 1]
+        return view.permute(list(reversed(range(x.dim())))).requires_grad_(x.requires_grad)
+
+    return sample.transform(spread)
+
+
+def samples_of(name: str, plan: Plan) -> Iterator[tuple[str, SampleInput]]:
     """Each with a label. Where there are too many, one comes from each of equally long stretches."""
     entry = ENTRIES[name]
     chooser = random.Random(plan.seed)
@@ -49,4 +63,5 @@ def samples_of(name: str, plan: Plan) -> Iterator[tuple[str, object]]:
         count = min(limit, len(samples))
         for stretch in range(count):
             position = chooser.randrange(stretch * len(samples) // count, (stretch + 1) * len(samples) // count)
-            yield f"{str(dtype).removeprefix('torch.')} sample {position}", samples[position]
+            label, sample = f"{str(dtype).removeprefix('torch.')} sample {position}", samples[position]
+            yield (f"{label}, with gaps", with_gaps(sample)) if stretch % 3 == 1 else (label, sample)

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
 import torch
-
 from tests.python.opinfo.check import check_entry
 from tests.python.opinfo.entries import Plan
 from tests.python.opinfo.verdict import Status, Verdict

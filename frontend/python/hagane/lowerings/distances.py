@@ -35,7 +35,9 @@ def cdist(_call: Call, a: Value, b: Value, p: float, _mode: int | None) -> Value
 
 
 @lowers(aten._cdist_backward)
-def cdist_backward(_call: Call, gradient: Value, a: Value, b: Value, p: float, distances: Value) -> Value:
+def cdist_backward(call: Call, gradient: Value, a: Value, b: Value, p: float, distances: Value) -> Value:
+    if distances.count == 0 or a.count == 0:
+        return call.full(0)
     terms = slopes(a.unsqueeze(-2) - b.unsqueeze(-3), distances.unsqueeze(-1), p)
     return (terms * gradient.unsqueeze(-1)).reduce("sum", -2)
 

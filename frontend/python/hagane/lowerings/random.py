@@ -120,7 +120,7 @@ def randperm(call: Call, _count: Size) -> Value:
 
 def coin_flips(call: Call, p: Operand) -> Value:
     if not isinstance(p, Value):
-        require(0 <= p <= 1)
+        require(isinstance(p, int | float) and 0 <= p <= 1)
         return draw(call, "uniform", torch.float32) < p
     p = call.checked(p, (p >= 0) & (p <= 1), "a probability must lie between 0 and 1").widen()
     return draw(call, "uniform", p.dtype) < p
@@ -147,6 +147,7 @@ def dropout_backward(call: Call, gradient: Value, kept: Value, scale: Operand) -
 
 @lowers(aten.multinomial)
 def multinomial(call: Call, weights: Value, samples: Size, replacement: bool) -> Value:
+    require(weights.is_float and samples != 0)
     weights = weights.to(torch.float64)
     valid = ((weights >= 0) & (weights < torch.inf)).reduce("amin", -1) & (weights > 0).reduce("amax", -1)
     complaint = "the weights must be finite and not negative, and one must be positive"

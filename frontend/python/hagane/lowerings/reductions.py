@@ -87,14 +87,10 @@ def logsumexp(call: Call, x: Value, dims: Dims, _keepdim: bool) -> Value:
     return call.cast(x).reduce("logsumexp", dims)
 
 
-def for_statistics(x: Value) -> Value:
-    """Eager keeps the moments of float32 in float64, where squares neither overflow nor vanish."""
-    return x.to(torch.float64) if x.dtype == torch.float32 else x.widen()
-
-
 @lowers(aten.var.correction)
 def var(_call: Call, x: Value, dims: Dims, *, correction: float | None, keepdim: bool) -> Value:
-    return for_statistics(x).reduce("variance", dims, correction=1 if correction is None else correction)
+    """Eager keeps its moments in float64, where the squares of narrower floats neither overflow nor vanish."""
+    return x.to(torch.float64).reduce("variance", dims, correction=1 if correction is None else correction)
 
 
 @lowers(aten.std.correction)
@@ -104,7 +100,7 @@ def std(call: Call, x: Value, dims: Dims, *, correction: float | None, keepdim: 
 
 @lowers(aten.var_mean.correction)
 def var_mean(call: Call, x: Value, dims: Dims, *, correction: float | None, keepdim: bool) -> tuple[Value, Value]:
-    return var(call, x, dims, correction=correction, keepdim=keepdim), for_statistics(x).reduce("mean", dims)
+    return var(call, x, dims, correction=correction, keepdim=keepdim), x.to(torch.float64).reduce("mean", dims)
 
 
 @lowers(aten.std_mean.correction)

@@ -76,5 +76,5 @@ def triangle(relation: Callable[[Value, Size], Value], call: Call, x: Value, dia
     return where(relation(above, diagonal), x, 0)
 
 
-lowers(aten.tril)(partial(triangle, operator.le))
-lowers(aten.triu)(partial(triangle, operator.ge))
+lowers(aten.tril)(partial(triangle, Value.__le__))
+lowers(aten.triu)(partial(triangle, Value.__ge__))

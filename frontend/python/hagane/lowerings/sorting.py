@@ -126,6 +126,8 @@ def searchsorted(
 
 @lowers(aten.bucketize)
 def bucketize(call: Call, targets: Operand, boundaries: Value, *, out_int32: bool, right: bool) -> Value:
+    if boundaries.rank != 1:
+        raise Unsupported("the boundaries must be a vector")
     return searchsorted(call, boundaries, targets, out_int32=out_int32, right=right, side=None, sorter=None)
 
 

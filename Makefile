@@ -16,6 +16,8 @@ BUILD := cmake --build --preset release
 .PHONY: all demo test test-models test-wheel opinfo lint fuzz bench configure test-tools
 .NOTPARALLEL:
 
+test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
+
 all: configure
 	$(BUILD) --target hagane_command examples
 

@@ -1,9 +1,9 @@
 # Finds what Hagane builds with. `tools/setup.sh` installs all of it on Debian and Ubuntu.
 find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 if(NOT SKBUILD)
   find_package(CLI11 REQUIRED)
-  find_package(nlohmann_json 3 REQUIRED)
 endif()
 find_path(HAGANE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(HAGANE_XXHASH_LIBRARY xxhash REQUIRED)

@@ -3,7 +3,9 @@
 #include <map>
 #include <string>
 
+#include "codegen/disk_cache.h"
 #include "codegen/lower/lower.h"
+#include "codegen/object_key.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::codegen {
@@ -15,57 +17,62 @@ struct Listings {
   cpu::Listing machine;
 };
 
-/// A kernel, with the launches that share it.
-struct DistinctKernel {
-  KernelKey key;
-  const ir::Kernel* kernel;
-  std::vector<int> launches;
+/// The way of one distinct kernel to its code.
+struct Job {
+  const DistinctKernel* distinct;
+  KernelKey key;  // with its choices
   std::shared_ptr<const KernelCode> code;
+  bool used_llvm = false;
   std::vector<Listings> listings;
 };
 
-std::vector<DistinctKernel> group_launches(const passes::Plan& plan, const Target& target,
-                                           std::span<const int64_t> hints) {
-  std::vector<DistinctKernel> distinct;
-  std::map<KernelKey, size_t> positions;
-  for (int launch = 0; launch < std::ssize(plan.launches); ++launch) {
-    const ir::Kernel& kernel = plan.launches[launch].kernel;
-    const auto [entry, is_new] = positions.emplace(kernel_key(kernel, target, hints), distinct.size());
-    if (is_new) distinct.push_back({.key = entry->first, .kernel = &kernel});
-    distinct[entry->second].launches.push_back(launch);
-  }
-  return distinct;
+std::string find_or_compile(const ir::loop::Function& function, const DiskCache& disk, Job& job) {
+  const Digest key = object_key(function);
+  if (std::optional<std::string> found = disk.find(key)) return std::move(*found);
+  job.used_llvm = true;
+  std::string object = cpu::compile_to_object(function);
+  disk.store(key, object);
+  return object;
 }
 
-std::shared_ptr<const KernelCode> compile_kernel(const ir::Kernel& kernel, const Target& target,
-                                                 std::span<const int64_t> hints, std::vector<Listings>* listings) {
-  ir::verify(kernel);
+std::string compile_afresh(const ir::loop::Function& function, bool with_listings, Job& job) {
+  job.used_llvm = true;
+  if (!with_listings) return cpu::compile_to_object(function);
+  job.listings.push_back({.loops = ir::loop::to_string(function)});
+  return cpu::compile_to_object(function, &job.listings.back().machine);
+}
+
+void make_code(const Workload& workload, const std::optional<DiskCache>& disk, bool with_listings, Job& job) {
   KernelCode code;
-  Decider decider;
-  for (const ir::loop::Function& function : lower(kernel, target, hints, decider)) {
-    if (function.tasks == 0) continue;
-    ir::loop::verify(function);
-    if (listings != nullptr) listings->push_back({.loops = ir::loop::to_string(function)});
-    const std::string object = cpu::compile_to_object(function, listings ? &listings->back().machine : nullptr);
+  Decider decider(job.distinct->choices);
+  for (const ir::loop::Function& function : lower_variants(*job.distinct->kernel, workload, decider)) {
+    const std::string object =
+        disk ? find_or_compile(function, *disk, job) : compile_afresh(function, with_listings, job);
     code.variants.push_back({cpu::load_object(object), function.tasks, function.scratch_bytes});
   }
-  return std::make_shared<const KernelCode>(std::move(code));
+  job.code = std::make_shared<const KernelCode>(std::move(code));
 }
 
-std::string heading(const DistinctKernel& distinct, size_t variant) {
-  std::string text = fmt::format("kernel {}", distinct.launches.front());
-  for (const int launch : std::span(distinct.launches).subspan(1)) text += fmt::format(", {}", launch);
-  if (distinct.listings.size() > 1)
-    text += fmt::format(" (size class {} of {})", variant + 1, distinct.listings.size());
+KernelKey key_with_choices(const DistinctKernel& distinct) {
+  std::string text = to_string(distinct.key);
+  for (const auto& [name, value] : distinct.choices) text += fmt::format("\n{} {}={}", name.size(), name, value);
+  return digest(text);
+}
+
+std::string heading(const Job& job, size_t variant) {
+  const std::span launches = job.distinct->launches;
+  std::string text = fmt::format("kernel {}", launches.front());
+  for (const int launch : launches.subspan(1)) text += fmt::format(", {}", launch);
+  if (job.listings.size() > 1) text += fmt::format(" (size class {} of {})", variant + 1, job.listings.size());
   return text;
 }
 
-void record_listings(const std::vector<DistinctKernel>& kernels, const passes::PassLog& log) {
+void record_listings(const std::vector<Job>& jobs, const passes::PassLog& log) {
   Listings all;
-  for (const DistinctKernel& distinct : kernels) {
-    for (size_t variant = 0; variant < distinct.listings.size(); ++variant) {
-      const std::string title = heading(distinct, variant);
-      const auto& [loops, machine] = distinct.listings[variant];
+  for (const Job& job : jobs) {
+    for (size_t variant = 0; variant < job.listings.size(); ++variant) {
+      const std::string title = heading(job, variant);
+      const auto& [loops, machine] = job.listings[variant];
       all.loops += fmt::format("# ==== {}\n{}\n", title, loops);
       all.machine.llvm_ir += fmt::format("; ==== {}\n{}\n", title, machine.llvm_ir);
       all.machine.assembly += fmt::format("# ==== {}\n{}\n", title, machine.assembly);
@@ -78,28 +85,55 @@ void record_listings(const std::vector<DistinctKernel>& kernels, const passes::P
 
 }  // namespace
 
-CompiledKernels compile_kernels(const passes::Plan& plan, const Target& target, std::span<const int64_t> hints,
+std::vector<DistinctKernel> group_launches(const Workload& workload) {
+  std::vector<DistinctKernel> distinct;
+  std::map<KernelKey, size_t> positions;
+  for (int launch = 0; launch < std::ssize(workload.plan.launches); ++launch) {
+    const ir::Kernel& kernel = workload.plan.launches[launch].kernel;
+    const auto [entry, is_new] =
+        positions.emplace(kernel_key(kernel, workload.target, workload.hints), distinct.size());
+    if (is_new) distinct.push_back({.key = entry->first, .kernel = &kernel});
+    distinct[entry->second].launches.push_back(launch);
+  }
+  return distinct;
+}
+
+std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const Workload& workload, Decider& decider) {
+  ir::verify(kernel);
+  std::vector<ir::loop::Function> functions = lower(kernel, workload.target, workload.hints, decider);
+  std::erase_if(functions, [](const ir::loop::Function& function) { return function.tasks == 0; });
+  for (const ir::loop::Function& function : functions) ir::loop::verify(function);
+  return functions;
+}
+
+CompiledKernels compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
                                 const passes::PassLog& log) {
   KernelCache& cache = KernelCache::shared();
-  std::vector<DistinctKernel> kernels = group_launches(plan, target, hints);
+  std::vector<Job> jobs;
+  for (const DistinctKernel& distinct : kernels) jobs.push_back({&distinct, key_with_choices(distinct)});
 
-  std::vector<DistinctKernel*> missing;
-  for (DistinctKernel& distinct : kernels) {
-    if (!log.enabled()) distinct.code = cache.find(distinct.key);
-    if (!distinct.code) missing.push_back(&distinct);
+  std::vector<Job*> missing;
+  for (Job& job : jobs) {
+    if (!log.enabled()) job.code = cache.find(job.key);
+    if (!job.code) missing.push_back(&job);
   }
 
+  // Without a build id, there is no telling this build's objects from another's.
+  const auto disk = log.enabled() || build_id().empty() ? std::nullopt : DiskCache::from_environment();
   runtime::parallel_for(std::ssize(missing), [&](int64_t index) {
-    DistinctKernel& distinct = *missing[index];
-    distinct.code = compile_kernel(*distinct.kernel, target, hints, log.enabled() ? &distinct.listings : nullptr);
-    cache.insert(distinct.key, distinct.code);
+    Job& job = *missing[index];
+    make_code(workload, disk, log.enabled(), job);
+    cache.insert(job.key, job.code);
   });
-  if (log.enabled()) record_listings(kernels, log);
+  if (log.enabled()) record_listings(jobs, log);
 
-  CompiledKernels compiled{.new_kernels = static_cast<int>(missing.size())};
-  compiled.code.resize(plan.launches.size());
-  for (const DistinctKernel& distinct : kernels) {
-    for (const int launch : distinct.launches) compiled.code[launch] = distinct.code;
+  CompiledKernels compiled;
+  compiled.code.resize(workload.plan.launches.size());
+  for (const Job& job : jobs) {
+    for (const int launch : job.distinct->launches) compiled.code[launch] = job.code;
+  }
+  for (const Job* job : missing) {
+    if (!job->code->variants.empty()) ++(job->used_llvm ? compiled.new_kernels : compiled.disk_kernels);
   }
   return compiled;
 }

@@ -5,19 +5,42 @@
 #include <vector>
 
 #include "codegen/kernel_cache.h"
+#include "codegen/lower/choices.h"
 #include "passes/pass_log.h"
 #include "passes/plan.h"
 
 namespace hagane::codegen {
 
+/// What all the kernels of one program are scheduled for.
+struct Workload {
+  const passes::Plan& plan;
+  Target target;
+  std::span<const int64_t> hints;
+};
+
+/// A kernel, with the launches that share it.
+struct DistinctKernel {
+  KernelKey key;
+  const ir::Kernel* kernel;
+  std::vector<int> launches;
+  Choices choices;
+};
+
+/// Kernels are hashed before anything is lowered, so that a model's repeated layers compile once.
+std::vector<DistinctKernel> group_launches(const Workload& workload);
+
+/// The kernel's functions that have tasks, verified.
+std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const Workload& workload, Decider& decider);
+
 struct CompiledKernels {
   std::vector<std::shared_ptr<const KernelCode>> code;  // for each launch
   int new_kernels = 0;
+  int disk_kernels = 0;
 };
 
-/// Finds or makes the code for each launch. Kernels are hashed before anything is lowered, so a model's repeated
-/// layers compile once; the new ones compile in parallel. A log that records bypasses the cache, to see every listing.
-CompiledKernels compile_kernels(const passes::Plan& plan, const Target& target, std::span<const int64_t> hints,
+/// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
+/// both caches, to see every listing.
+CompiledKernels compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
                                 const passes::PassLog& log);
 
 }  // namespace hagane::codegen

@@ -4,6 +4,7 @@
 
 #include "codegen/dump.h"
 #include "codegen/lower/target.h"
+#include "codegen/tune/tuning.h"
 #include "ir/graph.h"
 #include "passes/pass_log.h"
 #include "runtime/program.h"
@@ -12,14 +13,18 @@ namespace hagane::codegen {
 
 struct Compiled {
   std::shared_ptr<const runtime::Program> program;
-  int kernels = 0;      // launches in the program
-  int new_kernels = 0;  // those that were neither repeats nor found in the cache
+  int kernels = 0;  // launches in the program
+  int distinct_kernels = 0;
+  // Of the distinct ones:
+  int new_kernels = 0;    // those that LLVM compiled
+  int disk_kernels = 0;   // those that the disk cache had; the rest were in memory
+  int tuned_kernels = 0;  // those whose schedule is not the heuristic's
   double seconds = 0;
 };
 
 /// The whole way from a graph, which may hold composites, to machine code for this CPU.
-Compiled compile(ir::Graph graph, const passes::PassLog& log);
+Compiled compile(ir::Graph graph, const passes::PassLog& log, const Tuning& tuning = {});
 /// With the schedules of another target. They are right on any CPU, only slower.
-Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log);
+Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log, const Tuning& tuning = {});
 
 }  // namespace hagane::codegen

@@ -1,7 +1,5 @@
 #include "codegen/kernel_cache.h"
 
-#include <xxhash.h>
-
 #include <set>
 #include <string>
 
@@ -32,9 +30,7 @@ KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<c
   // Hints steer the schedule, and a result's bits must not depend on what happened to be compiled before.
   for (const int symbol : symbols_of(kernel)) text += fmt::format("{}\n", hints[symbol]);
   text += ir::to_string(kernel, /*origins=*/false);
-
-  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return {hash.high64, hash.low64};
+  return digest(text);
 }
 
 KernelCache& KernelCache::shared() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "codegen/cpu/jit.h"
+#include "codegen/digest.h"
 #include "codegen/lower/target.h"
 #include "ir/kernel.h"
 
@@ -27,13 +27,8 @@ struct KernelCode {
   std::vector<Variant> variants;
 };
 
-/// A hash of all that lowering may look at, wide enough to stand for it. Source lines are not part of it.
-struct KernelKey {
-  uint64_t high = 0;
-  uint64_t low = 0;
-
-  auto operator<=>(const KernelKey&) const = default;
-};
+/// Stands for all that the heuristics may look at. Source lines are not part of it.
+using KernelKey = Digest;
 
 KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
 

@@ -32,6 +32,8 @@ class BufferTable {
   std::unordered_map<ir::Expr, int, ir::Hasher> positions_;
 };
 
+}  // namespace
+
 std::vector<runtime::Check> checks_of(const ir::Kernel& kernel) {
   using Kind = runtime::Check::Kind;
   std::vector<runtime::Check> checks;
@@ -43,8 +45,6 @@ std::vector<runtime::Check> checks_of(const ir::Kernel& kernel) {
   }
   return checks;
 }
-
-}  // namespace
 
 runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code) {
   BufferTable table;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hagane/recycling.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -13,8 +15,10 @@ namespace hagane::runtime {
 
 /// A Program's expressions at some values of its symbols.
 struct Sizes {
-  std::vector<int64_t> tasks;  // of each step
-  std::vector<int64_t> arena_offsets;
+  using List = std::vector<int64_t, detail::Recycling<int64_t>>;
+
+  List tasks;  // of each step
+  List arena_offsets;
   int64_t arena_bytes = 0;
 
   // The most that any step with tasks has.

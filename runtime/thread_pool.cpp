@@ -15,6 +15,11 @@
 namespace hagane::runtime {
 namespace {
 
+/// Longer than a frame of a game or a period of a control loop.
+constexpr std::chrono::milliseconds kHotFor{100};
+
+constinit thread_local int hot_scopes = 0;
+
 /// A thread that always takes the same seat, so that it finds the same share of the data in its caches.
 class alignas(kAlignment) Worker {
  public:
@@ -24,6 +29,7 @@ class alignas(kAlignment) Worker {
 
   void invite(const TeamWork& work) {
     work_ = &work;
+    stays_hot_.store(hot_scopes > 0, std::memory_order_relaxed);
     state_ = State::Invited;
     ++invitations_;
     changed_.notify();
@@ -44,7 +50,8 @@ class alignas(kAlignment) Worker {
     uint64_t seen = 0;
     while (true) {
       // Even an invitation that was taken back ends the wait, so that the thread is spinning when the next one comes.
-      changed_.wait_until([&] { return invitations_ != seen; });
+      changed_.wait_until([&] { return invitations_ != seen; },
+                          stays_hot_.load(std::memory_order_relaxed) ? kHotFor : WaitPoint::kParkAfter);
       seen = invitations_;
       State invited = State::Invited;
       if (!state_.compare_exchange_strong(invited, State::Working)) continue;
@@ -56,6 +63,7 @@ class alignas(kAlignment) Worker {
 
   std::atomic<State> state_ = State::Idle;
   std::atomic<uint64_t> invitations_ = 0;
+  std::atomic<bool> stays_hot_ = false;
   const TeamWork* work_ = nullptr;
   int seat_;
   WaitPoint changed_;
@@ -118,6 +126,14 @@ void run_team(int seats, const TeamWork& work) {
   if (seats <= 1) return work(0);
   if (const HostParallelFor host = borrowed_host) return run_on_host(host, seats, work);
   Pool::instance().run(seats, work);
+}
+
+HotWorkers::HotWorkers(bool enabled) : enabled_(enabled) {
+  if (enabled_) ++hot_scopes;
+}
+
+HotWorkers::~HotWorkers() {
+  if (enabled_) --hot_scopes;
 }
 
 void parallel_for(int64_t count, const std::function<void(int64_t index)>& work) {

@@ -15,6 +15,19 @@ using TeamWork = std::function<void(int seat)>;
 /// must be able to do everything alone, and a seat may wait for work that another has begun, but never for a seat.
 void run_team(int seats, const TeamWork& work);
 
+/// While one that is `enabled` lives, the pool's threads that this thread invites stay awake long after their work,
+/// so that the next call need not wake them. They yield their CPUs to whoever else wants them.
+class HotWorkers {
+ public:
+  explicit HotWorkers(bool enabled);
+  ~HotWorkers();
+  HotWorkers(const HotWorkers&) = delete;
+  HotWorkers& operator=(const HotWorkers&) = delete;
+
+ private:
+  bool enabled_;
+};
+
 /// Calls `work` for each index below `count`, on up to `get_num_threads()` threads. If any call throws, no more are
 /// begun, and the exception of the lowest index is thrown on.
 void parallel_for(int64_t count, const std::function<void(int64_t index)>& work);

@@ -15,9 +15,11 @@ namespace hagane::runtime {
 /// sleeper, or the sleeper sees the change.
 class WaitPoint {
  public:
+  static constexpr std::chrono::microseconds kParkAfter{1000};
+
   template <class Condition>
-  void wait_until(const Condition& holds) {
-    if (holds() || spin_until(holds)) return;
+  void wait_until(const Condition& holds, std::chrono::microseconds park_after = kParkAfter) {
+    if (holds() || spin_until(holds, park_after)) return;
     std::unique_lock lock(mutex_);
     ++sleepers_;
     wake_.wait(lock, holds);
@@ -33,7 +35,6 @@ class WaitPoint {
 
  private:
   static constexpr std::chrono::microseconds kYieldAfter{30};
-  static constexpr std::chrono::microseconds kParkAfter{1000};
   static constexpr int kSpinsPerClockRead = 32;
 
   static void relax_cpu() {
@@ -45,7 +46,7 @@ class WaitPoint {
   }
 
   template <class Condition>
-  static bool spin_until(const Condition& holds) {
+  static bool spin_until(const Condition& holds, std::chrono::microseconds park_after) {
     const auto start = std::chrono::steady_clock::now();
     while (true) {
       for (int spin = 0; spin < kSpinsPerClockRead; ++spin) {
@@ -53,7 +54,7 @@ class WaitPoint {
         if (holds()) return true;
       }
       const auto waited = std::chrono::steady_clock::now() - start;
-      if (waited > kParkAfter) return false;
+      if (waited > park_after) return false;
       if (waited > kYieldAfter) std::this_thread::yield();
     }
   }

@@ -15,7 +15,7 @@ function(hagane_tests folder)
   if(NOT sources)
     return()
   endif()
-  add_executable(test_${folder} ${sources})
+  add_executable(test_${folder} ${sources} cache_off.cpp)
   target_link_libraries(test_${folder} PRIVATE hagane_test_support ${ARGN} Catch2::Catch2WithMain)
   # Optimising Catch2's macros takes far longer than running them.
   target_compile_options(test_${folder} PRIVATE -O0)
@@ -41,10 +41,11 @@ foreach(source IN LISTS programs)
   target_compile_options(${name} PRIVATE -O0)
 endforeach()
 
+set(python_environment HAGANE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                       HAGANE_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file IN LISTS python_tests)
   add_test(NAME ${file} COMMAND ${HAGANE_PYTHON} -m pytest --quiet tests/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${file} PROPERTIES ENVIRONMENT
-                       "HAGANE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+  set_tests_properties(${file} PROPERTIES ENVIRONMENT "${python_environment}")
 endforeach()

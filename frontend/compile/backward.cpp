@@ -78,7 +78,7 @@ class CompiledNode : public TapeNode {
 
 const runtime::Program& Backward::program() {
   if (!is_compiled_) {
-    compiled_ = compile_program(graph_, log_);
+    compiled_ = compile_program(graph_, log_, tuning_);
     graph_ = {};
     is_compiled_ = true;
   }

@@ -12,8 +12,8 @@ namespace hagane::detail {
 /// It is compiled when a gradient first reaches it, which in inference is never. Sizes are in the program's symbols.
 class Backward {
  public:
-  Backward(ir::Graph graph, TracedTape tape, passes::PassLog log)
-      : tape(std::move(tape)), graph_(std::move(graph)), log_(std::move(log)) {}
+  Backward(ir::Graph graph, TracedTape tape, passes::PassLog log, codegen::Tuning tuning)
+      : tape(std::move(tape)), graph_(std::move(graph)), log_(std::move(log)), tuning_(std::move(tuning)) {}
 
   /// It needs an OpScope.
   const runtime::Program& program();
@@ -30,6 +30,7 @@ class Backward {
  private:
   ir::Graph graph_;
   passes::PassLog log_;
+  codegen::Tuning tuning_;
   codegen::Compiled compiled_;
   std::atomic<bool> is_compiled_ = false;
 };

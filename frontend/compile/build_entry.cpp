@@ -180,9 +180,9 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
           std::move(tape)};
 }
 
-void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log) {
+void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log, const codegen::Tuning& tuning) {
   if (captured.tangents == 0) {
-    entry.forward = compile_program(std::move(captured.graph), log);
+    entry.forward = compile_program(std::move(captured.graph), log, tuning);
     return;
   }
   const ir::Graph joint = passes::optimize(std::move(captured.graph), log);
@@ -192,13 +192,13 @@ void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& 
   log.record("forward", halves.forward);
   log.record("backward", halves.backward);
 
-  entry.backward = std::make_shared<Backward>(std::move(halves.backward), std::move(*captured.tape), log);
+  entry.backward = std::make_shared<Backward>(std::move(halves.backward), std::move(*captured.tape), log, tuning);
   entry.backward->saved_inputs = std::move(halves.saved_inputs);
   entry.backward->saved_types = types_of(halves.forward, std::span(halves.forward.outputs).subspan(outputs));
   entry.backward->tangent_types = types_of(joint, std::span(joint.inputs()).subspan(inputs));
   entry.backward->gradient_inputs = std::move(captured.gradient_inputs);
   entry.backward->gradient_types = types_of(joint, std::span(joint.outputs).subspan(outputs));
-  entry.forward = compile_program(std::move(halves.forward), log);
+  entry.forward = compile_program(std::move(halves.forward), log, tuning);
 }
 
 }  // namespace hagane::detail

@@ -91,7 +91,7 @@ struct CapturedGraph {
 
 /// Fills in everything but the programs from a finished trace. It needs an OpScope, and `compile_entry` does not.
 CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, const passes::PassLog& log);
-void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log);
+void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log, const codegen::Tuning& tuning);
 
 /// Runs an entry whose guards have passed. Gives nothing, and has done nothing, if the program cannot serve because
 /// memory that it writes is wrapped by another input too.

@@ -17,6 +17,12 @@ int64_t total_bytes(std::span<const ir::TensorType> types, std::span<const int64
   return bytes;
 }
 
+std::string describe_kernels(const codegen::Compiled& compiled) {
+  return fmt::format("{} ({} new, {} from disk{})", counted(compiled.kernels, "kernel"), compiled.new_kernels,
+                     compiled.disk_kernels,
+                     compiled.tuned_kernels > 0 ? fmt::format(", {} tuned", compiled.tuned_kernels) : "");
+}
+
 std::string describe_programs(const Entry& entry) {
   std::vector<int64_t> symbols;
   symbols.reserve(entry.program_symbols.size());
@@ -27,13 +33,13 @@ std::string describe_programs(const Entry& entry) {
   for (const auto& storage : entry.recipes.storages) peak += total_bytes({storage.type.value.get(), 1}, entry.hints);
 
   std::string text = fmt::format("{}, {}, compile time {:.1f} ms, peak memory {}\n", counted(entry.nodes, "node"),
-                                 counted(entry.forward.kernels, "kernel"), entry.seconds * 1e3, byte_size(peak));
+                                 describe_kernels(entry.forward), entry.seconds * 1e3, byte_size(peak));
   if (backward == nullptr) return text;
   text += fmt::format("  backward: {} saved, ", byte_size(saved));
   const codegen::Compiled* compiled = backward->compiled();
   if (compiled == nullptr) return text + "not compiled until it is needed\n";
   peak = saved + compiled->program->arena_bytes(symbols) + total_bytes(backward->gradient_types, symbols);
-  return text + fmt::format("{}, compile time {:.1f} ms, peak memory {}\n", counted(compiled->kernels, "kernel"),
+  return text + fmt::format("{}, compile time {:.1f} ms, peak memory {}\n", describe_kernels(*compiled),
                             compiled->seconds * 1e3, byte_size(peak));
 }
 

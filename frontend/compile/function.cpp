@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "frontend/compile/entry.h"
+#include "runtime/thread_pool.h"
 
 namespace hagane::detail {
 namespace {
@@ -37,6 +38,7 @@ class Function {
  public:
   Function(Options options, Location where) : options_(std::move(options)), where_(where) {
     if (options_.max_recompiles < 0) ir::fail(origin(), "max_recompiles cannot be {}", options_.max_recompiles);
+    codegen::check_tuning(tuning(), origin());
   }
 
   Items call(const Call& call) {
@@ -44,6 +46,7 @@ class Function {
       const ScopedValue strict(outer->fullgraph, outer->fullgraph || options_.fullgraph);
       return run_uncompiled(call);
     }
+    const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
     Binding& binding = binding_of_this_thread();
     const Entry* entry = find_entry(call, binding);
     if (entry == nullptr) {
@@ -84,6 +87,11 @@ class Function {
 
  private:
   ir::Origin origin() const { return {"compile", where_.file_name(), static_cast<int>(where_.line())}; }
+
+  codegen::Tuning tuning() const {
+    return {
+        .search = options_.mode == Mode::MaxAutotune, .seconds = options_.tuning_seconds, .file = options_.tuning_file};
+  }
 
   /// Entries are only ever appended, so calls walk them without a lock.
   const Entry* find_entry(const Call& call, Binding& binding) const {
@@ -172,7 +180,7 @@ class Function {
     for (const SettingUse& use : entry->guards.settings) {
       if (use.written) *use.cell = use.initial;  // the call sets it again
     }
-    compile_entry(*entry, std::move(captured), log);
+    compile_entry(*entry, std::move(captured), log, tuning());
     entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     publish(std::move(entry));
     return std::nullopt;

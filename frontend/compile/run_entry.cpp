@@ -1,5 +1,7 @@
-// A call of a compiled function. With settled inputs and no backward it takes no lock, and allocates only its results.
+// A call of a compiled function. With settled inputs and no backward it does not take the recorder's lock, and
+// all that it needs is recycled from earlier calls.
 
+#include "frontend/compile/concrete.h"
 #include "frontend/compile/entry.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/random.h"
@@ -19,14 +21,7 @@ struct Scratch {
 };
 
 std::shared_ptr<const Layout> layout_at(const Sized<Layout>& sized, std::span<const int64_t> symbols) {
-  if (sized.is_static) return sized.value;
-  Layout layout = *sized.value;
-  for (ir::Shape* list : {&layout.sizes, &layout.strides}) {
-    for (ir::Expr& size : *list) size = ir::evaluate(size, symbols);
-  }
-  layout.offset = ir::evaluate(layout.offset, symbols);
-  if (is_empty(layout)) layout.strides = contiguous_layout(layout.dtype, layout.sizes).strides;
-  return std::make_shared<const Layout>(std::move(layout));
+  return sized.is_static ? sized.value : concrete_layout(*sized.value, symbols);
 }
 
 std::byte* prepare(Storage& storage, bool is_updated) {
@@ -132,9 +127,9 @@ class Runner {
         continue;
       }
       std::shared_ptr<const ir::TensorType> type = recipe.type.value;
-      if (!recipe.type.is_static) type = std::make_shared<const ir::TensorType>(at_symbols(*type, binding_.symbols));
-      auto memory =
-          std::make_shared<Memory>(recipe.type.is_static ? recipe.static_bytes : concrete_bytes(*type), recipe.origin);
+      if (!recipe.type.is_static) type = concrete_type(*type, binding_.symbols);
+      auto memory = std::allocate_shared<Memory>(
+          Recycling<Memory>(), recipe.type.is_static ? recipe.static_bytes : concrete_bytes(*type), recipe.origin);
       scratch_.destinations.push_back(memory->data());
       scratch_.storages.push_back(make_settled_storage(std::move(type), std::move(memory)));
     }

@@ -103,9 +103,9 @@ const Version& add_version(Structure& structure, const ir::Graph& graph, const N
 
 }  // namespace
 
-codegen::Compiled compile_program(ir::Graph graph, const passes::PassLog& log) {
+codegen::Compiled compile_program(ir::Graph graph, const passes::PassLog& log, const codegen::Tuning& tuning) {
   ++programs_compiled;
-  return codegen::compile(std::move(graph), log);
+  return codegen::compile(std::move(graph), log, tuning);
 }
 
 void run_cached(const ir::Graph& graph, std::vector<void*> inputs, std::span<void* const> outputs) {

@@ -22,7 +22,7 @@ std::shared_ptr<Storage> make_storage(Value value) {
 
 std::shared_ptr<Storage> make_settled_storage(std::shared_ptr<const ir::TensorType> type,
                                               std::shared_ptr<Memory> memory) {
-  auto storage = std::make_shared<Storage>();
+  auto storage = std::allocate_shared<Storage>(Recycling<Storage>());
   storage->type = std::move(type);
   storage->data.store(memory->data(), std::memory_order_relaxed);
   storage->is_exposed = memory->exposed();

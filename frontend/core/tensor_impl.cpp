@@ -55,7 +55,7 @@ TensorImpl& impl_of(const Tensor& tensor) {
 }
 
 std::shared_ptr<Base> make_base(std::shared_ptr<const Layout> layout, Edge edge) {
-  auto base = std::make_shared<Base>();
+  auto base = std::allocate_shared<Base>(Recycling<Base>());
   base->layout = std::move(layout);
   base->edge = std::move(edge);
   if (Trace* trace = context().trace) trace->adopt(base);
@@ -63,7 +63,7 @@ std::shared_ptr<Base> make_base(std::shared_ptr<const Layout> layout, Edge edge)
 }
 
 std::shared_ptr<TensorImpl> make_impl(std::shared_ptr<Storage> storage, std::shared_ptr<Base> base) {
-  auto impl = std::make_shared<TensorImpl>();
+  auto impl = std::allocate_shared<TensorImpl>(Recycling<TensorImpl>());
   impl->storage = std::move(storage);
   impl->layout = base->layout;
   impl->base = std::move(base);

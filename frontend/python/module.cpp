@@ -88,11 +88,16 @@ Frozen freeze(const Graph& graph, const std::vector<int>& inputs, const passes::
   return split_frozen(passes::optimize(graph, log), inputs);
 }
 
-codegen::Compiled compile_unlocked(const Graph& graph, const passes::PassLog& log) {
+void check_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+codegen::Compiled compile_unlocked(const Graph& graph, const passes::PassLog& log, const codegen::Tuning& tuning) {
   const nb::gil_scoped_release unlocked;
   follow_torch_thread_count();
   log.record("captured", graph);
-  return codegen::compile(graph, log);
+  return codegen::compile(graph, log, tuning);
 }
 
 void bind_graph(nb::module_& module) {
@@ -146,15 +151,24 @@ void bind_compiler(nb::module_& module) {
       .def_prop_ro("folded_values", [](const Frozen& self) { return self.once.outputs.size(); });
   module.def("freeze", freeze);
 
+  nb::class_<codegen::Tuning>(module, "Tuning")
+      .def("__init__", [](codegen::Tuning* self, bool search, double seconds, const std::string& file) {
+        codegen::check_tuning({search, seconds}, {"hagane"});
+        new (self)
+            codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals};
+      });
+
   nb::class_<Launcher>(module, "Launcher")
       .def("__init__",
            [](Launcher* self, const Graph& graph, const nb::list& inputs, const nb::list& outputs,
-              const nb::object& tensors, const passes::PassLog& log) {
-             new (self) Launcher(graph, compile_unlocked(graph, log), inputs, outputs, tensors);
+              const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning) {
+             new (self) Launcher(graph, compile_unlocked(graph, log, tuning), inputs, outputs, tensors);
            })
       .def("run", &Launcher::run)
       .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
-      .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; });
+      .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; })
+      .def_prop_ro("disk_kernels", [](const Launcher& self) { return self.compiled().disk_kernels; })
+      .def_prop_ro("tuned_kernels", [](const Launcher& self) { return self.compiled().tuned_kernels; });
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
+import os
+
 import pytest
 import torch
+
+os.environ.setdefault("HAGANE_CACHE_DIR", "off")  # never the user's
 
 
 @pytest.fixture(autouse=True)

@@ -191,7 +191,7 @@ def test_modes_and_options_of_inductor_are_accepted(settings):
     [
         (
             {"options": {"freeze": True}},
-            "unknown option 'freeze'; the options are dump, fallback, freezing, max_autotune",
+            "unknown option 'freeze'; the options are dump, fallback, freezing, max_autotune, tuning_file",
         ),
         ({"options": {"freezing": "yes"}}, "'freezing' takes a bool, not 'yes'"),
         ({"mode": "fast"}, "unknown mode 'fast'; the modes are default, "),

@@ -202,9 +202,66 @@ def test_the_variable_and_the_option_both_dump_numbered_files(monkeypatch):
 
 def test_bench_reports_the_compile_and_the_calls():
     report = hagane("bench", "layer.hir", "--size", "n=16", "--seconds", "0.01", "--threads", "2")
-    assert re.fullmatch(r"sizes +n = 16\nthreads +2\nkernels .*\narena .*\ncompile .*s\ncall .* median, .*\n", report)
+    assert re.fullmatch(r"sizes +n = 16\nthreads +2\nkernels .*\narena .*\ncompile .*\ncall .* median, .*\n", report)
 
 
 def test_bench_times_each_kernel():
     report = hagane("bench", "layer.hir", "--size", "n=16", "--seconds", "0.01", "--kernels")
     assert re.search(r"^ +0 +[\d.]+% +1 +[\d.]+ \S*s +contraction over ", report, re.MULTILINE)
+
+
+def test_a_second_process_compiles_nothing_until_the_cache_is_damaged_or_cleared(monkeypatch):
+    monkeypatch.setenv("HAGANE_CACHE_DIR", "cache")
+
+    def counts():
+        found = re.search(r"\((\d+) new, (\d+) from disk\)", hagane("bench", "layer.hir", "--seconds", "0"))
+        assert found
+        return int(found[1]), int(found[2])
+
+    kernels, from_disk = counts()
+    assert kernels > 0 and from_disk == 0
+    assert counts() == (0, kernels)
+    results = hagane("run", "layer.hir")
+    entries = list(Path("cache").glob("kernels/*/*"))
+    assert f"kernels  {len(entries)}\n" in hagane("cache", "info")
+
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert hagane("run", "layer.hir") == results
+    assert counts() == (0, kernels)
+
+    assert f"removed {len(entries)} kernel" in hagane("cache", "clear")
+    assert counts() == (kernels, 0)
+
+
+def test_the_cache_follows_xdg_can_be_off_and_need_not_be_writable(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+    for folder, remark in [("off", "the cache is off"), ("layer.hir/cache", "Not a directory")]:
+        monkeypatch.setenv("HAGANE_CACHE_DIR", folder)
+        hagane("run", "layer.hir")
+        assert remark in hagane("cache", "info")
+        assert "not kept" in hagane("tune", "layer.hir", "--budget", "1ms")
+    assert os.listdir() == ["layer.hir"]
+
+    monkeypatch.delenv("HAGANE_CACHE_DIR")
+    hagane("run", "layer.hir")
+    assert list(tmp_path.glob("xdg/hagane/kernels/*/*.kernel"))
+
+
+def test_tune_writes_a_file_that_later_runs_use():
+    tuned = ["layer.hir", "--size", "n=40", "--tuning-file", "tuned.json"]
+    assert re.search(r"before +after +speedup\n.*contraction", hagane("tune", *tuned, "--budget", "0.5s"), re.DOTALL)
+    assert "already covers this model" in hagane("tune", *tuned, "--budget", "500ms")
+    x, w = normal(40, 8), normal(8, 3)
+    hagane("run", *tuned, *inputs(x=x, w=w), "--output", "out")
+    np.testing.assert_allclose(np.load("out/y.npy"), np.tanh(x @ w), atol=1e-5)
+
+
+@pytest.mark.parametrize("budget", ["0", "-5s", "soon", "5 s", "10d", "nan", "inf", "1e999", "s"])
+def test_a_bad_budget_is_explained(budget):
+    assert "expected a positive time" in hagane("tune", "layer.hir", f"--budget={budget}", code=2)
+
+
+def test_tune_does_not_overwrite_a_file_that_is_not_its_own():
+    assert "layer.hir: it is not valid JSON" in hagane("tune", "layer.hir", "--tuning-file", "layer.hir", code=1)
+    assert Path("layer.hir").read_text() == LAYER

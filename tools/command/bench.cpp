@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "codegen/duration.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
 #include "tools/command/compiled_model.h"
@@ -12,6 +13,8 @@
 
 namespace hagane::command {
 namespace {
+
+using codegen::format_duration;
 
 /// Calls are timed in batches at least this long, so that reading the clock does not count.
 constexpr double kShortestBatchSeconds = 200e-6;
@@ -21,13 +24,6 @@ double time_batch(const CompiledModel& model, int64_t calls) {
   const auto start = std::chrono::steady_clock::now();
   for (int64_t call = 0; call < calls; ++call) model.call();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-std::string format_duration(double seconds) {
-  if (seconds < 1e-6) return fmt::format("{:.0f} ns", seconds * 1e9);
-  if (seconds < 1e-3) return fmt::format("{:.2f} µs", seconds * 1e6);
-  if (seconds < 1) return fmt::format("{:.2f} ms", seconds * 1e3);
-  return fmt::format("{:.2f} s", seconds);
 }
 
 /// The best time of each kernel.
@@ -86,9 +82,11 @@ void bench(const ModelOptions& options, double seconds, bool by_kernel) {
   const codegen::Compiled& compiled = model.compiled();
   if (!model.model().symbols.empty()) fmt::print("sizes    {}\n", describe_symbols(model.model()));
   fmt::print("threads  {}\n", get_num_threads());
-  fmt::print("kernels  {} ({} distinct)\n", compiled.kernels, compiled.new_kernels);
+  fmt::print("kernels  {} ({} distinct)\n", compiled.kernels, compiled.distinct_kernels);
+  if (!options.tuning_file.empty()) fmt::print("tuned    {}\n", compiled.tuned_kernels);
   fmt::print("arena    {} bytes\n", compiled.program->arena_bytes(model.model().symbols));
-  fmt::print("compile  {}\n", format_duration(compiled.seconds));
+  fmt::print("compile  {} ({} new, {} from disk)\n", format_duration(compiled.seconds), compiled.new_kernels,
+             compiled.disk_kernels);
   fmt::print("call     {} median, {} best, over {} calls\n", format_duration(call_times[call_times.size() / 2]),
              format_duration(call_times.front()), calls * std::ssize(call_times));
   if (by_kernel) print_kernels(model, seconds);

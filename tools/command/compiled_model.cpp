@@ -10,7 +10,7 @@ passes::PassLog open_dump(const std::string& folder, const ModelOptions& options
 
 codegen::Compiled compile(const Model& model, const passes::PassLog& log) {
   log.record("captured", model.graph);
-  return codegen::compile(model.graph, log);
+  return codegen::compile(model.graph, log, {.file = model.tuning_file});
 }
 
 CompiledModel::CompiledModel(const ModelOptions& options)

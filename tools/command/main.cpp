@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 
 #include "runtime/thread_pool.h"
@@ -23,6 +24,19 @@ Number parse_count(const std::string& option, const std::string& text) {
                                                    std::numeric_limits<Number>::max(), text));
   }
   return value;
+}
+
+/// "90", "500ms", "1.5m"
+double parse_seconds(const std::string& option, const std::string& text) {
+  const std::map<std::string, double> units = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto unit = units.find(end);
+  if (error != std::errc() || unit == units.end() || !std::isnormal(value * unit->second) || value < 0) {
+    throw CLI::ValidationError(option,
+                               fmt::format("expected a positive time such as 500ms, 60s, 5m or 1h, not `{}`", text));
+  }
+  return value * unit->second;
 }
 
 /// An option that may be given any number of times, each with a NAME=VALUE.
@@ -57,11 +71,13 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
           "--threads", [](int count) { set_num_threads(count); }, "Threads to work on (default: one for each CPU)")
       ->type_name("N")
       ->check(CLI::Range(1, runtime::kMaxThreads).description(""));
+  command.add_option("--tuning-file", model.tuning_file, "The schedules that `hagane tune` has found")
+      ->type_name("FILE");
   return command;
 }
 
 int parse_and_run(int argc, char** argv) {
-  CLI::App app("Compiles a tensor program for this CPU, to run it, look inside it or time it.", "hagane");
+  CLI::App app("Compiles a tensor program for this CPU, to run it, look inside it, time it or tune it.", "hagane");
   app.set_version_flag("--version", "hagane " HAGANE_VERSION);
   app.require_subcommand(0, 1);
 
@@ -87,6 +103,18 @@ int parse_and_run(int argc, char** argv) {
   bool by_kernel = false;
   bench_command.add_flag("--kernels", by_kernel, "Also time each kernel");
 
+  CLI::App& tune_command = add_subcommand(app, "tune", "Search for faster schedules of a model's kernels", model);
+  tune_command.get_option("--tuning-file")->description("Where to add the results (default: in the cache folder)");
+  double budget = 0;
+  tune_command.add_option("--budget")
+      ->description("How long to search, such as 60s or 5m (default: 2 to 15 s, by the time of a call)")
+      ->type_name("TIME")
+      ->each([&budget](const std::string& text) { budget = parse_seconds("--budget", text); });
+
+  CLI::App& cache_command = *app.add_subcommand("cache", "Look at the disk cache, or empty it")->require_subcommand(1);
+  const CLI::App& info_command = *cache_command.add_subcommand("info", "Print its folder and its size");
+  const CLI::App& clear_command = *cache_command.add_subcommand("clear", "Remove its kernels");
+
   // Set last, since subcommands would inherit it.
   app.footer("`hagane SUBCOMMAND --help` lists its options.");
 
@@ -102,6 +130,12 @@ int parse_and_run(int argc, char** argv) {
     dump(model, stage, output);
   } else if (bench_command.parsed()) {
     bench(model, seconds, by_kernel);
+  } else if (tune_command.parsed()) {
+    tune(model, budget);
+  } else if (info_command.parsed()) {
+    cache_info();
+  } else if (clear_command.parsed()) {
+    cache_clear();
   } else {
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;

@@ -16,6 +16,7 @@ struct ModelOptions {
   std::map<std::string, std::string> input_files;  // by the input's name
   std::map<std::string, int64_t> sizes;            // by the symbol's name
   uint64_t seed = 0;
+  std::string tuning_file;
 };
 
 /// A graph with a value for each of its symbols, at which it is safe to run. Those values are also its hints.
@@ -23,6 +24,7 @@ struct Model {
   ir::Graph graph;
   std::vector<int64_t> symbols;
   std::map<int, NamedArray> given_inputs;  // by position
+  std::string tuning_file;
 };
 
 /// Reads the graph and the input files. A symbol has the value given for it, or else the one that the files' shapes

@@ -17,4 +17,11 @@ void dump(const ModelOptions& options, const std::string& stage, const std::stri
 /// Times the compile, and then calls for about `seconds`. With `by_kernel`, it then times each kernel for as long.
 void bench(const ModelOptions& options, double seconds, bool by_kernel);
 
+/// Searches for faster schedules for up to `seconds`, or with 0 for the default time, and adds them to the tuning file.
+void tune(const ModelOptions& options, double seconds);
+
+void cache_info();
+/// Removes the kernels of the disk cache, but not its tuning file.
+void cache_clear();
+
 }  // namespace hagane::command

@@ -11,8 +11,11 @@ namespace nn {
 class Module;
 }
 
-/// ReduceOverhead and MaxAutotune compile as Default does.
-enum class Mode : uint8_t { Default, ReduceOverhead, MaxAutotune };
+enum class Mode : uint8_t {
+  Default,         ///< Schedules come from heuristics, and nothing is measured.
+  ReduceOverhead,  ///< The same code, but the worker threads stay awake between calls.
+  MaxAutotune,     ///< The first call times candidate schedules, and keeps those that win in the tuning file.
+};
 
 /// A dimension of the tensors in one argument. Arguments count from 0; a negative `dim` counts from the end.
 struct DynamicDim {
@@ -34,6 +37,11 @@ struct Options {
   bool throw_past_limit = false;
   /// A folder for the IR of every stage. If empty, HAGANE_DUMP is used.
   std::string dump;
+  /// Schedules that tuning has found. Every mode reads it, and MaxAutotune adds to it. If empty, MaxAutotune uses the
+  /// one in the cache folder and the other modes use none.
+  std::string tuning_file;
+  /// How long MaxAutotune may search for each program. With 0, it takes from 2 to 15 seconds by the time of a call.
+  double tuning_seconds = 0;
 };
 
 /// How many programs this process has compiled: forward and backward, for `compile` and for uncompiled code.
@@ -115,7 +123,7 @@ class Compiled : public detail::CompiledBase {
     }
 
     static Result call(const Compiled& self, const Parameters&... parameters) {
-      std::vector<detail::Argument> arguments;
+      std::vector<detail::Argument, detail::Recycling<detail::Argument>> arguments;
       arguments.reserve(sizeof...(Parameters));
       int position = 0;
       [[maybe_unused]] const auto borrow = [&]<class T>(const T& leaf) {

@@ -2,6 +2,7 @@
 
 // How `compile` takes the arguments and results of a function apart and puts them together. Nothing here is for users.
 
+#include <hagane/recycling.h>
 #include <hagane/tensor.h>
 
 #include <tuple>
@@ -12,7 +13,7 @@ namespace hagane::detail {
 
 /// One leaf of an argument or a result. The length of a vector and the presence of an optional are leaves too.
 using Item = std::variant<int64_t, double, Tensor, Size, Scalar>;
-using Items = std::vector<Item>;
+using Items = std::vector<Item, Recycling<Item>>;
 
 /// A leaf of an argument, borrowed for the length of a call.
 struct Argument {

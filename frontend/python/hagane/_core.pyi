@@ -76,10 +76,22 @@ class Frozen:
 
 def freeze(graph: Graph, inputs: Sequence[int], log: PassLog, /) -> Frozen: ...
 
+class Tuning:
+    def __init__(self, search: bool, seconds: float, file: str, /) -> None: ...
+
 class Launcher:
     kernels: int
     new_kernels: int
+    disk_kernels: int
+    tuned_kernels: int
     def __init__(
-        self, graph: Graph, inputs: list[_Layout], outputs: list[_Layout], tensors: ModuleType, log: PassLog, /
+        self,
+        graph: Graph,
+        inputs: list[_Layout],
+        outputs: list[_Layout],
+        tensors: ModuleType,
+        log: PassLog,
+        tuning: Tuning,
+        /,
     ) -> None: ...
     def run(self, inputs: list[Any], symbols: Sequence[int], /) -> list[Any]: ...

@@ -64,6 +64,7 @@ class Compilation:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file)
         self._name = str(CompileContext.current_compile_id() or "0")
         self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
         self._partition_seconds = 0.0
@@ -110,10 +111,12 @@ class Compilation:
         weights = weights_of(module) if self._options.freezing and kind == "inference" else set()
         for node in launches_in(module):
             frozen = [position for position, source in enumerate(Launch.inputs_of(node)) if source in weights]
-            for launcher in node.target.compile(self._log, frozen):
+            for launcher in node.target.compile(self._log, self._tuning, frozen):
                 graph.programs += 1
                 graph.kernels += launcher.kernels
                 graph.new_kernels += launcher.new_kernels
+                graph.disk_kernels += launcher.disk_kernels
+                graph.tuned_kernels += launcher.tuned_kernels
         self._dump(f"host-{kind}", module)
         function = as_boxed_function(module)
         graph.seconds = time.perf_counter() - start

@@ -24,6 +24,7 @@ RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embed
 RAISE_EITHER = ("index_select", "index_add", "index_reduce")
 # `Call.checked` fails as a gather, with its complaint after the name of the op.
 COMPLAINT = re.compile(r"(\S+: .+): index 1 is out of range for size 1(.*)")
+UNTUNED = _core.Tuning(False, 0.0, "")  # for what runs only once
 
 
 class IndexOutOfRange(_core.Error, IndexError):
@@ -49,10 +50,10 @@ def is_static(layout: Layout) -> bool:
 
 
 def compile_graph(
-    graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout], log: _core.PassLog
+    graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout], log: _core.PassLog, tuning: _core.Tuning
 ) -> _core.Launcher:
     taken, given = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
-    return _core.Launcher(graph, taken, given, tensors, log)
+    return _core.Launcher(graph, taken, given, tensors, log, tuning)
 
 
 class Launch:
@@ -78,18 +79,18 @@ class Launch:
         """What `append_to` was given."""
         return node.args[0].args[0]
 
-    def compile(self, log: _core.PassLog, frozen: Sequence[int]) -> list[_core.Launcher]:
+    def compile(self, log: _core.PassLog, tuning: _core.Tuning, frozen: Sequence[int]) -> list[_core.Launcher]:
         """`frozen` lists the inputs that are taken to keep their values."""
         frozen = [i for i in frozen if is_static(self._inputs[i])]
         split = _core.freeze(self._graph, frozen, log) if frozen else None
         if split is None or split.folded_values == 0:
-            program = compile_graph(self._graph, self._inputs, self._outputs, log)
+            program = compile_graph(self._graph, self._inputs, self._outputs, log, tuning)
             self._run = program.run
             return [program]
         folded = output_layouts(split.once, range(split.folded_values))
-        once = compile_graph(split.once, [self._inputs[i] for i in frozen], folded, log)
+        once = compile_graph(split.once, [self._inputs[i] for i in frozen], folded, log, UNTUNED)
         kept = [self._inputs[i] for i in split.kept_inputs]
-        each_call = compile_graph(split.each_call, kept + folded, self._outputs, log)
+        each_call = compile_graph(split.each_call, kept + folded, self._outputs, log, tuning)
         self._run = FrozenProgram(once, frozen, each_call, split.kept_inputs).run
         return [once, each_call]
 

@@ -16,6 +16,8 @@ class Options:
     fallback: bool = True
     freezing: bool = False
     max_autotune: bool = False
+    tuning_file: str = ""
+    tuning_seconds: float = 0.0  # for each program; 0 leaves it to the tuner
 
     @staticmethod
     def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
@@ -28,6 +30,8 @@ class Options:
             if name not in defaults:
                 raise ValueError(f"hagane: unknown option {key!r}; the options are {', '.join(defaults)}")
             settings[name] = os.fspath(given) if isinstance(given, os.PathLike) else given
+            if type(given) is int and isinstance(defaults[name], float):
+                settings[name] = float(given)
             if not isinstance(settings[name], kind := type(defaults[name])):
                 raise TypeError(f"hagane: the option {key!r} takes a {kind.__name__}, not {given!r}")
         return Options(**settings)

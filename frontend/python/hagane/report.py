@@ -22,14 +22,18 @@ class GraphReport:
     kind: str  # "inference", "forward" or "backward"
     programs: int = 0
     kernels: int = 0
-    new_kernels: int = 0  # those that were neither repeats nor compiled before
+    new_kernels: int = 0  # the distinct ones that LLVM compiled
+    disk_kernels: int = 0  # the distinct ones that the disk cache had
+    tuned_kernels: int = 0  # the distinct ones whose schedule is not the heuristic's
     seconds: float = 0.0  # in Hagane, without Dynamo's and AOTAutograd's tracing
     fallbacks: list[Fallback] = field(default_factory=list)
 
     def __str__(self) -> str:
+        tuned = f", {self.tuned_kernels} tuned" if self.tuned_kernels else ""
         summary = (
             f"graph {self.name}, {self.kind}: {counted(self.programs, 'program')}, {counted(self.kernels, 'kernel')} "
-            f"({self.new_kernels} new), {counted(len(self.fallbacks), 'fallback')}, compiled in {self.seconds:.3f} s"
+            f"({self.new_kernels} new, {self.disk_kernels} from disk{tuned}), "
+            f"{counted(len(self.fallbacks), 'fallback')}, compiled in {self.seconds:.3f} s"
         )
         repeats = Counter(self.fallbacks).items()
         return "\n".join([summary, *(f"  fallback{f' x{n}' if n > 1 else ''} {item}" for item, n in repeats)])

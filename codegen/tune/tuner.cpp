@@ -1,0 +1,286 @@
+#include "codegen/tune/tuner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <optional>
+
+#include "codegen/disk_cache.h"
+#include "codegen/duration.h"
+#include "codegen/tune/search.h"
+#include "codegen/tune/tuning_file.h"
+#include "runtime/thread_pool.h"
+
+namespace hagane::codegen {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The default budget is the time of so many calls, within these bounds.
+constexpr double kCallsInDefaultBudget = 500;
+constexpr double kLeastDefaultSeconds = 2;
+constexpr double kMostDefaultSeconds = 15;
+
+constexpr size_t kMostRecordsInCache = 4096;
+constexpr size_t kMostRowsInTable = 20;
+constexpr double kProgressSeconds = 1;
+
+std::string describe_machine(const Target& target) {
+  return fmt::format("{}, {}-bit vectors, {} thread{}", cpu::host_machine().cpu, 8 * target.vector_bytes,
+                     target.threads, target.threads == 1 ? "" : "s");
+}
+
+/// "contraction over i0 < 128, i1 < 512 along i2 < 256"
+std::string summary_of(const ir::Kernel& kernel) {
+  const std::string text = ir::to_string(kernel, /*origins=*/false);
+  return text.substr(0, text.find(" {"));
+}
+
+/// The file that the user named, or else the cache's, or none.
+class RecordStore {
+ public:
+  explicit RecordStore(const Tuning& tuning) : path_(tuning.file), is_named_(!tuning.file.empty()) {
+    if (is_named_) return;
+    const std::optional<DiskCache> cache = DiskCache::from_environment();
+    if (!cache) return;
+    is_writable_ = !cache->prepare();
+    std::error_code ignored;
+    if (is_writable_ || fs::exists(cache->tuning_file(), ignored)) path_ = cache->tuning_file();
+  }
+
+  std::vector<TuningRecord> read() const {
+    return path_.empty() ? std::vector<TuningRecord>() : read_tuning_file(path_);
+  }
+
+  /// Only for a file that the user named is it an Error if they cannot be kept.
+  void add(std::span<const TuningRecord> records) {
+    if (is_named_) return add_to_tuning_file(path_, records);
+    try {
+      if (is_writable_) add_to_tuning_file(path_, records, kMostRecordsInCache);
+    } catch (const Error&) {
+      is_writable_ = false;
+    }
+  }
+
+  std::string whereabouts() const {
+    return is_named_ || is_writable_ ? "kept in " + path_.string() : "not kept, as the cache is off or not writable";
+  }
+
+ private:
+  fs::path path_;
+  bool is_named_;
+  bool is_writable_ = false;
+};
+
+/// A kernel that is being tuned.
+struct Subject {
+  DistinctKernel* distinct;
+  TuningRecord record;
+  std::optional<Search> search;
+  double launch_seconds = 0;  // with the heuristic's schedule
+  std::string problem;        // why it cannot be measured
+
+  double seconds() const { return launch_seconds * static_cast<double>(distinct->launches.size()); }
+  bool is_open() const { return launch_seconds > 0 && problem.empty() && !search->is_complete(); }
+};
+
+class Tuner {
+ public:
+  Tuner(const Workload& workload, const Tuning& tuning, RecordStore& store, std::vector<Subject> subjects)
+      : workload_(workload),
+        tuning_(tuning),
+        store_(store),
+        storage_(std::move(subjects)),
+        pool_(input_bytes(workload.plan, workload.hints)),
+        budget_(tuning.seconds > 0 ? tuning.seconds : kMostDefaultSeconds) {
+    for (Subject& subject : storage_) subjects_.push_back(&subject);
+  }
+
+  void run() {
+    store_.add({});  // a file that cannot be written is to fail before the time is spent
+    weigh();
+    report(fmt::format("tuning {} distinct kernel{} for up to {:g} s", subjects_.size(),
+                       subjects_.size() == 1 ? "" : "s", budget_));
+    while (!must_stop() && open_seconds(subjects_) > 0) share_out_remaining_time();
+    finish();
+    print_table();
+  }
+
+ private:
+  double elapsed() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+  bool must_stop() const {
+    if (tuning_.check_interrupt) tuning_.check_interrupt();
+    return elapsed() >= budget_;
+  }
+
+  void report(const std::string& line) const {
+    if (tuning_.report) return tuning_.report(line);
+    std::fputs(fmt::format("hagane: {}\n", line).c_str(), stderr);
+  }
+
+  std::unique_ptr<Workbench> set_up(Subject& subject) {
+    try {
+      return std::make_unique<Workbench>(workload_.plan.launches[subject.distinct->launches.front()], workload_.hints,
+                                         subject.search->heuristic(), pool_);
+    } catch (const Error& error) {
+      subject.problem = error.what();
+      return nullptr;
+    }
+  }
+
+  /// Times the heuristic's schedules, and sorts the kernels by their share of a call.
+  void weigh() {
+    runtime::parallel_for(std::ssize(subjects_), [&](int64_t index) {
+      Subject& subject = *subjects_[index];
+      if (elapsed() < budget_) subject.search.emplace(*subject.distinct->kernel, workload_, subject.record.choices);
+    });
+    for (Subject* subject : subjects_) {
+      if (must_stop()) break;
+      if (const auto bench = set_up(*subject)) subject->launch_seconds = subject->search->weigh(*bench);
+    }
+    std::ranges::stable_sort(subjects_, std::greater(), &Subject::seconds);
+    if (tuning_.seconds > 0) return;
+    budget_ = std::min(std::ceil(std::max(kCallsInDefaultBudget * seconds_before(), elapsed() + kLeastDefaultSeconds)),
+                       kMostDefaultSeconds);
+  }
+
+  static double open_seconds(std::span<Subject* const> subjects) {
+    double total = 0;
+    for (const Subject* subject : subjects) total += subject->is_open() ? subject->seconds() : 0;
+    return total;
+  }
+
+  /// Each kernel gets time in proportion to what it takes of a call, and what it leaves goes to the lighter ones.
+  void share_out_remaining_time() {
+    for (size_t i = 0; i < subjects_.size() && !must_stop(); ++i) {
+      Subject& subject = *subjects_[i];
+      if (!subject.is_open()) continue;
+      const double share = subject.seconds() / open_seconds(std::span(subjects_).subspan(i));
+      work_on(subject, elapsed() + share * (budget_ - elapsed()));
+    }
+  }
+
+  void work_on(Subject& subject, double until) {
+    const std::unique_ptr<Workbench> bench = set_up(subject);
+    if (!bench) return;
+    Search& search = *subject.search;
+    do {
+      const bool has_won = search.step(*bench, [this] { return must_stop(); });
+      subject.record.choices = search.choices();
+      subject.record.complete = search.is_complete();
+      if (has_won || search.is_complete()) store_.add({&subject.record, 1});
+      report_progress();
+    } while (!search.is_complete() && !must_stop() && elapsed() < until);
+  }
+
+  void finish() {
+    std::vector<TuningRecord> records;
+    for (Subject* subject : subjects_) {
+      subject->record.budget = budget_;
+      subject->record.complete = subject->search && subject->search->is_complete();
+      subject->distinct->choices = subject->record.choices;
+      records.push_back(subject->record);
+    }
+    store_.add(records);
+  }
+
+  template <class Term>
+  double sum(const Term& term) const {
+    double total = 0;
+    for (const Subject* subject : subjects_) total += subject->search ? term(*subject, *subject->search) : 0;
+    return total;
+  }
+  double seconds_before() const {
+    return sum([](const Subject& subject, const Search&) { return subject.seconds(); });
+  }
+  double seconds_after() const {
+    return sum([](const Subject& subject, const Search& search) { return subject.seconds() / search.speedup(); });
+  }
+  double candidates() const {
+    return sum([](const Subject&, const Search& search) { return search.tried(); });
+  }
+
+  void report_progress() {
+    if (elapsed() < last_progress_ + std::max(kProgressSeconds, budget_ / 20)) return;
+    last_progress_ = elapsed();
+    report(fmt::format("{:5.1f} s: {:g} candidates, {} -> {}", last_progress_, candidates(),
+                       format_duration(seconds_before()), format_duration(seconds_after())));
+  }
+
+  void print_row(std::string_view kernel, std::string_view launches, double before, double after,
+                 std::string_view text) const {
+    report(fmt::format("{:>6}  {:>8}  {:>9}  {:>9}  {:6.2f}x  {}", kernel, launches, format_duration(before),
+                       format_duration(after), after > 0 ? before / after : 1, text));
+  }
+
+  void print_table() const {
+    report("kernel  launches     before      after  speedup");
+    for (const Subject* subject : std::span(subjects_).first(std::min(subjects_.size(), kMostRowsInTable))) {
+      if (subject->launch_seconds == 0) continue;
+      std::string choices;
+      for (const auto& [name, value] : subject->record.choices) {
+        choices += fmt::format("{} {}={}", choices.empty() ? ":" : ",", name, value);
+      }
+      print_row(std::to_string(subject->distinct->launches.front()), std::to_string(subject->distinct->launches.size()),
+                subject->seconds(), subject->seconds() / subject->search->speedup(), subject->record.summary + choices);
+    }
+    print_row("all", "", seconds_before(), seconds_after(),
+              fmt::format("{:g} candidates in {:.1f} s; {}", candidates(), elapsed(), store_.whereabouts()));
+
+    for (const Subject* subject : subjects_) {
+      const int kernel = subject->distinct->launches.front();
+      if (!subject->problem.empty()) report(fmt::format("kernel {} was not tuned: {}", kernel, subject->problem));
+      if (subject->search && subject->search->rejected() > 0) {
+        report(fmt::format("kernel {}: {} of its candidates failed to compile or gave other results, and were dropped",
+                           kernel, subject->search->rejected()));
+      }
+    }
+  }
+
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const Workload& workload_;
+  const Tuning& tuning_;
+  RecordStore& store_;
+  std::vector<Subject> storage_;
+  std::vector<Subject*> subjects_;  // the heaviest first
+  InputPool pool_;
+  double budget_;
+  double last_progress_ = 0;
+};
+
+/// Running again with the same budget searches nothing, and a larger one goes on where the last one stopped.
+bool is_worth_searching(const TuningRecord& record, const Tuning& tuning) {
+  return tuning.search && !record.complete && (record.budget == 0 || tuning.seconds > record.budget);
+}
+
+}  // namespace
+
+void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning) {
+  check_tuning(tuning, {});
+  if (!tuning.search && tuning.file.empty()) return;
+  if (std::error_code error; !tuning.search && !fs::exists(tuning.file, error) && !error) {
+    ir::fail({}, "tuning file {}: there is no such file, and only the mode max-autotune makes one", tuning.file);
+  }
+
+  RecordStore store(tuning);
+  const std::string machine = describe_machine(workload.target);
+  std::map<std::string, TuningRecord> known;
+  for (const TuningRecord& record : store.read()) {
+    if (record.machine == machine) known[record.kernel] = record;
+  }
+
+  std::vector<Subject> subjects;
+  for (DistinctKernel& distinct : kernels) {
+    const std::string key = to_string(distinct.key);
+    const auto found = known.find(key);
+    const TuningRecord record =
+        found != known.end() ? found->second : TuningRecord{machine, key, summary_of(*distinct.kernel)};
+    distinct.choices = record.choices;
+    if (is_worth_searching(record, tuning)) subjects.push_back({&distinct, record});
+  }
+  if (!subjects.empty()) Tuner(workload, tuning, store, std::move(subjects)).run();
+}
+
+}  // namespace hagane::codegen

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "codegen/compile_kernels.h"
+#include "codegen/tune/tuning.h"
+
+namespace hagane::codegen {
+
+/// Gives each kernel the choices that the tuning file has for it, after searching for them if `tuning` says so.
+void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning);
+
+}  // namespace hagane::codegen

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "ir/diagnostics.h"
+
+namespace hagane::codegen {
+
+/// Where a compile gets its schedules from. By default that is the heuristics alone.
+struct Tuning {
+  /// Time candidates for the kernels that the file has no answer for, and add what is found to it.
+  bool search = false;
+  /// For one program. With 0, it follows from how long a call takes.
+  double seconds = 0;
+  /// If it is empty, a search uses the one in the cache folder.
+  std::string file;
+
+  /// Takes the lines of progress and of the final table, which otherwise go to standard error.
+  std::function<void(std::string_view line)> report;
+  /// Called between measurements. It may throw, which ends the compile; what was found until then is in the file.
+  std::function<void()> check_interrupt;
+};
+
+/// Refuses a budget that is negative, not finite or of no use.
+void check_tuning(const Tuning& tuning, const ir::Origin& origin);
+
+}  // namespace hagane::codegen

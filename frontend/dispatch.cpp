@@ -24,10 +24,25 @@ std::vector<Variable> read_operands(const std::vector<Tensor>& operands) {
   return variables;
 }
 
+/// A type rule cannot judge symbols, and its messages should have numbers, so it sees the call at hand first.
+void check_with_hints(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
+  bool is_symbolic = false;
+  const auto hint = [&](const Expr& size) {
+    is_symbolic |= !size.is_constant();
+    return Expr(size_hint(size));
+  };
+  std::vector<ir::TensorType> types(operands.size());
+  std::ranges::transform(operands, types.begin(), type_of);
+  for (ir::TensorType& type : types) std::ranges::transform(type.shape, type.shape.begin(), hint);
+  const ir::Attributes settings = attributes.with_sizes(hint);
+  if (is_symbolic) ir::infer_types(op, types, settings, current_origin());
+}
+
 std::vector<Variable> apply_to(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
   const std::vector<Variable> variables = read_operands(operands);
   if (context().symbols == nullptr) return apply_all(op, variables, attributes);
   const ir::Attributes renamed = attributes.with_sizes(canonical_size);
+  check_with_hints(op, operands, renamed);
   if (op == Op::Reshape) return {with_own_edge(reshape(variables.at(0), renamed[ir::attr::kShape]))};
   return apply_all(op, variables, renamed);
 }

@@ -164,6 +164,8 @@ class Function {
     {
       Trace trace(call, options_.fullgraph);
       Items results = run_traced(trace, call);
+      // The settings of a module that lived only inside the function are new at each call.
+      std::erase_if(trace.guards.settings, [](const SettingUse& use) { return use.cell.use_count() == 1; });
       if (!trace.is_running()) {
         entry->guards = trace.guards_of_break();
         entry->break_reason = trace.break_reason;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "frontend/ops/promotion.h"
+#include "frontend/ops/rearrange.h"
 
 namespace hagane {
 namespace {
@@ -54,6 +55,10 @@ Tensor interpolate(const Tensor& input, const Sizes& size, const std::vector<dou
   for (auto axis = std::ssize(sizes); axis < std::ssize(scales); ++axis)
     sizes.push_back(scaled(input.size(2 + axis), scales[axis]));
   const ir::Shape shape = to_shape(sizes);
+  guard_spatial_emptiness(input);
+  if (!std::ranges::all_of(shape, [](const ir::Expr& length) { return size_le(1, length); })) {
+    fail("cannot resize {} to the empty sizes {}", describe(input), describe(shape));
+  }
   if (mode == "area") return record(Op::AdaptiveAvgPool, {input}, {attr::kShape(shape)});
 
   const auto [op, setting] = resampler(mode, align_corners, input);

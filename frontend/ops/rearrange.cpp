@@ -48,6 +48,10 @@ ir::Axes to_axes(const Dims& dims, int64_t rank) {
   return axes;
 }
 
+void guard_spatial_emptiness(const Tensor& images) {
+  for (const ir::Expr& size : subshape(shape_of(images), 2, images.dim())) size_le(1, size);
+}
+
 Tensor broadcast_operand(std::string_view role, const Tensor& x, const ir::Shape& shape) {
   const std::optional<ir::Shape> common = broadcast_shapes(shape_of(x), shape);
   if (!common || !same_shape(*common, shape)) {

@@ -24,6 +24,9 @@ ir::Shape joined(ir::Shape front, const ir::Shape& back);
 /// `dims`, counted from the front and in ascending order. None may repeat.
 ir::Axes to_axes(const Dims& dims, int64_t rank);
 
+/// Ops on images refuse spatial sizes that are or would become empty. This makes a call with such sizes trace again.
+void guard_spatial_emptiness(const Tensor& images);
+
 /// `x` broadcast to `shape`. `role` names it in the error.
 Tensor broadcast_operand(std::string_view role, const Tensor& x, const ir::Shape& shape);
 

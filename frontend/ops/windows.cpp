@@ -30,13 +30,18 @@ class Batch {
 
   ir::Expr size(int64_t axis) const { return shape_of(images_)[2 + axis]; }
 
-  /// The first result of `op` on the images and on those of the parameters that are defined.
+  /// The first result of `op` on the images and on those of the parameters that are defined. Their sizes are guarded,
+  /// since windows are unrolled and the groups must divide the channels.
   Tensor apply(Op op, const std::vector<Tensor>& parameters, const ir::Attributes& settings) const {
     std::vector<Tensor> operands = {images_};
     for (const Tensor& parameter : parameters) {
-      if (parameter.defined()) operands.push_back(parameter);
+      if (!parameter.defined()) continue;
+      for (const ir::Expr& size : shape_of(parameter)) same_size(size, size_hint(size));
+      operands.push_back(parameter);
     }
     const Tensor result = record(op, operands, settings);
+    guard_spatial_emptiness(images_);
+    guard_spatial_emptiness(result);
     return is_added_ ? reshaped(result, subshape(shape_of(result), 1, result.dim())) : result;
   }
 
@@ -46,19 +51,17 @@ class Batch {
   Tensor images_;
 };
 
-/// Windows are unrolled, so their sizes are guarded.
-Tensor with_fixed_window(const Tensor& weight, int64_t rank) {
+ir::Shape weight_shape(const Tensor& weight, int64_t rank) {
   if (weight.dim() != rank + 2) fail("the weight must have {} dimensions, but is {}", rank + 2, describe(weight));
-  for (const ir::Expr& size : subshape(shape_of(weight), 2, weight.dim())) same_size(size, size_hint(size));
-  return weight;
+  return shape_of(weight);
 }
 
 Tensor convolve(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
                 const Dims& padding, const Dims& dilation, int64_t groups) {
   const Batch batch(input, rank);
-  if (weight.dim() == rank + 2) same_size(to_expr(input.size(-rank - 1)), shape_of(weight)[1] * groups);
+  same_size(to_expr(input.size(-rank - 1)), size_hint(weight_shape(weight, rank)[1] * groups));
   return batch.apply(
-      Op::Convolution, {with_fixed_window(weight, rank), bias},
+      Op::Convolution, {weight, bias},
       {attr::kDilation(batch.for_each_axis("dilation", dilation)), attr::kGroups(groups),
        attr::kPadding(batch.for_each_axis("padding", padding)), attr::kStride(batch.for_each_axis("stride", stride))});
 }
@@ -67,8 +70,8 @@ Tensor convolve_transposed(int64_t rank, const Tensor& input, const Tensor& weig
                            const Dims& stride, const Dims& padding, const Dims& output_padding, int64_t groups,
                            const Dims& dilation) {
   const Batch batch(input, rank);
-  const ir::Shape filter = shape_of(with_fixed_window(weight, rank));
-  same_size(to_expr(input.size(-rank - 1)), filter[0]);
+  const ir::Shape filter = weight_shape(weight, rank);
+  same_size(to_expr(input.size(-rank - 1)), size_hint(filter[0]));
   const ir::Axes strides = batch.for_each_axis("stride", stride);
   const ir::Axes paddings = batch.for_each_axis("padding", padding);
   const ir::Axes extras = batch.for_each_axis("output_padding", output_padding);

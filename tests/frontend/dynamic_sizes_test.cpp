@@ -87,6 +87,24 @@ TEST_CASE("arguments with gaps may change their sizes and strides") {
   CHECK(f.compile_count() == 2);
 }
 
+TEST_CASE("sizes that an op cannot take are refused at a later call too, in numbers") {
+  using Function = Tensor (*)(Tensor);
+  const Function function = GENERATE(
+      as<Function>(), [](Tensor x) { return hg::conv1d(x, hg::ones({1, 1, 3}), {}, 2); },
+      [](Tensor x) { return hg::max_pool1d(x, 3, 2, 0, 1, true); }, [](Tensor x) { return hg::avg_pool1d(x, 3); },
+      [](Tensor x) { return hg::conv_transpose1d(x, hg::ones({1, 1, 1}), {}, 1, 1); },
+      [](Tensor x) { return hg::adaptive_avg_pool1d(x.slice(2, 1), 2); },
+      [](Tensor x) { return hg::interpolate(x.slice(2, 1), {2}); },
+      [](Tensor x) { return hg::interpolate(x, {x.size(2) / 2}); }, [](Tensor x) { return x.slice(2, 1).amax(2); },
+      [](Tensor x) { return hg::pad(x, {1, 1}, "reflect"); }, [](Tensor x) { return std::get<0>(x.topk(2)); },
+      [](Tensor x) { return x.view({-1, 2}); }, [](Tensor x) { return hg::batch_norm(x, {}, {}, {}, {}, true); });
+  const auto f = hg::compile(function, {.dynamic_dims = {{0, 2}}});
+  f(counting({1, 1, 6}));
+  const std::string expected = error_of([&] { function(counting({1, 1, 1})); });
+  CHECK_THAT(expected, ContainsSubstring("dynamic_sizes_test.cpp:"));
+  CHECK(error_of([&] { f(counting({1, 1, 1})); }) == expected);
+}
+
 TEST_CASE("a graph break makes dynamic sizes plain numbers") {
   const auto f = hg::compile(
       [](Tensor x) {

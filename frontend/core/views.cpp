@@ -50,6 +50,14 @@ int64_t count_pieces(const Expr& size, const Expr& piece) {
   return to_size(ir::floor_div(ir::max(size, 1) - 1, piece) + 1);
 }
 
+/// A trace sends gradients to an input's own elements, and not to the others of its base.
+void break_if_view_of_outside_history(const Base& base) {
+  Trace* trace = context().trace;
+  if (trace == nullptr || base.input < 0 || !base.edge || !context().grad_enabled) return;
+  trace->guard_history(base);
+  if (trace->inputs[base.input].real->is_view) break_graph("it may reach past a view that requires grad");
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -231,6 +239,7 @@ Tensor Tensor::diagonal(int64_t offset, int64_t dim1, int64_t dim2, Location whe
 Tensor Tensor::as_strided(const Sizes& sizes, const Sizes& strides, const std::optional<Size>& storage_offset,
                           Location where) const {
   const OpScope scope("as_strided", where);
+  break_if_view_of_outside_history(*impl_of(*this).base);
   const TensorImpl& self = impl_of(*this);
   if (Trace* trace = context().trace) trace->use_whole_storage(*self.storage);
   Layout layout = {dtype(), to_shape(sizes), ir::Shape(strides.size()),

@@ -95,6 +95,12 @@ TEST_CASE("only the results that are used pass gradients") {
   CHECK(values(a.grad()) == Values{2});
 }
 
+TEST_CASE("gradients reach the elements that as_strided finds beside an argument") {
+  const Tensor x = leaf({1, 2, 3});
+  hg::compile([](Tensor t) { return t.as_strided({2}, {1}).sum(); })(x[1]).backward();
+  CHECK(values(x.grad()) == Values{0, 1, 1});
+}
+
 TEST_CASE("mistakes with gradients are named") {
   const Tensor x = leaf({1, 2});
   CHECK_ERROR(x.add_(1), "add_: cannot write in place to a leaf that requires grad; use a NoGradGuard");

@@ -31,7 +31,7 @@ PROGRAMS = {
         from triton._C.libtriton import llvm
         llvm.init_targets()
         source = "define i32 @twice(i32 %x) {\\n %y = add i32 %x, %x\\n ret i32 %y\\n}"
-        assert "twice" in llvm.translate_to_asm(source, "nvptx64-nvidia-cuda", "sm_80", "", [], False, False)
+        assert "twice" in llvm.translate_to_asm(source, "nvptx64-nvidia-cuda", "sm_80", "", [], False, False, False)
     """,
 }
 

@@ -104,3 +104,11 @@ def test_the_last_commit_installs_from_a_git_url(environment):
     environment.pip("install", f"git+{ROOT.as_uri()}")
     environment.execute("hagane")
     environment.pip("uninstall", "--yes", "hagane")
+
+
+def test_the_backend_passes_its_tests_with_the_oldest_pytorch(wheel, tmp_path):
+    oldest = re.search(r'"torch>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[1]
+    old = Environment(tmp_path)
+    old.pip("install", "--no-compile", f"torch=={oldest}", "numpy", "pytest", wheel)
+    tests = [ROOT / "tests" / "python" / f"test_{topic}.py" for topic in ("backend", "training", "nn")]
+    run(old.python, "-m", "pytest", "--quiet", *tests, env={**os.environ, "PYTHONPATH": ""})

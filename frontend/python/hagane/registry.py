@@ -112,6 +112,11 @@ def overloads(ops: Iterable[Op]) -> list[OpOverload]:
     return found
 
 
+def recent(name: str) -> list[Op]:
+    """The ATen op of that name, or nothing in a PyTorch that is too old to have it."""
+    return [getattr(torch.ops.aten, name)] if hasattr(torch.ops.aten, name) else []
+
+
 def lowers(*ops: Op) -> Callable[[Function], Function]:
     def register(lowering: Function) -> Function:
         LOWERINGS.update(dict.fromkeys(overloads(ops), lowering))

@@ -9,7 +9,7 @@ import torch
 
 from hagane._core import minimum
 from hagane.nodes import aten, prims
-from hagane.registry import Call, lowers
+from hagane.registry import Call, lowers, recent
 from hagane.value import Operand, Unsupported, Value, pointwise, product, where
 
 Dims: TypeAlias = Sequence[int] | int | None
@@ -128,7 +128,7 @@ def norm(call: Call, x: Value, order: Operand | None, dims: Dims = None, _keepdi
     return vector_norm(call.wide(x), 2 if order is None else order, dims)
 
 
-@lowers(aten.linalg__powsum)
+@lowers(*recent("linalg__powsum"))
 def sum_of_powers(call: Call, x: Value, order: Operand, dims: Dims, _keepdim: bool) -> Value:
     return pointwise("pow", abs(call.wide(x)), order).reduce("sum", dims)
 

@@ -24,7 +24,8 @@ def edge_values(dtype):
 
 
 def named(names, *arguments, space=torch):
-    return {name: lambda *x, op=getattr(space, name): op(*x, *arguments) for name in names.split()}
+    ops = {name: getattr(space, name) for name in names.split()}
+    return {name: lambda *x, op=op: op(*x, *arguments) for name, op in ops.items()}
 
 
 def spelled(*expressions):

@@ -18,6 +18,15 @@ def require_plain(tensor: torch.Tensor) -> None:
         raise Unsupported("only strided tensors are supported")
 
 
+@torch.fx.node.has_side_effect
+def require_offset(tensor: torch.Tensor, offset: int) -> None:
+    if tensor.storage_offset() != offset:
+        raise _core.Error(
+            f"as_strided: a graph that writes to an input at the storage offset {offset} was given one at "
+            f"{tensor.storage_offset()}: leave out as_strided's offset, or pass the tensor that the input is a view of"
+        )
+
+
 def reach(shape: Shape, strides: Shape) -> Size:
     """How many elements lie from the first to the last, both included."""
     last = sum(((size - 1) * stride for size, stride in zip(shape, strides, strict=True)), 0)

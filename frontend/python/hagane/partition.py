@@ -13,7 +13,7 @@ from hagane.host import Host
 from hagane.launch import Launch, output_layouts
 from hagane.nodes import SIZE_QUERIES, aten, example
 from hagane.segment import Segment
-from hagane.translate import is_free, runs_on_host
+from hagane.translate import is_free, runs_on_host, waits_for
 from hagane.value import Unsupported
 
 
@@ -44,9 +44,9 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
     for node in joint.graph.nodes:
         if is_free(node, segment):
             continue
-        if not runs_on_host(node, forward):
+        if not runs_on_host(node, segment, forward):
             segment.lower(node)
-        elif is_in_backward(node) or any(argument in segment for argument in node.all_input_nodes):
+        elif is_in_backward(node) or waits_for(node, segment):
             raise Unsupported("it reads a value halfway")
         else:
             forward.copy(node)

@@ -13,11 +13,11 @@ from torch.fx import Node
 
 from hagane import _core, tensors
 from hagane.host import Host
-from hagane.layout import Layout, require_plain
+from hagane.layout import Layout, require_offset, require_plain
 from hagane.nodes import SIZE_QUERIES, aten, example, is_view, op_name, source_line
 from hagane.registry import COUNTS, LOWERINGS, Call
 from hagane.sizes import Sizes
-from hagane.value import Builder, Unsupported, Value, dtype_name
+from hagane.value import Builder, Size, Unsupported, Value, dtype_name
 
 RESULT_KEYWORDS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
 
@@ -95,6 +95,13 @@ class Segment:
         """All that lies from the first element of `base` to its last."""
         value = self.value(base)
         return self._entered[base].memory if base in self._entered else self.layout(base).write(value)
+
+    def offset_in_storage(self, base: Node) -> Size:
+        """No guard covers that of an input, so the host checks it."""
+        offset = example(base).storage_offset()
+        if base.op == "placeholder" and base in self._host and isinstance(offset, int):
+            self._host.graph.call_function(require_offset, (self._host[base], offset))
+        return self.sizes.size(offset)
 
     def needed_later(self) -> list[Node]:
         def is_needed(node: Node) -> bool:

@@ -12,7 +12,7 @@ from hagane import _core
 from hagane.host import Host
 from hagane.launch import Launch
 from hagane.layout import Layout
-from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic
+from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic, is_view
 from hagane.registry import COUNTS
 from hagane.segment import Segment
 from hagane.value import Value
@@ -25,15 +25,21 @@ def is_free(node: Node, segment: Segment) -> bool:
     return node.op != "call_function" or node.target in STATEMENTS or is_arithmetic(node)
 
 
-def runs_on_host(node: Node, host: Host) -> bool:
+def runs_on_host(node: Node, segment: Segment, host: Host) -> bool:
     """Whether the node computes nothing, and is better or only done in Python."""
     if node.target in READS or getattr(node.target, "namespace", None) == "profiler":
         return True
-    if node.target is not aten.as_strided.default or len(node.args) < 4:
+    if node.target is not aten.as_strided.default:
         return False
-    # It counts from the start of an input's storage, and no guard says how far that is from the input itself.
-    base = node.args[0]
-    return base in host and all(user.target is not aten.copy_.default for user in base.users)
+    # It may reach all of an input's storage, and no guard says where in that the input lies.
+    base = segment.base(node.args[0])
+    return base.op == "placeholder" and base in host and all(x.target is not aten.copy_.default for x in base.users)
+
+
+def waits_for(node: Node, segment: Segment) -> bool:
+    """Whether the host can run the node only after the segment's Program."""
+    sources = map(segment.base, node.all_input_nodes) if is_view(node) else node.all_input_nodes
+    return any(source in segment for source in sources)
 
 
 def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | None:
@@ -69,8 +75,8 @@ def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) ->
     for node in module.graph.nodes:
         if is_free(node, segment):
             continue
-        if runs_on_host(node, host):
-            if not any(argument in segment for argument in node.all_input_nodes):
+        if runs_on_host(node, segment, host):
+            if not waits_for(node, segment):
                 host.copy(node)
                 continue
         else:

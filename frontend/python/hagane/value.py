@@ -108,6 +108,8 @@ class Builder:
         if isinstance(fill, Value):
             return fill.to(dtype).expand(shape)
         number = int(fill) if isinstance(fill, bool) else fill
+        if dtype.is_floating_point and abs(number) >= 2**63:
+            number = float(number)
         return self.emit("constant", shape=shape, value=(dtype_name(dtype), number))
 
     def tensor(self, operand: Operand, dtype: torch.dtype) -> Value:

@@ -1,4 +1,4 @@
-"""Random tensors. They follow eager's distributions and `torch.manual_seed`, but come from Philox, so differ from it."""
+"""Random tensors. They follow eager's distributions and `torch.manual_seed`, but their bits come from Philox."""
 
 import math
 from typing import Any

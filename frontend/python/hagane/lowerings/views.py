@@ -122,7 +122,7 @@ def memory_under(call: Call) -> tuple[Value, Size]:
 def place_in_memory(call: Call, start: Size, storage_offset: Size | None) -> Size:
     if storage_offset is None:
         return start
-    return start + storage_offset - call.segment.sizes.size(example(call.node.args[0]).storage_offset())
+    return storage_offset - call.segment.offset_in_storage(call.segment.base(call.node.args[0]))
 
 
 @lowers(aten.as_strided, aten.as_strided_copy, prims.as_strided)

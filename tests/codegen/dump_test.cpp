@@ -6,6 +6,7 @@
 #include <map>
 
 #include "tests/catch.h"
+#include "tests/support/temporary_folder.h"
 
 namespace hagane::codegen {
 namespace {
@@ -15,9 +16,6 @@ using Files = std::map<std::string, std::string>;
 
 class DumpFolder {
  public:
-  DumpFolder() { REQUIRE(mkdtemp(path.data()) != nullptr); }
-  ~DumpFolder() { fs::remove_all(path); }
-
   Files files() const {
     Files found;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
@@ -26,7 +24,8 @@ class DumpFolder {
     return found;
   }
 
-  std::string path = fs::temp_directory_path() / "hagane-dump-XXXXXX";
+  testing::TemporaryFolder folder;
+  std::string path = folder.path();
 };
 
 TEST_CASE_METHOD(DumpFolder, "each compile gets a numbered folder of numbered files") {

@@ -7,13 +7,14 @@
 #   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
-#   make bench              measure beside PyTorch
+#   make bench [ARGS=...]   measure the PyTorch backend beside its peers, into build/bench; ARGS=--help lists options
+#   make bench-cpp          measure the C++ API beside PyTorch
 
 BIN := build/release/bin
 PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
-.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench configure test-tools
+.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench bench-cpp configure test-tools
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -50,6 +51,11 @@ fuzz: configure
 	HAGANE_FUZZ_GRAPHS=20000 $(BIN)/test_codegen "[fuzz]"
 
 bench: test-tools configure
+	$(BUILD) --target hagane_python hagane_peak
+	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/peers --requirement tools/bench/requirements.txt
+	PYTHONPATH=tools:build/release/python:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.measure $(ARGS)
+
+bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench
 	HAGANE_BIN=$(BIN) "$(PYTHON)" tools/bench/compare.py
 

@@ -25,7 +25,7 @@ class Contender:
         else:
             command = [sys.executable, str(Path(__file__).with_name("pytorch_side.py")), workload, name]
         cache = stack.enter_context(tempfile.TemporaryDirectory())
-        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache}
+        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache, "HAGANE_CACHE_DIR": cache}
         self.name = name
         self.process = stack.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)

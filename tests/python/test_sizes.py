@@ -39,6 +39,7 @@ SYMBOLIC = {
         *(functional.pad(x[None], (k, 1, -1, k), mode) for mode in ("constant", "reflect", "replicate")),
         functional.pad(x[None], (k, 1, 1, k), "circular"),
     ],
+    "a gradient that is a view": lambda x, k: x.view(x.shape[1], -1) + k,
     "numbers": lambda x, k: (
         x * k + x.shape[0],
         x / x.shape[1] ** 0.5,
@@ -58,6 +59,16 @@ def test_one_function_serves_changing_sizes(name):
     ours = compiled(SYMBOLIC[name], dynamic=True)
     for rows, columns, k in ((7, 10, 3), (12, 6, 4), (5, 8, 2)):
         check(SYMBOLIC[name], leaf(rows, columns), k, ours=ours)
+
+
+def test_a_symbolic_size_may_turn_out_to_be_zero():
+    def function(x, margin):
+        cropped = functional.pad(x, (margin, -2, 1, 1))
+        return cropped, torch.empty_strided(cropped.shape, (50, 2)).copy_(cropped)
+
+    ours = compiled(function, dynamic=True)
+    for margin in (-3, -1):
+        check(function, torch.randn(4, 5), margin, ours=ours)
 
 
 # Functions of a matrix [5, 7] and a mask of that shape.

@@ -29,7 +29,8 @@ class Host:
     def __getitem__(self, node: Node) -> Any:
         """Numbers, constants and views of what the host already has are made when they are first asked for."""
         if node not in self._nodes:
-            if node.target in SIZE_QUERIES and node.args[0] not in self:
+            # An argument that this host was not given is a size that the forward graph took.
+            if node.op == "placeholder" or (node.target in SIZE_QUERIES and node.args[0] not in self):
                 size = example(node)
                 self._nodes[node] = size if isinstance(size, int) else self.evaluate(size.node.expr)
             elif node.target is aten.copy_.default:  # a Program has done it

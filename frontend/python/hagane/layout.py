@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 
@@ -30,7 +30,8 @@ def require_offset(tensor: torch.Tensor, offset: int) -> None:
 def reach(shape: Shape, strides: Shape) -> Size:
     """How many elements lie from the first to the last, both included."""
     last = sum(((size - 1) * stride for size, stride in zip(shape, strides, strict=True)), 0)
-    return 0 if 0 in shape else _core.maximum(last + 1, 0)
+    is_filled = reduce(_core.minimum, shape, 1)  # a symbolic size may turn out to be 0
+    return _core.maximum(last + 1, 0) * is_filled
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Layout:
     @staticmethod
     def of(tensor: torch.Tensor, sizes: Sizes) -> Layout:
         require_plain(tensor)
-        return Layout(tensor.dtype, sizes.shape(tensor.shape), tuple(map(sizes.stride, tensor.stride())))
+        return Layout(tensor.dtype, sizes.shape(tensor.shape), sizes.strides(tensor))
 
     @staticmethod
     def row_major(dtype: torch.dtype, shape: Shape) -> Layout:

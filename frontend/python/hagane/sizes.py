@@ -33,16 +33,19 @@ class Sizes:
     def shape(self, sizes: Iterable[int | torch.SymInt]) -> Shape:
         return tuple(map(self.size, sizes))
 
-    def stride(self, stride: int | torch.SymInt) -> Size:
+    def strides(self, tensor: torch.Tensor) -> Shape:
         """PyTorch's strides count an empty axis as 1. An empty tensor's do not matter, so ours need not."""
-        if isinstance(stride, int):
-            return stride
-        self._shape_env = stride.node.shape_env
-        return self._convert(stride.node.expr.replace(self._is_size_or_one, lambda term: term.args[1]))
+        return tuple(x if isinstance(x, int) else self._stride(x, tensor.shape) for x in tensor.stride())
 
-    def _is_size_or_one(self, term: sympy.Expr) -> bool:
-        is_max = isinstance(term, functions.Max | sympy.Max)
-        return is_max and len(term.args) == 2 and term.args[0] == 1 and self._lowest(term.args[1]) >= 0
+    def _stride(self, stride: torch.SymInt, shape: torch.Size) -> Size:
+        self._shape_env = stride.node.shape_env
+        sizes = {size.node.expr for size in shape if isinstance(size, torch.SymInt)}
+
+        def is_size_or_one(term: sympy.Expr) -> bool:
+            is_max = isinstance(term, functions.Max | sympy.Max) and len(term.args) == 2 and term.args[0] == 1
+            return is_max and (term.args[1] in sizes or self._lowest(term.args[1]) >= 0)
+
+        return self._convert(stride.node.expr.replace(is_size_or_one, lambda term: term.args[1]))
 
     def _lowest(self, term: sympy.Expr) -> Any:
         return self._shape_env.bound_sympy(term).lower
@@ -80,6 +83,8 @@ class Sizes:
         if self._lowest(term) >= 0:
             return self._symbol(term)
         # The compiler's symbols are never negative.
+        if self._lowest(-term) >= 0:
+            return -self._symbol(-term)
         return self._symbol(functions.Max(term, 0)) - self._symbol(functions.Max(-term, 0))
 
     def _symbol(self, term: sympy.Expr) -> _core.Expr:

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <tuple>
 #include <vector>
 
 #include "codegen/whole_file.h"
@@ -108,7 +109,7 @@ void DiskCache::store(const Digest& key, std::string_view object) const {
   const fs::path folder = shard(key.low);
   if (room < 0 || prepare() || !make_private_folders(folder)) return;
   shrink(folder, room);
-  publish(folder / file_name(key), bytes, S_IRUSR | S_IWUSR, Durability::Cached);
+  std::ignore = publish(folder / file_name(key), bytes, S_IRUSR | S_IWUSR, Durability::Cached);
 }
 
 std::optional<std::string> DiskCache::prepare() const {

@@ -170,7 +170,7 @@ bool Search::step(Judge& judge, const std::function<bool()>& must_stop) {
     }
   }
 
-  std::ranges::stable_sort(candidates, {}, &Candidate::seconds);
+  std::ranges::sort(candidates, {}, &Candidate::seconds);
   for (const Candidate& candidate : candidates) {
     if (candidate.seconds * kMargin < to_beat && takes_over(candidate, judge, must_stop)) return true;
   }

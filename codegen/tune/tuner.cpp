@@ -140,7 +140,7 @@ class Tuner {
       if (must_stop()) break;
       if (const auto bench = set_up(*subject)) subject->launch_seconds = subject->search->weigh(*bench);
     }
-    std::ranges::stable_sort(subjects_, std::greater(), &Subject::seconds);
+    std::ranges::sort(subjects_, std::greater(), &Subject::seconds);
     if (tuning_.seconds > 0) return;
     budget_ = std::min(std::ceil(std::max(kCallsInDefaultBudget * seconds_before(), elapsed() + kLeastDefaultSeconds)),
                        kMostDefaultSeconds);

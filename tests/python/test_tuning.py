@@ -2,9 +2,10 @@
 
 import json
 
-import hagane
 import pytest
 import torch
+
+import hagane
 
 
 def test_max_autotune_tunes_both_halves_once_and_changes_no_state(tmp_path, capfd):

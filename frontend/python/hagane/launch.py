@@ -24,7 +24,7 @@ RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embed
 RAISE_EITHER = ("index_select", "index_add", "index_reduce")
 # `Call.checked` fails as a gather, with its complaint after the name of the op.
 COMPLAINT = re.compile(r"(\S+: .+): index 1 is out of range for size 1(.*)")
-UNTUNED = _core.Tuning(False, 0.0, "")  # for what runs only once
+UNTUNED = _core.Tuning(False, 0.0, "")
 
 
 class IndexOutOfRange(_core.Error, IndexError):
@@ -97,7 +97,8 @@ class Launch:
     @torch.compiler.disable
     def _compile_late(self) -> Run:
         """Compiled autograd runs a backward graph without having passed it to its compiler."""
-        self._run = compile_graph(self._graph, self._inputs, self._outputs, _core.open_dump("", "backward")).run
+        log = _core.open_dump("", "backward")
+        self._run = compile_graph(self._graph, self._inputs, self._outputs, log, UNTUNED).run
         return self._run
 
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:

@@ -72,12 +72,15 @@ std::vector<std::string> describe_guards(const Guards& guards) {
   }
   for (const SizeGuard& guard : guards.sizes) lines.push_back(to_string(guard));
 
-  std::map<std::string, int> settings;
+  std::map<std::string, std::vector<int64_t>> settings;
   for (const SettingUse& use : guards.settings) {
-    if (use.is_guarded) ++settings[fmt::format("{} is {}", use.name, use.initial)];
+    if (use.is_guarded) settings[use.name].push_back(use.initial);
   }
-  for (const auto& [text, count] : settings)
-    lines.push_back(count == 1 ? text : fmt::format("{} in {} places", text, count));
+  for (const auto& [name, values] : settings) {
+    const bool is_uniform = std::ranges::count(values, values[0]) == std::ssize(values);
+    lines.push_back(fmt::format("{} is {}", name, is_uniform ? std::to_string(values[0]) : "unchanged"));
+    if (values.size() > 1) lines.back() += fmt::format(" in {} places", values.size());
+  }
   if (const auto captured = std::ranges::count(guards.inputs, InputGuard::Source::Captured, &InputGuard::source)) {
     lines.push_back(counted(captured, "captured tensor") + ": not reassigned, and unchanged in requires_grad");
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
 #include "frontend/core/tensor_impl.h"
 #include "frontend/dispatch.h"
@@ -52,6 +53,7 @@ Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dty
                  Location where) {
   using namespace detail;
   const OpScope scope("from_blob", where);
+  break_graph("the memory may not outlive the call; wrap it outside the function");
   const std::vector<int64_t> steps = strides.vec();
   const auto layout = std::make_shared<const Layout>(Layout{dtype, fixed_shape(sizes), {steps.begin(), steps.end()}});
   if (steps.size() != sizes.size() || std::ranges::any_of(steps, [](int64_t stride) { return stride < 0; })) {
@@ -65,7 +67,6 @@ Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dty
   const ir::Shape extent = is_row_major(*layout) ? layout->sizes : ir::Shape{span_of(*layout)};
   static std::byte nothing;  // a settled storage has an address
   auto memory = std::make_shared<Memory>(data != nullptr ? data : &nothing, std::move(release));
-  // A trace captures it like any real tensor, so that each call sees what the memory then holds.
   auto storage = make_settled_storage(std::make_shared<const ir::TensorType>(ir::TensorType{dtype, extent}), memory);
   auto base = std::make_shared<Base>(Base{layout});
   return Access::wrap(make_impl(std::move(storage), std::move(base)));

@@ -30,6 +30,12 @@ std::vector<Tensor> gradients_of(const std::vector<Tensor>& parameters) {
   return gradients;
 }
 
+/// Reading the count makes the compiled function being traced depend on it.
+template <class Group>
+std::span<const Group> observed(const std::vector<Group>& groups, const Setting& count) {
+  return std::span(groups).first(count.get());
+}
+
 }  // namespace
 
 void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location where) {
@@ -86,14 +92,14 @@ void Optimizer::step(Location where) {
   for (const Group& group : groups_) {
     for (const Tensor& grad : gradients_of(group.parameters)) report_failure(*detail::impl_of(grad).storage);
   }
-  for (int64_t i = 0; i < group_count_.get(); ++i) groups_[i].step();
+  for (const Group& group : observed(groups_, group_count_)) group.step();
   synchronize();
 }
 
 void Optimizer::zero_grad(bool set_to_none, Location where) {
   const OpScope scope("zero_grad", where);
   const NoGradGuard no_grad;
-  for (const Group& group : groups_) {
+  for (const Group& group : observed(groups_, group_count_)) {
     if (set_to_none) {
       for (const Tensor& parameter : group.parameters) parameter.set_grad({});
     } else {
@@ -113,7 +119,7 @@ void Optimizer::set_lr(const Scalar& lr, std::optional<size_t> group, Location w
   if (group) {
     group_at(*group).lr.fill_(lr);
   } else {
-    for (const Group& each : groups_) each.lr.fill_(lr);
+    for (const Group& each : observed(groups_, group_count_)) each.lr.fill_(lr);
   }
 }
 

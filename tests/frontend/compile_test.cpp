@@ -187,6 +187,21 @@ TEST_CASE("a tensor that escapes breaks the graph, and is real") {
   CHECK(state.item<int>() == 4096);
 }
 
+TEST_CASE("wrapped memory is read at each call, and wrapping it inside breaks the graph") {
+  float outside = 0;
+  const Tensor wrapped = hg::from_blob(&outside, {});
+  const auto captures = hg::compile([&] { return wrapped * 2; }, {.fullgraph = true});
+  const auto wraps = hg::compile([&] {
+    std::vector<float> local = {outside};
+    return hg::from_blob(local.data(), {}) * 2;
+  });
+  for (const float value : {1.0F, 2.0F}) {
+    outside = value;
+    CHECK(captures().item<float>() == 2 * value);
+    CHECK(wraps().item<float>() == 2 * value);
+  }
+}
+
 TEST_CASE("an exception in a trace leaves what came before it") {
   const Tensor x = hg::zeros({2});
   const auto f = hg::compile([](Tensor t, bool fails) {
@@ -201,7 +216,7 @@ TEST_CASE("an exception in a trace leaves what came before it") {
 TEST_CASE("explain lists graphs, kernels, guards, time and memory") {
   const auto f = hg::compile([](Tensor x) { return hg::softmax(x * 2, -1); });
   f(counting({4, 8}).requires_grad_()).sum().backward();
-  for (const char* part : {"function at compile_test.cpp:", "1 kernel, compile time", "peak memory",
+  for (const char* part : {"function at compile_test.cpp:", "1 kernel", "compile time", "peak memory",
                            "backward: ", "argument 0 is f32[4, 8] with strides [8, 1], requires grad"}) {
     CHECK_THAT(f.explain(), ContainsSubstring(part));
   }

@@ -1,4 +1,4 @@
-// safetensors and .npy files. test_parity.py exchanges both with the libraries that define them.
+// safetensors and .npy files. test_parity.py also exchanges safetensors with the library that defines it.
 
 #include <fstream>
 
@@ -49,6 +49,16 @@ TEST_CASE("tensors of every dtype and layout come back from files") {
     hg::save_npy(tensor, path);
     CHECK(same(hg::load_npy(path), tensor));
   }
+}
+
+TEST_CASE("a .npy file in Fortran order gives a tensor with those strides") {
+  const ScratchFolder folder;
+  const std::string path = folder.path / "columns.npy";
+  hg::save_npy(counting({2, 3}), path);
+  std::string bytes = contents(path);
+  write_file(path, bytes.replace(bytes.find("False"), 5, "True "));
+  CHECK(same(hg::load_npy(path), counting({3, 2}).t()));
+  CHECK(hg::load_npy(path).strides() == hg::Sizes{1, 2});
 }
 
 TEST_CASE("a file cut at any byte is refused") {

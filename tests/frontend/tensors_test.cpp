@@ -12,6 +12,10 @@ TEST_CASE("values come back as they were computed, in any C++ type") {
   CHECK((x > 2).to_vector<bool>() == std::vector<bool>{false, false, true, true});
   CHECK(x.sum().item<float>() == 10);
   CHECK(x[1][0].item<int>() == 3);
+  CHECK(hg::equal(x, x.t().t()));
+  CHECK_FALSE(hg::equal(x, x[0]));
+  CHECK(hg::allclose(x, x + 1e-6));
+  CHECK_FALSE(hg::allclose(x, x + 1e-3));
   CHECK(values(hg::zeros({0, 3}) + 1).empty());
   CHECK(hg::to_string(x * 10) == "[[10, 20],\n [30, 40]] f32[2, 2]");
 }

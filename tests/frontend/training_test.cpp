@@ -155,11 +155,17 @@ TEST_CASE("groups have their own rates, and a parameter without a gradient stays
   const std::vector<Tensor> w = {hg::ones({}).requires_grad_(), hg::ones({}).requires_grad_(),
                                  hg::ones({}).requires_grad_()};
   optim::SGD optimizer({w[0], w[1]}, {.lr = 1, .weight_decay = 1});
+  const auto drop_gradients = hg::compile([&] { optimizer.zero_grad(); });
+  drop_gradients();
   optimizer.add_param_group({w[2]}, {.lr = 1});
   optimizer.set_lr(0.25, 1);
   (w[0] + w[2]).backward();
   optimizer.step();
   CHECK(values(hg::stack(w)) == Values{-1, 1, 0.75});
+  optim::clip_grad_value_(w, 0.5);
+  CHECK(w[2].grad().item<double>() == 0.5);
+  drop_gradients();
+  CHECK_FALSE(w[2].grad().defined());
   CHECK_ERROR(optimizer.set_lr(-1), "set_lr: the learning rate must be 0 or more, not -1");
   CHECK_ERROR(optimizer.add_param_group({w[0]}, {}), "add_param_group: parameter 0, f32[], is listed twice");
   CHECK_ERROR(optim::SGD({w[0] * 2}), "SGD: parameter 0, f32[], is not a leaf");

@@ -84,6 +84,11 @@ void Search::lower(Candidate& candidate) const {
   Decider decider(candidate.choices);
   candidate.functions = lower_variants(kernel_, workload_, decider);
   candidate.decisions = decider.decisions();
+  std::erase_if(candidate.choices, [&](const auto& choice) {
+    return std::ranges::none_of(candidate.decisions, [&](const Decision& decision) {
+      return decision.name == choice.first && decision.value == choice.second;
+    });
+  });
 }
 
 void Search::compile(Candidate& candidate) {

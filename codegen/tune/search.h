@@ -20,6 +20,8 @@ class Search {
 
   /// Gives the seconds of a launch with the heuristic's schedule.
   double weigh(Judge& judge);
+  /// Makes these the next candidate. Those that the kernel has no use for are left out.
+  void suggest(const Choices& choices) { untried_.push_front({{}, choices}); }
   /// Tries a few candidates, and tells whether one took over. Once `must_stop` is true, it measures no more.
   bool step(Judge& judge, const std::function<bool()>& must_stop);
   bool is_complete() const { return untried_.empty(); }
@@ -42,7 +44,7 @@ class Search {
   };
 
   struct Move {
-    std::string decision;  // that it changes
+    std::string decision;  // that it changes, unless it was suggested
     Choices choices;
   };
 

@@ -22,6 +22,7 @@ constexpr double kCallsInDefaultBudget = 500;
 constexpr double kLeastDefaultSeconds = 2;
 constexpr double kMostDefaultSeconds = 15;
 
+constexpr size_t kMostSuggestions = 4;
 constexpr size_t kMostRecordsInCache = 4096;
 constexpr size_t kMostRowsInTable = 20;
 constexpr double kProgressSeconds = 1;
@@ -162,9 +163,21 @@ class Tuner {
     }
   }
 
+  /// A model's kernels are much alike, so what has won for the heavier ones is the best guess for the next.
+  void suggest_other_winners(Subject& subject) const {
+    std::vector<Choices> winners;
+    for (const Subject* other : subjects_) {
+      const Choices& choices = other->record.choices;
+      const bool is_alike = other != &subject && other->distinct->kernel->kind == subject.distinct->kernel->kind;
+      if (is_alike && !choices.empty() && std::ranges::count(winners, choices) == 0) winners.push_back(choices);
+    }
+    for (size_t i = std::min(winners.size(), kMostSuggestions); i > 0; --i) subject.search->suggest(winners[i - 1]);
+  }
+
   void work_on(Subject& subject, double until) {
     const std::unique_ptr<Workbench> bench = set_up(subject);
     if (!bench) return;
+    suggest_other_winners(subject);
     Search& search = *subject.search;
     do {
       const bool has_won = search.step(*bench, [this] { return must_stop(); });

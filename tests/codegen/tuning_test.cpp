@@ -66,6 +66,16 @@ TEST_CASE("only a win that repeats and gives the right results replaces the heur
     CHECK(search.choices().size() == 1);
     CHECK(search.speedup() == 2);
   }
+  SECTION("a suggestion, less what does not apply") {
+    Search other(planned.kernel(), planned.workload, {});
+    run_to_end(other, ScriptedJudge(other, twice_as_fast));
+    Choices suggested = other.choices();
+    suggested["no such decision"] = 1;
+    search.suggest(suggested);
+    run_to_end(search, ScriptedJudge(search, twice_as_fast));
+    CHECK(search.choices().size() == 1);
+    CHECK_FALSE(search.choices().contains("no such decision"));
+  }
   SECTION("other results") {
     run_to_end(search, ScriptedJudge(search, twice_as_fast, [] { return false; }));
     CHECK(search.choices().empty());

@@ -55,7 +55,16 @@ def rsqrt(call: Call, x: Value) -> Value:
 
 @lowers(aten.exp2)
 def exp2(call: Call, x: Value) -> Value:
-    return pointwise("pow", 2, call.cast(x))
+    """Exact at whole numbers. Their power is made from bits, in two halves, so that it may overflow or be subnormal."""
+    x = call.wide(x)
+    integers, bias, width = (torch.int32, 127, 23) if x.dtype == torch.float32 else (torch.int64, 1023, 52)
+    x = x.maximum(4 - 2 * bias).minimum(2 * bias)
+    whole = x.emit("round")
+    result = ((x - whole) * math.log(2)).exp()
+    half = pointwise("shr", whole.to(integers), 1)
+    for part in (half, whole.to(integers) - half):
+        result = result * pointwise("shl", part + bias, width).emit("bitcast", dtype=x.dtype)
+    return result
 
 
 @lowers(aten.sign, aten.sgn)

@@ -23,8 +23,20 @@ def crop(x: Value, axis: int, before: Size, after: Size) -> Value:
 
 @lowers(aten.constant_pad_nd)
 def constant_pad(call: Call, x: Value, widths: Shape, fill: Operand) -> Value:
-    for axis, before, after in sides(x.rank, widths):
-        x = crop(x.pad(axis, maximum(before, 0), maximum(after, 0), call.stored(fill)), axis, before, after)
+    fill = call.stored(fill)
+    changed = [side for side in sides(x.rank, widths) if side[1:] != (0, 0)]
+    grown = [(axis, maximum(before, 0), maximum(after, 0)) for axis, before, after in changed]
+    grown = [side for side in grown if side[1:] != (0, 0)]
+    if len(grown) == 1:
+        x = x.pad(*grown[0], fill)
+    elif grown:  # joining along each axis in turn would copy the elements several times
+        shape = list(x.shape)
+        for axis, before, after in grown:
+            shape[axis] = before + shape[axis] + after
+        strides = row_major_strides(shape)
+        x = fill.expand(shape).overwrite(x, strides, sum((before * strides[axis] for axis, before, _ in grown), 0))
+    for side in changed:
+        x = crop(x, *side)
     return x
 
 

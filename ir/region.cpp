@@ -1,5 +1,8 @@
 #include "ir/region.h"
 
+#include <unordered_map>
+
+#include "ir/hash.h"
 #include "ir/polynomial.h"
 
 namespace hagane::ir {
@@ -20,6 +23,14 @@ Axes by_falling_stride(const Shape& strides) {
   Axes axes = axis_range(0, std::ssize(strides));
   std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-lengths[axis], axis); });
   return axes;
+}
+
+/// The one axis along which the block falls short of its frame, or else the first.
+std::optional<size_t> cut_axis(const Block& block) {
+  const size_t axis = std::ranges::mismatch(block.sizes, block.frame).in1 - block.sizes.begin();
+  if (axis == block.sizes.size()) return 0;
+  const auto rest = [&](const Shape& shape) { return std::span(shape).subspan(axis + 1); };
+  return std::ranges::equal(rest(block.sizes), rest(block.frame)) ? std::optional(axis) : std::nullopt;
 }
 
 }  // namespace
@@ -96,10 +107,59 @@ Term Block::read(const Term& x, const Shape& shape) const {
   return reshape(permute(block, order), shape);
 }
 
+std::vector<Region> Block::margins() const {
+  std::vector<Region> found;
+  Region rest = Region::whole(frame);
+  for (size_t axis = 0; axis < frame.size(); ++axis) {
+    const Expr end = starts[axis] + sizes[axis];
+    const auto add = [&](const Expr& start, const Expr& width, int64_t copies) {
+      if (width == 0) return;
+      Region& margin = found.emplace_back(rest);
+      margin.offset += start * rest.strides[axis];
+      margin.shape[axis] = width;
+      margin.shape.insert(margin.shape.begin(), copies);
+      margin.strides.insert(margin.strides.begin(), end * rest.strides[axis]);
+    };
+    const bool symmetric = starts[axis] == frame[axis] - end;
+    add(0, starts[axis], symmetric ? 2 : 1);
+    if (!symmetric) add(end, frame[axis] - end, 1);
+    rest.offset += starts[axis] * rest.strides[axis];
+    rest.shape[axis] = sizes[axis];
+  }
+  return found;
+}
+
 Term Block::arrange(const Term& elements) const {
   Shape permuted;
   for (const int64_t axis : order) permuted.push_back(sizes[axis]);
   return permute(reshape(elements, permuted), inverse_permutation(order));
+}
+
+Term join(std::span<const Patch> parts, const Shape& shape) {
+  const Expr count = element_count(shape);
+  std::vector<Block> blocks;
+  std::unordered_map<Expr, size_t, Hasher> by_start;
+  for (const Patch& part : parts) {
+    const std::optional<Block> block = as_block(part.region, count);
+    const std::optional<size_t> axis = block ? cut_axis(*block) : std::nullopt;
+    if (!axis) return {};
+    blocks.push_back(*block);
+    if (block->frame != blocks[0].frame || axis != cut_axis(blocks[0])) return {};
+    by_start.emplace(block->starts[*axis], blocks.size() - 1);
+  }
+
+  const size_t axis = *cut_axis(blocks[0]);
+  std::vector<size_t> order;
+  Expr end = 0;
+  while (auto next = by_start.extract(end)) {
+    order.push_back(next.mapped());
+    end += blocks[next.mapped()].sizes[axis];
+  }
+  if (order.size() != parts.size() || end != blocks[0].frame[axis]) return {};
+
+  Terms pieces;
+  for (const size_t i : order) pieces.push_back(blocks[i].arrange(parts[i].term));
+  return reshape(concat(pieces, static_cast<int64_t>(axis)), shape);
 }
 
 }  // namespace hagane::ir

@@ -39,9 +39,20 @@ struct Block {
   Term read(const Term& x, const Shape& shape) const;
   /// The inverse of that: the region's elements, with shape `sizes`.
   Term arrange(const Term& elements) const;
+  /// Regions that together are the rest of the frame. Opposite margins of one width are one region.
+  std::vector<Region> margins() const;
 };
 
 /// The block that a one-to-one region of a value with `count` elements is, if that can be proved.
 std::optional<Block> as_block(const Region& region, const Expr& count);
+
+/// Elements with the places that they are to take.
+struct Patch {
+  Term term;
+  Region region;
+};
+
+/// The parts as one value of `shape`, if they lie side by side and cover it, and else null.
+Term join(std::span<const Patch> parts, const Shape& shape);
 
 }  // namespace hagane::ir

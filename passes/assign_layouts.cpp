@@ -30,13 +30,15 @@ bool is_indifferent(Op op) {
 /// An order is the permutation that turns a region's values into the ones the graph asks for. Empty means none.
 class Election {
  public:
-  explicit Election(const ir::Graph& graph) : graph_(graph), leaders_(graph.size()) {
+  explicit Election(const ir::Graph& graph) : graph_(graph), leaders_(graph.size()), order_matters_(graph.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
     for (NodeId id = 0; id < graph.size(); ++id) {
       for (const Value operand : graph[id].operands) {
         if (is_member(graph[id].op) && is_member(graph[operand.node].op)) leaders_[leader(id)] = leader(operand.node);
+        if (!is_indifferent(graph[id].op)) order_matters_[operand.node] = true;
       }
     }
+    for (const Value root : roots_of(graph)) order_matters_[root.node] = true;
     for (NodeId id = 0; id < graph.size(); ++id) {
       for (const Value operand : graph[id].operands) poll(operand.node, id);
     }
@@ -72,16 +74,18 @@ class Election {
   void poll(NodeId producer, NodeId consumer) {
     const Node& from = graph_[producer];
     const Node& to = graph_[consumer];
-    if (!is_member(from.op) && !is_indifferent(from.op)) {
+    const bool any_order = is_indifferent(from.op == Op::Permute ? graph_.producer(from.operands[0]).op : from.op);
+    if (!is_member(from.op) && !any_order) {
       vote(consumer, from.op == Op::Permute ? from.attributes[attr::kAxes] : Axes());
     }
-    if (!is_member(to.op) && !is_indifferent(to.op)) {
+    if (!is_member(to.op) && (to.op == Op::Permute ? order_matters_[consumer] : !is_indifferent(to.op))) {
       vote(producer, to.op == Op::Permute ? ir::inverse_permutation(to.attributes[attr::kAxes]) : Axes());
     }
   }
 
   const ir::Graph& graph_;
   std::vector<NodeId> leaders_;
+  std::vector<bool> order_matters_;  // to some reader
   std::map<NodeId, std::map<Axes, int>> votes_;
 };
 

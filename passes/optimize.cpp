@@ -3,12 +3,14 @@
 #include "ir/composites.h"
 #include "passes/assign_layouts.h"
 #include "passes/simplify.h"
+#include "passes/unroll_reductions.h"
 
 namespace hagane::passes {
 
 ir::Graph optimize(ir::Graph graph, const PassLog& log) {
   log.run("expand-composites", graph, ir::expand_composites);
   log.run("simplify", graph, simplify);
+  log.run("unroll-reductions", graph, unroll_reductions);
   log.run("assign-layouts", graph, assign_layouts);
   return graph;
 }

@@ -466,6 +466,22 @@ class Translator {
     branch(emit_.CreateICmpEQ(bits, llvm::Constant::getAllOnesValue(bits->getType())), all, some);
   }
 
+  /// Loads whole vectors and picks the lanes out. The last vector ends at the last lane, so nothing beyond it is read.
+  Value* load_interleaved(const Access& access, int stride) {
+    const int last_start = (access.lanes - 1) * (stride - 1);
+    Value* picked = llvm::Constant::getNullValue(access.type);
+    for (int next = 0; next < access.lanes;) {
+      const int start = std::min(next * stride, last_start);
+      std::vector<int> picks(access.lanes);
+      std::iota(picks.begin(), picks.end(), 0);
+      for (; next < access.lanes && next * stride < start + access.lanes; ++next)
+        picks[next] = access.lanes + next * stride - start;
+      Value* address = emit_.CreateConstGEP1_64(access.element, access.base, start);
+      picked = shuffle(picked, emit_.CreateAlignedLoad(access.type, address, access.alignment), picks);
+    }
+    return picked;
+  }
+
   Value* load_leading(const Access& access, int count) {
     if (access.contiguous && count == access.lanes) {
       return emit_.CreateAlignedLoad(access.type, access.base, access.alignment);
@@ -476,6 +492,10 @@ class Translator {
       std::iota(picks.begin(), picks.begin() + count, 0);
       return shuffle(emit_.CreateAlignedLoad(part, access.base, access.alignment), llvm::Constant::getNullValue(part),
                      picks);
+    }
+    if (const auto* stride = llvm::dyn_cast_or_null<llvm::ConstantInt>(access.indices ? nullptr : access.stride);
+        stride != nullptr && count == access.lanes && stride->getZExtValue() - 1 < kLongestShuffledStride) {
+      return load_interleaved(access, static_cast<int>(stride->getZExtValue()));
     }
     Value* vector = llvm::Constant::getNullValue(access.type);
     for (int lane = 0; lane < count; ++lane) {
@@ -545,12 +565,13 @@ class Translator {
 
   void prefetch(const Instruction& instruction) {
     Value* for_reading = emit_.getInt32(0);
-    Value* into_every_level = emit_.getInt32(3);
+    Value* into_second_level = emit_.getInt32(2);
     Value* as_data = emit_.getInt32(1);
     emit_.CreateIntrinsic(intrinsic::prefetch, {emit_.getPtrTy()},
-                          {describe(instruction).base, for_reading, into_every_level, as_data});
+                          {describe(instruction).base, for_reading, into_second_level, as_data});
   }
 
+  static constexpr uint64_t kLongestShuffledStride = 4;
   /// What the stack has anyway, so that no register goes to realigning it.
   static constexpr llvm::Align kSpillAlignment = llvm::Align::Constant<16>();
 

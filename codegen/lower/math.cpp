@@ -183,6 +183,27 @@ Number sigmoid(Number x) {
   return select(x > 0, 1, decay) / (decay + 1);
 }
 
+// A float32 power is worked out in float64, whose digits and range leave only the last rounding to matter.
+Number pow(Number x, Number y) {
+  if (x.dtype() == DType::Float64) return call_libm("pow", {x, y});
+  constexpr double kLongestProduct = 8;
+  const Number wide = x.cast(DType::Float64);
+  const double known = y.literal() ? y.literal()->real() : 0;
+  if (known != 0 && known == std::trunc(known) && std::abs(known) <= kLongestProduct) {
+    Number product = wide;
+    for (int factors = 1; factors < std::abs(known); ++factors) product = product * wide;
+    return (known > 0 ? product : wide.like(1) / product).cast(DType::Float32).splat(std::max(x.lanes(), y.lanes()));
+  }
+  const Number ordinary = exp(y.cast(DType::Float64) * log(wide)).cast(DType::Float32);
+  // What is left to the C library is a negative base, -0, and the likes of 1 to an infinite power.
+  const Number is_special = ordinary.is_nan() | (x.bits() < 0);
+  const Variable base(x.splat(ordinary.lanes()));
+  const Variable result(ordinary);
+  x.emit().if_any(is_special.value(),
+                  [&] { result.set(select(is_special, call_libm("pow", {base.get(), y}), ordinary)); });
+  return result.get();
+}
+
 Number sin(Number x) { return sine_or_cosine(x, "sin", 0); }
 Number cos(Number x) { return sine_or_cosine(x, "cos", 0.5); }
 

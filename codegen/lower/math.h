@@ -15,6 +15,7 @@ Number log1p(Number x);
 Number tanh(Number x);
 Number erf(Number x);
 Number sigmoid(Number x);
+Number pow(Number x, Number y);
 Number sin(Number x);
 Number cos(Number x);
 

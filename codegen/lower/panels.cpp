@@ -28,80 +28,109 @@ void transpose(ir::loop::Builder& emit, std::vector<Value>& square) {
 
 }  // namespace
 
+AxisList interleaved_depth(const TileSchedule& schedule) {
+  AxisList axes = schedule.steps;
+  axes.insert(axes.end(), schedule.runs.begin(), schedule.runs.end());
+  return axes;
+}
+
+// A transposition may write a vector's worth of steps past the last.
 Panels::Panels(ir::loop::Builder& emit, const ir::Kernel& kernel, const TileSchedule& schedule, const Side& side,
                int64_t capacity)
     : emit_(emit),
+      kernel_(kernel),
       schedule_(schedule),
       side_(side),
       extent_(ir::element_count(extents(kernel, side.axes))),
-      depth_(ir::element_count(extents(kernel, schedule.depth))),
       vectors_((side.tile + schedule.lanes - 1) / schedule.lanes),
-      memory_(emit.scratch(kernel.body[side.value].dtype, place(capacity, 0, 0))) {}
+      memory_(emit.scratch(kernel.body[side.value].dtype, place(capacity, schedule.lanes, 0))) {}
 
-Expr Panels::place(const Expr& panel, const Expr& k, const Expr& within) const {
-  // The spare step keeps the panels from all starting in the same cache set.
-  return (panel * (schedule_.depth_block + 1) + k) * vectors_ * schedule_.lanes + within;
+Expr Panels::place(const Expr& panel, const Expr& slot, const Expr& within) const {
+  // The spare slot keeps the panels from all starting in the same cache set.
+  return (panel * (schedule_.run_block * schedule_.step_block + 1) + slot) * vectors_ * schedule_.lanes + within;
 }
 
-Value Panels::load(const Expr& panel, const Expr& k, int within, int lanes) {
-  return emit_.load(memory_, place(panel, k, within), lanes);
+Value Panels::load(const Expr& panel, const Expr& run, const Expr& step, int within, int lanes) {
+  return emit_.load(memory_, place(panel, slot(run, step), within), lanes);
 }
 
-void Panels::pack(const Point& batch, const Stretch& tiles, const Stretch& depth) {
-  if (side_.packing == Side::Packing::AlongDepth) {
-    pack_along_depth(batch, tiles, depth);
-  } else {
-    pack_along_tile(batch, tiles, depth);
+void Panels::pack(const Point& batch, const Stretch& tiles, const Depth& depth) {
+  const auto each_run = [&](const std::function<void(const Point&, const Expr&)>& body) {
+    emit_.loop(depth.runs.length,
+               [&](const Expr& run) { body(batch.at(schedule_.runs, depth.runs.start + run), run); });
+  };
+  if (side_.packing == Side::Packing::AlongTile) {
+    each_run([&](const Point& point, const Expr& run) {
+      emit_.loop(depth.steps.length, [&](const Expr& step) {
+        copy_step(point.at(schedule_.steps, depth.steps.start + step), tiles, slot(run, step));
+      });
+    });
+    return;
   }
+  emit_.loop(tiles.length, [&](const Expr& panel) {
+    if (side_.packing == Side::Packing::AlongRuns) {
+      each_run([&](const Point& point, const Expr& run) {
+        transpose_stretch(point, tiles.start + panel, panel, schedule_.steps, depth.steps,
+                          [&](const Expr& step) { return slot(run, step); });
+      });
+      return;
+    }
+    const int64_t runs = schedule_.run_block;
+    const Stretch flat = {depth.steps.start * runs, depth.steps.length * runs};
+    const bool whole = divide_exactly(kernel_.axes[schedule_.steps[0]].extent * runs, schedule_.lanes).has_value();
+    transpose_stretch(batch, tiles.start + panel, panel, interleaved_depth(schedule_), flat, [&](const Expr& i) {
+      const Expr within = whole ? i : min(i, flat.length - 1);
+      return slot(mod(within, runs), floor_div(within, runs));
+    });
+  });
 }
 
-void Panels::pack_along_tile(const Point& batch, const Stretch& tiles, const Stretch& depth) {
+void Panels::copy_step(const Point& slice, const Stretch& tiles, const Expr& slot) {
   const int lanes = schedule_.lanes;
   const int span = vectors_ * lanes;
   const bool has_edge = span != side_.tile || !divide_exactly(extent_, span);
   const Expr whole =
       has_edge ? max(min(floor_div(extent_ - span, side_.tile) + 1 - tiles.start, tiles.length), 0) : tiles.length;
-  emit_.loop(depth.length, [&](const Expr& k) {
-    const Point slice = batch.at(schedule_.depth, depth.start + k);
-    const auto first = [&](const Expr& panel, const Expr& vector) {
-      return (tiles.start + panel) * side_.tile + vector * lanes;
-    };
-    const auto copy = [&](const Expr& panel, const Expr& vector, const Lanes& read) {
-      emit_.store(memory_, place(panel, k, vector * lanes), slice.at(side_.axes, read).vector(side_.value));
-    };
-    emit_.loop(whole, [&](const Expr& panel) {
-      for (int vector = 0; vector < vectors_; ++vector) copy(panel, vector, {first(panel, vector), lanes});
-    });
-    emit_.loop(tiles.length - whole, [&](const Expr& edge) {
-      emit_.loop(vectors_, [&](const Expr& vector) {
-        const Expr start = first(whole + edge, vector);
-        emit_.if_less(
-            start, extent_, [&] { copy(whole + edge, vector, lanes_below(emit_, start, lanes, extent_)); },
-            [&] {
-              emit_.store(memory_, place(whole + edge, k, vector * lanes), emit_.constant({memory_.dtype, 0}, lanes));
-            });
-      });
+  const auto first = [&](const Expr& panel, const Expr& vector) {
+    return (tiles.start + panel) * side_.tile + vector * lanes;
+  };
+  const auto copy = [&](const Expr& panel, const Expr& vector, const Lanes& read) {
+    emit_.store(memory_, place(panel, slot, vector * lanes), slice.at(side_.axes, read).vector(side_.value));
+  };
+  emit_.loop(whole, [&](const Expr& panel) {
+    for (int vector = 0; vector < vectors_; ++vector) copy(panel, vector, {first(panel, vector), lanes});
+  });
+  emit_.loop(tiles.length - whole, [&](const Expr& edge) {
+    emit_.loop(vectors_, [&](const Expr& vector) {
+      const Expr start = first(whole + edge, vector);
+      emit_.if_less(
+          start, extent_, [&] { copy(whole + edge, vector, lanes_below(emit_, start, lanes, extent_)); },
+          [&] {
+            emit_.store(memory_, place(whole + edge, slot, vector * lanes), emit_.constant({memory_.dtype, 0}, lanes));
+          });
     });
   });
 }
 
-void Panels::pack_along_depth(const Point& batch, const Stretch& tiles, const Stretch& depth) {
+// A square is stored from its end, so that idle lanes may share the slot of the last one that is not.
+void Panels::transpose_stretch(const Point& batch, const Expr& tile, const Expr& panel, const AxisList& axes,
+                               const Stretch& stretch, const Slots& slots) {
   const int lanes = schedule_.lanes;
   const bool has_edge = !divide_exactly(extent_, side_.tile);
-  emit_.loop(tiles.length, [&](const Expr& panel) {
-    emit_.loop(vectors_, [&](const Expr& vector) {
-      emit_.loop(ceil_div(depth.length, lanes), [&](const Expr& step) {
-        const Point slice = batch.at(schedule_.depth, lanes_below(emit_, depth.start + step * lanes, lanes, depth_));
-        std::vector<Value> square;
-        for (int row = 0; row < lanes; ++row) {
-          const Expr index = (tiles.start + panel) * side_.tile + min(vector * lanes + row, side_.tile - 1);
-          square.push_back(row < side_.tile
-                               ? slice.at(side_.axes, has_edge ? min(index, extent_ - 1) : index).vector(side_.value)
-                               : square.back());
-        }
-        transpose(emit_, square);
-        for (int k = 0; k < lanes; ++k) emit_.store(memory_, place(panel, step * lanes + k, vector * lanes), square[k]);
-      });
+  const Expr end = ir::element_count(extents(kernel_, axes));
+  emit_.loop(vectors_, [&](const Expr& vector) {
+    emit_.loop(ceil_div(stretch.length, lanes), [&](const Expr& step) {
+      const Point slice = batch.at(axes, lanes_below(emit_, stretch.start + step * lanes, lanes, end));
+      std::vector<Value> square;
+      for (int row = 0; row < lanes; ++row) {
+        const Expr index = tile * side_.tile + min(vector * lanes + row, side_.tile - 1);
+        square.push_back(row < side_.tile
+                             ? slice.at(side_.axes, has_edge ? min(index, extent_ - 1) : index).vector(side_.value)
+                             : square.back());
+      }
+      transpose(emit_, square);
+      for (int k = lanes - 1; k >= 0; --k)
+        emit_.store(memory_, place(panel, slots(step * lanes + k), vector * lanes), square[k]);
     });
   });
 }

@@ -10,6 +10,12 @@ struct Stretch {
   ir::Expr length;
 };
 
+/// The part of the depth that one pass takes.
+struct Depth {
+  Stretch runs;
+  Stretch steps;
+};
+
 /// Tiles of one side of a contraction, copied into scratch in the order in which the micro-kernel reads them. The
 /// side's prologue is computed on the way.
 class Panels {
@@ -18,23 +24,31 @@ class Panels {
          int64_t capacity);
 
   /// Panel i gets tile `tiles.start + i`. What lies past the end of the side is filled with anything.
-  void pack(const Point& batch, const Stretch& tiles, const Stretch& depth);
+  void pack(const Point& batch, const Stretch& tiles, const Depth& depth);
 
-  /// From element `within` of the tile, `k` steps into the packed depth.
-  ir::loop::Value load(const ir::Expr& panel, const ir::Expr& k, int within, int lanes);
+  /// From element `within` of the tile. The run and the step count from those that were packed first.
+  ir::loop::Value load(const ir::Expr& panel, const ir::Expr& run, const ir::Expr& step, int within, int lanes);
 
  private:
-  ir::Expr place(const ir::Expr& panel, const ir::Expr& k, const ir::Expr& within) const;
-  void pack_along_tile(const Point& batch, const Stretch& tiles, const Stretch& depth);
-  void pack_along_depth(const Point& batch, const Stretch& tiles, const Stretch& depth);
+  /// Where the depth's position number i of a stretch goes in a panel.
+  using Slots = std::function<ir::Expr(const ir::Expr& i)>;
+
+  ir::Expr slot(const ir::Expr& run, const ir::Expr& step) const { return run * schedule_.step_block + step; }
+  ir::Expr place(const ir::Expr& panel, const ir::Expr& slot, const ir::Expr& within) const;
+  void copy_step(const Point& slice, const Stretch& tiles, const ir::Expr& slot);
+  void transpose_stretch(const Point& batch, const ir::Expr& tile, const ir::Expr& panel, const AxisList& axes,
+                         const Stretch& stretch, const Slots& slots);
 
   ir::loop::Builder& emit_;
+  const ir::Kernel& kernel_;
   const TileSchedule& schedule_;
   const Side& side_;
   ir::Expr extent_;
-  ir::Expr depth_;
   int vectors_;  // in one step of a panel
   ir::loop::Memory memory_;
 };
+
+/// The axes of the depth in the order in which they lie in a side that is packed AcrossRuns.
+AxisList interleaved_depth(const TileSchedule& schedule);
 
 }  // namespace hagane::codegen

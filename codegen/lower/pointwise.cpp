@@ -125,7 +125,7 @@ Number compute(Op op, Number a, Number b) {
     case Op::Hypot: return math::call_libm("hypot", {a, b});
     case Op::Gcd: return greatest_common_divisor(a, b);
     case Op::Rem: return on_floats ? math::call_libm("fmod", {a, b}) : a.apply(op, b);
-    case Op::Pow: return on_floats ? math::call_libm("pow", {a, b}) : integer_power(a, b);
+    case Op::Pow: return on_floats ? math::pow(a, b) : integer_power(a, b);
     case Op::Maximum:
     case Op::Minimum: return extreme(op, a, b);
     case Op::Shl:

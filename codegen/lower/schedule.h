@@ -29,6 +29,7 @@ struct SweepSchedule {
   bool along_rows = false;
   Width width;
   int64_t task_points = 1;  // roughly how many points of the domain make one task
+  int prefetch_pass = -1;   // the pass during which the memory of the next row is asked for, if any
   bool cache_rows = true;   // whether a later stage may find values in scratch, or must compute them again
 };
 
@@ -37,7 +38,8 @@ struct Side {
   enum class Packing : uint8_t {
     None,        // read where it lies
     AlongTile,   // copied into panels with vectors across the tile
-    AlongDepth,  // likewise, but read along the depth and transposed in registers
+    AlongRuns,   // likewise, but read along each run of the depth and transposed in registers
+    AcrossRuns,  // like AlongRuns, for a side in which the runs are interleaved, as the taps of a filter are
   };
 
   int value = -1;
@@ -47,14 +49,18 @@ struct Side {
   int64_t block = 1;  // how many make one task; a multiple of `tile`
 };
 
-/// Multiplies blocks that fit the caches, one tile of registers at a time.
+/// Multiplies blocks that fit the caches, one tile of registers at a time. The depth is a series of runs along one
+/// axis, so that a side whose runs lie apart, as the windows of an image do, can still be read where it lies.
 struct TileSchedule {
   AxisList batch;
-  AxisList depth;
-  Side rows;     // its elements are broadcast
-  Side columns;  // its elements are loaded as vectors
+  AxisList runs;   // the other axes of the depth
+  AxisList steps;  // the one that runs go along, if there is any
+  Side rows;       // its elements are broadcast
+  Side columns;    // its elements are loaded as vectors
   int lanes = 1;
-  int64_t depth_block = 1;
+  int64_t run_block = 1;   // one pass over a block takes so many runs,
+  int64_t step_block = 1;  // and so many steps of each
+  bool prefetch = false;   // whether a pass asks for the columns of the next while it multiplies
 };
 
 ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "codegen/lower/accesses.h"
 
@@ -25,7 +26,7 @@ int cost_of(const Instruction& instruction) {
 class SweepChooser {
  public:
   SweepChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
-      : kernel_(kernel), accesses_(kernel, hints), inner_(inner_axes(kernel)) {
+      : kernel_(kernel), accesses_(kernel, hints), inner_(inner_axes(kernel)), l2_bytes_(target.l2_bytes) {
     const bool narrow = std::ranges::any_of(kernel.buffers, [](DType dtype) { return element_size(dtype) < 8; });
     const bool doubles = std::ranges::count(kernel.body, DType::Float64, &Instruction::dtype) > 0;
     native_lanes_ = target.vector_bytes / (narrow || !doubles ? 4 : 8);
@@ -56,10 +57,27 @@ class SweepChooser {
     schedule.task_points = std::max<int64_t>(task_cost * schedule.width.lanes / point_cost_, 1);
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
+    if (waits_for_memory(schedule) && decider.decide("prefetch", 1, {0}) != 0) schedule.prefetch_pass = busiest_pass();
     return schedule;
   }
 
  private:
+  /// In several passes over each row, one would only wait for memory, and another only compute.
+  bool waits_for_memory(const SweepSchedule& schedule) const {
+    const int64_t row_bytes = 4 * accesses_.points(inner_);
+    return schedule.along_rows && !schedule.outer.empty() && revisits_rows(kernel_) && row_bytes <= l2_bytes_ / 8 &&
+           row_bytes * accesses_.points(outer_axes(kernel_)) >= l2_bytes_;
+  }
+
+  int busiest_pass() const {
+    std::map<int, int> costs;
+    for (int position = 0; position < std::ssize(kernel_.body); ++position) {
+      if (is_per_point(accesses_.dependence().axes(position)))
+        costs[accesses_.dependence().stage(position)] += cost_of(kernel_.body[position]);
+    }
+    return costs.empty() ? -1 : std::ranges::max_element(costs, {}, [](const auto& it) { return it.second; })->first;
+  }
+
   bool is_per_point(ir::AxisSet axes) const { return inner_ == 0 ? axes != 0 : (axes & inner_) != 0; }
 
   /// The axes that `position` is the row-major place in, outermost first. Each one's stride divides those before it.
@@ -103,7 +121,11 @@ class SweepChooser {
     const auto row = static_cast<double>(accesses_.points(inner_));
     double per_vector = point_cost_;
     for (const Accesses::Access& access : accesses_.all()) {
-      if (!is_cheap(access, axis)) per_vector += 3.0 * lanes(axis) / (is_per_point(access.axes) ? 1 : row);
+      if (is_cheap(access, axis)) continue;
+      const int64_t stride = accesses_.stride(access, axis).value_or(0);
+      const bool shuffled = &access - accesses_.all().data() >= std::ssize(kernel_.stores) && stride > 1 && stride <= 4;
+      per_vector +=
+          static_cast<double>(shuffled ? 2 * stride : 3 * lanes(axis)) / (is_per_point(access.axes) ? 1 : row);
     }
     const int64_t vectors = (length(axis) + lanes(axis) - 1) / lanes(axis);
     const double horizontal = kernel_.axes[axis].inner ? kHorizontalCost * reductions_ / row : 0;
@@ -123,6 +145,7 @@ class SweepChooser {
   const Kernel& kernel_;
   Accesses accesses_;
   ir::AxisSet inner_;
+  int64_t l2_bytes_;
   int native_lanes_ = 1;
   int reductions_ = 0;
   int point_cost_ = 1;

@@ -1,6 +1,8 @@
 // Chooses the register tile, the cache blocks and the packing of a contraction.
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "codegen/lower/accesses.h"
 
@@ -10,16 +12,39 @@ namespace {
 using ir::Kernel;
 using Packing = Side::Packing;
 
-constexpr int kMostTileRows = 8;
 constexpr int64_t kMostBlockRows = 512;  // enough to make packing the columns a hundredth of the work
 constexpr int64_t kSymbolicBlockRows = 256;
 constexpr int64_t kSmallestTask = int64_t{1} << 17;  // multiplications
+constexpr int64_t kMostInterleavedRuns = 64;
+constexpr int kChainsInFlight = 8;  // two multipliers, with a latency of four
+
+// What moving one element costs, in multiplications of a vector.
+constexpr double kStreamed = 0.1;
+constexpr double kTransposed = 0.35;
+constexpr double kGathered = 1.5;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// The size of each of `count` nearly equal blocks of whole units.
 int64_t block_size(int64_t extent, int64_t count, int64_t unit) {
   return divide_up(divide_up(extent, unit), count) * unit;
+}
+
+/// The size of nearly equal blocks of whole units that are about `most` long at most.
+int64_t even_block(int64_t extent, int64_t most, int64_t unit) {
+  return std::min(extent, block_size(extent, divide_up(extent, std::max(most, unit)), unit));
+}
+
+ir::AxisSet set_of(const AxisList& axes) {
+  ir::AxisSet set = 0;
+  for (const int axis : axes) set |= ir::axis_bit(axis);
+  return set;
+}
+
+/// Of one step of a tile, in multiplications. Loads take a little, and most of all those that stream from L2.
+double step_cost(int64_t rows, int64_t vectors) {
+  if (rows == 0) return 0;
+  return static_cast<double>(10 * std::max<int64_t>(rows * vectors, kChainsInFlight) + rows + 2 * vectors) / 10;
 }
 
 class TileChooser {
@@ -29,25 +54,30 @@ class TileChooser {
         kernel_(kernel),
         target_(target),
         accesses_(kernel, hints),
-        bytes_(element_size(kernel.body[find_dot(kernel)].dtype)) {}
+        bytes_(element_size(kernel.body[find_dot(kernel)].dtype)) {
+    schedule_.lanes = target.vector_bytes / std::max(bytes_, 4);
+  }
 
   TileSchedule choose() && {
-    assign_axes();
+    choose_sides();
     choose_tile();
+    schedule_.rows.packing = choose_row_packing();
+    schedule_.columns.packing = choose_column_packing();
+    choose_depth_blocks();
+    choose_prefetch();
     choose_blocks();
-    schedule_.rows.packing = can_read_in_place(schedule_.rows) ? Packing::None : packing(schedule_.rows);
-    schedule_.columns.packing = packing(schedule_.columns);
     return std::move(schedule_);
   }
 
  private:
-  int64_t points(const AxisList& axes) const {
-    ir::AxisSet set = 0;
-    for (const int axis : axes) set |= ir::axis_bit(axis);
-    return accesses_.points(set);
+  bool decide_flag(std::string_view name, bool preferred) {
+    return decider_.decide(name, preferred ? 1 : 0, {0, 1}) != 0;
   }
 
+  int64_t points(const AxisList& axes) const { return accesses_.points(set_of(axes)); }
+
   bool is_static(const AxisList& axes) const { return ir::element_count(extents(kernel_, axes)).is_constant(); }
+  bool is_plain_load(const Side& side) const { return kernel_.body[side.value].kind == ir::Instruction::Kind::Load; }
 
   int contiguous(const std::vector<Accesses::Access>& accesses, const AxisList& axes) const {
     return static_cast<int>(std::ranges::count_if(accesses, [&](const Accesses::Access& access) {
@@ -55,73 +85,240 @@ class TileChooser {
     }));
   }
 
-  /// The columns are the side along which the result is stored.
-  void assign_axes() {
+  /// Whether each vector along `axes` lies in one piece.
+  bool streams(const Accesses::Access& access, const AxisList& axes) const {
+    ir::Expr joined = 1;
+    for (size_t i = axes.size(); i-- > 0 && !divide_exactly(joined, schedule_.lanes);
+         joined *= kernel_.axes[axes[i]].extent) {
+      if (stride_of(access.index, axes[i]) != joined) return false;
+    }
+    return true;
+  }
+
+  /// Elements from one step to the next of a plain load, if that is always the same.
+  std::optional<int64_t> step_stride(const Side& side) const {
+    if (schedule_.steps.empty()) return 0;
+    return accesses_.stride(accesses_.feeding(side.value)[0], schedule_.steps[0]);
+  }
+
+  /// Takes one factor for the columns, with their axes in the order of the result or else of that factor.
+  void assign_axes(int64_t factor, bool like_result) {
     const std::vector<int>& factors = kernel_.body[find_dot(kernel_)].operands;
+    const int row_value = factors[1 - factor];
+    const int column_value = factors[factor];
     const ir::AxisSet outer = outer_axes(kernel_);
-    const ir::AxisSet left = accesses_.dependence().axes(factors[0]) & outer;
-    const ir::AxisSet right = accesses_.dependence().axes(factors[1]) & outer;
+    const ir::AxisSet left = accesses_.dependence().axes(row_value) & outer;
+    const ir::AxisSet right = accesses_.dependence().axes(column_value) & outer;
     const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
-    schedule_.rows = {.value = factors[0], .axes = accesses_.by_stride(left & ~right, stores)};
-    schedule_.columns = {.value = factors[1], .axes = accesses_.by_stride(right & ~left, stores)};
-    if (contiguous(stores, schedule_.rows.axes) > contiguous(stores, schedule_.columns.axes)) {
-      std::swap(schedule_.rows, schedule_.columns);
-    }
+    const auto row_loads = accesses_.feeding(row_value);
+    schedule_.rows = {.value = row_value, .axes = accesses_.by_stride(left & ~right, row_loads)};
+    schedule_.columns = {
+        .value = column_value,
+        .axes = accesses_.by_stride(right & ~left, like_result ? stores : accesses_.feeding(column_value))};
     schedule_.batch = accesses_.by_stride(outer & ~(left ^ right), stores);
-    schedule_.depth = accesses_.by_stride(inner_axes(kernel_), accesses_.feeding(schedule_.rows.value));
+    schedule_.runs = accesses_.by_stride(inner_axes(kernel_), row_loads);
+    schedule_.steps.clear();
+    if (schedule_.runs.empty()) return;
+    schedule_.steps = {schedule_.runs.back()};
+    schedule_.runs.pop_back();
   }
 
-  /// The sums fill the registers, but for one vector of each column and one broadcast.
-  void choose_tile() {
-    schedule_.lanes = target_.vector_bytes / std::max(bytes_, 4);
-    int vectors = target_.vector_registers >= 32 ? 3 : 2;
-    if (is_static(schedule_.columns.axes)) {
-      vectors =
-          static_cast<int>(std::min<int64_t>(vectors, divide_up(points(schedule_.columns.axes), schedule_.lanes)));
-    }
-    schedule_.columns.tile = vectors * schedule_.lanes;
-    schedule_.rows.tile = std::min((target_.vector_registers - vectors - 1) / vectors, kMostTileRows);
-  }
-
-  /// A strip of rows stays in L1 while a packed block of columns streams past it from L2.
-  void choose_blocks() {
-    Side& rows = schedule_.rows;
-    Side& columns = schedule_.columns;
-    const int64_t depth = points(schedule_.depth);
-    const int64_t usual = target_.l1_bytes / 16 / bytes_;
-    const int64_t deepest = decider_.decide("depth_block", usual, {usual / 2, 2 * usual});
-    schedule_.depth_block =
-        is_static(schedule_.depth) ? block_size(depth, divide_up(depth, deepest), schedule_.lanes) : deepest / 2;
-    const int64_t widest = std::max<int64_t>(target_.l2_bytes / 2 / bytes_ / schedule_.depth_block, columns.tile);
-
-    const int64_t m = is_static(rows.axes) ? points(rows.axes) : kSymbolicBlockRows;
-    const int64_t n = is_static(columns.axes) ? points(columns.axes) : std::min(widest, kSymbolicBlockRows);
-    const int64_t batch = points(schedule_.batch);
-    int64_t row_blocks = divide_up(m, kMostBlockRows);
-    int64_t column_blocks = divide_up(n, widest);
-    const auto is_unbalanced = [&] {
-      const int64_t tasks = batch * row_blocks * column_blocks;
-      return tasks % target_.threads != 0 && tasks < 8 * target_.threads &&
-             batch * m * n * depth / tasks >= 2 * kSmallestTask;
+  /// Of multiplying, packing and the epilogue, with the sides as they are assigned.
+  double total_cost() const {
+    const Side& rows = schedule_.rows;
+    const Side& columns = schedule_.columns;
+    const auto m = static_cast<double>(row_count());
+    const auto n = static_cast<double>(column_count());
+    const auto depth = static_cast<double>(points(schedule_.runs) * points(schedule_.steps));
+    const auto moving = [&](const Accesses::Access& access) {
+      return streams(access, columns.axes) ? kStreamed : kGathered;
     };
-    // Cutting the rows means packing the columns once more, and cutting the columns means reading the rows once more.
-    while (is_unbalanced()) ++(m / row_blocks > n / column_blocks && is_static(rows.axes) ? row_blocks : column_blocks);
-    rows.block = block_size(m, row_blocks, rows.tile);
-    columns.block = block_size(n, column_blocks, columns.tile);
+
+    double per_column = 0;
+    for (const Accesses::Access& load : accesses_.feeding(columns.value))
+      per_column += packing(columns) == Packing::AlongTile ? moving(load) : kTransposed;
+    const std::optional<int64_t> stride = is_plain_load(rows) ? step_stride(rows) : std::nullopt;
+    const double per_row = !stride        ? 2 * kTransposed
+                           : *stride <= 1 ? 0
+                                          : 2 * kTransposed * (is_near(*stride) ? 0.1 : 1);
+    double per_result = 0;
+    for (const Accesses::Access& access : accesses_.all()) {
+      const bool varies = !columns.axes.empty() && (access.axes & ir::axis_bit(columns.axes.back())) != 0;
+      if (varies && (access.axes & inner_axes(kernel_)) == 0) per_result += moving(access);
+    }
+    const double packings = std::ceil(m / kMostBlockRows);
+    return depth * (tile_cost(best_vectors()) + n * per_column * packings + m * per_row) + m * n * per_result;
   }
 
-  /// Rows far apart along the depth would keep evicting each other.
-  bool can_read_in_place(const Side& side) const {
-    if (kernel_.body[side.value].kind != ir::Instruction::Kind::Load) return false;
-    if (schedule_.depth.size() != 1) return false;
-    const auto step = accesses_.stride(accesses_.feeding(side.value)[0], schedule_.depth[0]);
-    const int64_t depth = std::min(points(schedule_.depth), schedule_.depth_block);
-    return step && (*step <= 1 || (is_static(side.axes) && *step * depth * bytes_ <= target_.l1_bytes));
+  /// The usual assignment has the columns along the result. Symbolic sizes are too uncertain to depart from it.
+  void choose_sides() {
+    const auto assign = [&](int64_t number) { assign_axes(1 - number % 2, number < 2); };
+    const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
+    assign(0);
+    const int64_t usual = contiguous(stores, accesses_.by_stride(set_of(schedule_.rows.axes), stores)) >
+                                  contiguous(stores, schedule_.columns.axes)
+                              ? 1
+                              : 0;
+    const bool known = is_static(schedule_.runs) && is_static(schedule_.steps) && is_static(schedule_.rows.axes) &&
+                       is_static(schedule_.columns.axes);
+    std::array<double, 4> costs{};
+    std::vector<int64_t> options;
+    for (int64_t number = 0; number < std::ssize(costs); ++number) {
+      assign(number);
+      if (number != usual && (!known || (number >= 2 && schedule_.columns.axes.size() < 2))) continue;
+      costs.at(number) = total_cost() * (number == usual ? 1 : 1.15);
+      options.push_back(number);
+    }
+    const int64_t best = std::ranges::min(options, {}, [&](int64_t number) { return costs.at(number); });
+    std::erase_if(options, [&](int64_t number) { return costs.at(number) > 1.3 * costs.at(best); });
+    assign(decider_.decide("sides", best, options));
+  }
+
+  /// The sums fill the registers, but for one vector of each column and one broadcast. Rows that are not a constant
+  /// way apart each need a register for their address too.
+  int tile_rows(int vectors) const {
+    const bool evenly_spaced =
+        schedule_.rows.axes.size() == 1 && is_static(schedule_.steps) && is_static(schedule_.rows.axes);
+    return std::min((target_.vector_registers - vectors - 1) / vectors, evenly_spaced && vectors < 3 ? 12 : 8);
+  }
+
+  // A symbolic size is taken to be large, and to waste nothing at the edge.
+  int64_t row_count() const { return is_static(schedule_.rows.axes) ? points(schedule_.rows.axes) : 480; }
+  int64_t column_count() const {
+    return is_static(schedule_.columns.axes) ? points(schedule_.columns.axes) : 16 * schedule_.lanes;
+  }
+
+  /// For one step of the whole result, with what is wasted at its edges.
+  double tile_cost(int64_t vectors) const {
+    const int rows = tile_rows(static_cast<int>(vectors));
+    const int64_t strips = row_count() / rows;
+    return static_cast<double>(divide_up(column_count(), vectors * schedule_.lanes)) *
+           (static_cast<double>(strips) * step_cost(rows, vectors) + step_cost(row_count() % rows, vectors));
+  }
+
+  std::vector<int64_t> possible_vectors() const {
+    std::vector<int64_t> options;
+    for (int vectors = 1; tile_rows(vectors) >= std::max(vectors, 4); ++vectors) options.push_back(vectors);
+    return options;
+  }
+
+  int64_t best_vectors() const {
+    return std::ranges::min(possible_vectors(), {}, [&](int64_t vectors) { return tile_cost(vectors); });
+  }
+
+  void choose_tile() {
+    const int64_t best = best_vectors();
+    std::vector<int64_t> options = possible_vectors();
+    std::erase_if(options, [&](int64_t vectors) { return tile_cost(vectors) > 1.15 * tile_cost(best); });
+    const auto vectors = static_cast<int>(decider_.decide("tile_vectors", best, options));
+    schedule_.columns.tile = vectors * schedule_.lanes;
+    schedule_.rows.tile = tile_rows(vectors);
+  }
+
+  /// Whether one step takes the side past all the runs, which then follow each other.
+  bool interleaves_runs(const Accesses::Access& load) const {
+    if (schedule_.runs.empty() || !is_static(schedule_.runs) || points(schedule_.runs) > kMostInterleavedRuns)
+      return false;
+    ir::Expr stride = 1;
+    for (size_t i = schedule_.runs.size(); i-- > 0; stride *= kernel_.axes[schedule_.runs[i]].extent) {
+      if (stride_of(load.index, schedule_.runs[i]) != stride) return false;
+    }
+    return stride_of(load.index, schedule_.steps[0]) == stride;
   }
 
   Packing packing(const Side& side) const {
     const auto loads = accesses_.feeding(side.value);
-    return contiguous(loads, schedule_.depth) > contiguous(loads, side.axes) ? Packing::AlongDepth : Packing::AlongTile;
+    const int along_tile = contiguous(loads, side.axes);
+    if (contiguous(loads, schedule_.steps) > along_tile) return Packing::AlongRuns;
+    const auto interleaved = std::ranges::count_if(loads, [&](const auto& load) { return interleaves_runs(load); });
+    return interleaved > along_tile ? Packing::AcrossRuns : Packing::AlongTile;
+  }
+
+  /// Steps farther apart would keep evicting each other from L2.
+  bool is_near(int64_t stride) const { return is_static(schedule_.rows.axes) && stride * bytes_ <= 2048; }
+
+  Packing choose_row_packing() {
+    const Side& rows = schedule_.rows;
+    const std::optional<int64_t> stride = is_plain_load(rows) ? step_stride(rows) : std::nullopt;
+    if (!stride) return packing(rows);
+    if (*stride <= 1) return Packing::None;
+    return decide_flag("pack_rows", !is_near(*stride)) ? packing(rows) : Packing::None;
+  }
+
+  /// Columns that lie much as a panel would are left where they are.
+  Packing choose_column_packing() {
+    const Side& columns = schedule_.columns;
+    if (!is_plain_load(columns) || contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
+      return packing(columns);
+    const std::optional<int64_t> stride = step_stride(columns);
+    if (!stride || !divide_exactly(kernel_.axes[columns.axes.back()].extent, columns.tile)) return packing(columns);
+    const bool small = is_static(schedule_.steps) && *stride * points(schedule_.steps) * bytes_ <= target_.l1_bytes;
+    const bool near = is_static(columns.axes) && (*stride <= 2 * columns.tile || small);
+    return decide_flag("pack_columns", !near) ? packing(columns) : Packing::None;
+  }
+
+  /// A strip of rows stays in L1. This sets the order of the sums, so the number of threads has no say in it.
+  void choose_depth_blocks() {
+    const int64_t usual = target_.l1_bytes / 16 / bytes_;
+    const int64_t steps = points(schedule_.steps);
+    const int64_t runs = points(schedule_.runs);
+    const int64_t deepest = steps * runs <= usual / 2
+                                ? usual
+                                : decider_.decide("depth_block", row_count() >= kMostBlockRows ? 2 * usual : usual,
+                                                  {usual / 2, usual, 2 * usual});
+    const bool interleaved =
+        schedule_.rows.packing == Packing::AcrossRuns || schedule_.columns.packing == Packing::AcrossRuns;
+    const int64_t longest = interleaved ? deepest * 5 / 4 / runs : deepest;
+    const int64_t guess = schedule_.runs.empty() ? longest / 2 : std::min(longest, steps);
+    schedule_.step_block = is_static(schedule_.steps) ? even_block(steps, longest, schedule_.lanes)
+                                                      : block_size(std::max<int64_t>(guess, 1), 1, schedule_.lanes);
+    const int64_t most_runs = std::max<int64_t>(deepest * 5 / 4 / schedule_.step_block, 1);
+    schedule_.run_block = interleaved ? runs : is_static(schedule_.runs) ? even_block(runs, most_runs, 1) : most_runs;
+  }
+
+  /// With few rows, waiting for columns that are too many for L2 would be a good part of the time.
+  void choose_prefetch() {
+    const int64_t bytes = points(schedule_.batch) * points(schedule_.columns.axes) * points(schedule_.runs) *
+                          points(schedule_.steps) * bytes_;
+    if (bytes < target_.l2_bytes / 2 || accesses_.feeding(schedule_.columns.value).empty()) return;
+    schedule_.prefetch = decide_flag("prefetch", points(schedule_.rows.axes) <= kMostBlockRows);
+  }
+
+  /// A block of columns stays in L2 while the strips go by.
+  void choose_blocks() {
+    Side& rows = schedule_.rows;
+    Side& columns = schedule_.columns;
+    const int64_t depth = points(schedule_.runs) * points(schedule_.steps);
+    const int64_t share = decider_.decide("l2_share", schedule_.prefetch ? 4 : 2, {2, 4, 8});
+    const int64_t widest = std::max<int64_t>(
+        target_.l2_bytes / share / bytes_ / (schedule_.run_block * schedule_.step_block), columns.tile);
+
+    const int64_t m = is_static(rows.axes) ? points(rows.axes) : kSymbolicBlockRows;
+    const int64_t n = is_static(columns.axes) ? points(columns.axes) : std::min(widest, kSymbolicBlockRows);
+    const int64_t batch = points(schedule_.batch);
+    // Columns that are not packed cost nothing to use again, and short tasks even out among the threads.
+    const bool free_columns = columns.packing == Packing::None && !schedule_.prefetch;
+    const int64_t highest = decider_.decide("block_rows", free_columns ? kMostBlockRows / 4 : kMostBlockRows,
+                                            {kMostBlockRows / 4, kMostBlockRows / 2, kMostBlockRows});
+    int64_t row_blocks = divide_up(m, highest);
+    int64_t column_blocks = divide_up(n, widest);
+    const int64_t strips = divide_up(m, rows.tile);
+    const int64_t panels = divide_up(n, columns.tile);
+    const auto can_cut_rows = [&] { return is_static(rows.axes) && row_blocks < strips; };
+    const auto is_unbalanced = [&] {
+      rows.block = block_size(m, row_blocks, rows.tile);
+      columns.block = block_size(n, column_blocks, columns.tile);
+      const int64_t tasks = batch * divide_up(m, rows.block) * divide_up(n, columns.block);
+      const int64_t busiest =
+          divide_up(tasks, target_.threads) * (rows.block / rows.tile) * (columns.block / columns.tile);
+      return busiest * target_.threads * 20 > batch * strips * panels * 21 && tasks < 8 * target_.threads &&
+             batch * m * n * depth / tasks >= 2 * kSmallestTask && target_.threads > 1;
+    };
+    // Cutting the rows means packing the columns once more, and cutting the columns means reading the rows once more.
+    while (is_unbalanced() && (can_cut_rows() || column_blocks < panels)) {
+      const bool cut_rows = can_cut_rows() && (column_blocks >= panels || m / row_blocks > n / column_blocks);
+      ++(cut_rows ? row_blocks : column_blocks);
+    }
   }
 
   Decider& decider_;

@@ -132,10 +132,25 @@ class Sweep {
     });
   }
 
+  void prefetch_next_row(Point& point) const {
+    const auto ask_for = [&](int buffer, const Expr& index) {
+      const std::optional<Expr> next = stride_of(index, schedule_.outer.back());
+      if (!next || *next == 0 || stride_of(index, schedule_.inner.back()) != Expr(1) || !checks_in(index).empty())
+        return;
+      const int line = kLineBytes / element_size(kernel_.buffers[buffer]);
+      for (int lane = 0; lane < point.lanes().count; lane += line) point.prefetch(buffer, index + *next + lane);
+    };
+    for (const ir::Instruction& load : kernel_.body) {
+      if (load.kind == ir::Instruction::Kind::Load) ask_for(load.buffer, load.index);
+    }
+    for (const ir::Store& store : kernel_.stores) ask_for(store.buffer, store.index);
+  }
+
   void emit_point(Point point, const Stage& pass, std::vector<Accumulator>& accumulators, const Expr& place) {
     const int lanes = point.lanes().count;
     const Expr cached = schedule_.along_rows ? place : place * lanes;
     for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
+    if (&pass - stages_.passes.data() == schedule_.prefetch_pass) prefetch_next_row(point);
     if (scan_) scan_->step(point);
     for (const int position : pass.needed) point.value(position);
     for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));

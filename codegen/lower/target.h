@@ -4,6 +4,8 @@
 
 namespace hagane::codegen {
 
+inline constexpr int kLineBytes = 64;
+
 /// What scheduling needs to know about a CPU.
 struct Target {
   int vector_bytes = 32;

@@ -1,5 +1,6 @@
 #include "codegen/lower/tiles.h"
 
+#include "codegen/lower/lookahead.h"
 #include "codegen/lower/panels.h"
 #include "ir/position.h"
 
@@ -12,6 +13,7 @@ using ir::loop::Value;
 
 /// How many strips of rows are packed at a time: enough that whole cache lines of a transposed operand are used.
 constexpr int64_t kPackedStrips = 8;
+constexpr int64_t kLongestUnrolledRun = 3;
 
 /// Piece number `index` of a stretch that is cut every `size`.
 Stretch piece(const Stretch& whole, const Expr& size, const Expr& index) {
@@ -28,27 +30,30 @@ class Tiles {
         dot_(find_dot(kernel)),
         m_(count(rows_.axes)),
         n_(count(columns_.axes)),
-        k_(count(schedule.depth)),
-        depth_blocks_(max(ceil_div(k_, schedule.depth_block), 1)),
+        runs_(count(schedule.runs)),
+        steps_(count(schedule.steps)),
+        pass_grid_{max(ceil_div(runs_, schedule.run_block), 1), max(ceil_div(steps_, schedule.step_block), 1)},
+        task_grid_{count(schedule.batch), ceil_div(m_, rows_.block), ceil_div(n_, columns_.block)},
+        passes_(ir::element_count(pass_grid_)),
         emit_(kernel.buffers),
-        column_panels_(emit_, kernel, schedule, columns_, columns_.block / columns_.tile),
-        sums_(
-            emit_.scratch(kernel.body[dot_].dtype, (depth_blocks_ == 1 ? rows_.tile : rows_.block) * columns_.block)) {
+        sums_(emit_.scratch(kernel.body[dot_].dtype, (passes_ == 1 ? rows_.tile : rows_.block) * columns_.block)) {
     if (rows_.packing != Side::Packing::None) row_panels_.emplace(emit_, kernel, schedule, rows_, kPackedStrips);
+    if (columns_.packing != Side::Packing::None)
+      column_panels_.emplace(emit_, kernel, schedule, columns_, columns_.block / columns_.tile);
   }
 
   ir::loop::Function lower() && {
-    const ir::Shape grid = {count(schedule_.batch), ceil_div(m_, rows_.block), ceil_div(n_, columns_.block)};
-    const Expr tasks = ir::element_count(grid);
-    const ir::Position task = ir::unflatten(emit_.task(tasks), grid);
-    Block block = {.batch = Point(emit_, kernel_).at(schedule_.batch, task[0]),
-                   .column_block = task[2],
-                   .strips = piece({0, ceil_div(m_, rows_.tile)}, rows_.block / rows_.tile, task[1]),
-                   .panels = piece({0, ceil_div(n_, columns_.tile)}, columns_.block / columns_.tile, task[2])};
-    emit_.loop(depth_blocks_, [&](const Expr& pass) {
-      block.pass = pass;
-      block.depth = piece({0, k_}, schedule_.depth_block, pass);
-      multiply_block(block);
+    const Expr tasks = ir::element_count(task_grid_);
+    const Expr task = emit_.task(tasks);
+    emit_.loop(passes_, [&](const Expr& pass) {
+      if (schedule_.prefetch) {
+        // A thread mostly goes on with the next task.
+        const Expr next = min(task * passes_ + pass + 1, tasks * passes_ - 1);
+        const Expr number = emit_.variable(emit_.evaluate(next), tasks * passes_);
+        const Block coming = block_at(floor_div(number, passes_), mod(number, passes_));
+        lookahead_.emplace(emit_, kernel_, schedule_, coming.batch, coming.panels, coming.depth);
+      }
+      multiply_block(block_at(task, pass));
     });
     return std::move(emit_).finish(tasks);
   }
@@ -60,14 +65,26 @@ class Tiles {
     Expr column_block;
     Stretch strips;
     Stretch panels;
-    Expr pass = 0;
-    Stretch depth = {};
+    Expr pass;
+    Depth depth;
   };
 
   Expr count(const AxisList& axes) const { return ir::element_count(extents(kernel_, axes)); }
 
+  Block block_at(const Expr& task, const Expr& pass) {
+    const ir::Position place = ir::unflatten(task, task_grid_);
+    const ir::Position depth = ir::unflatten(pass, pass_grid_);
+    return {.batch = Point(emit_, kernel_).at(schedule_.batch, place[0]),
+            .column_block = place[2],
+            .strips = piece({0, ceil_div(m_, rows_.tile)}, rows_.block / rows_.tile, place[1]),
+            .panels = piece({0, ceil_div(n_, columns_.tile)}, columns_.block / columns_.tile, place[2]),
+            .pass = pass,
+            .depth = {piece({0, runs_}, schedule_.run_block, depth[0]),
+                      piece({0, steps_}, schedule_.step_block, depth[1])}};
+  }
+
   void multiply_block(const Block& block) {
-    column_panels_.pack(block.batch, block.panels, block.depth);
+    if (column_panels_) column_panels_->pack(block.batch, block.panels, block.depth);
     emit_.loop(row_panels_ ? ceil_div(block.strips.length, kPackedStrips) : 1, [&](const Expr& number) {
       const Stretch group = row_panels_ ? piece(block.strips, kPackedStrips, number) : block.strips;
       if (row_panels_) row_panels_->pack(block.batch, group, block.depth);
@@ -77,7 +94,7 @@ class Tiles {
 
   void multiply_strip(const Block& block, const Expr& strip, const Expr& row_panel) {
     const Expr first = strip * rows_.tile;
-    const Expr sums = depth_blocks_ == 1 ? 0 : (strip - block.strips.start) * rows_.tile * columns_.block;
+    const Expr sums = passes_ == 1 ? 0 : (strip - block.strips.start) * rows_.tile * columns_.block;
     const auto multiply = [&](int height, bool may_overhang) {
       std::vector<Point> rows;
       rows.reserve(height);
@@ -95,7 +112,22 @@ class Tiles {
       const int low = exact ? static_cast<int>(rest.constant()) : rows_.tile / 2;
       emit_.if_less(first + low, m_, [&] { multiply(rows_.tile, !exact); }, [&] { multiply(low, !exact); });
     }
-    emit_.if_less(depth_blocks_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
+    emit_.if_less(passes_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
+  }
+
+  void each_step(const Expr& steps, const std::function<void(const Expr&)>& body) {
+    if (steps.is_constant() && steps.constant() <= kLongestUnrolledRun) {
+      if (lookahead_) lookahead_->advance();
+      for (int step = 0; step < steps.constant(); ++step) body(step);
+    } else if (lookahead_) {
+      emit_.loop(ceil_div(steps, Lookahead::kInterval), [&](const Expr& number) {
+        lookahead_->advance();
+        const Stretch part = piece({0, steps}, Lookahead::kInterval, number);
+        emit_.loop(part.length, [&](const Expr& step) { body(part.start + step); });
+      });
+    } else {
+      emit_.loop(steps, body);
+    }
   }
 
   /// The micro-kernel.
@@ -107,18 +139,27 @@ class Tiles {
     std::vector<Local> tile(rows.size() * vectors);
     for (Local& sum : tile) sum = emit_.local(emit_.constant({sums_.dtype, 0}, lanes));
 
-    emit_.loop(block.depth.length, [&](const Expr& k) {
-      std::vector<Value> columns(vectors);
-      for (int vector = 0; vector < vectors; ++vector)
-        columns[vector] = column_panels_.load(panel, k, vector * lanes, lanes);
-      for (int row = 0; row < std::ssize(rows); ++row) {
-        const Value factor = row_panels_ ? row_panels_->load(row_panel, k, row, 1)
-                                         : rows[row].at(schedule_.depth, block.depth.start + k).value(rows_.value);
+    emit_.loop(block.depth.runs.length, [&](const Expr& run) {
+      each_step(block.depth.steps.length, [&](const Expr& step) {
+        const auto deep = [&](const Point& point) {
+          return point.at(schedule_.runs, block.depth.runs.start + run)
+              .at(schedule_.steps, block.depth.steps.start + step);
+        };
+        std::vector<Value> columns(vectors);
         for (int vector = 0; vector < vectors; ++vector) {
-          const Local sum = tile[row * vectors + vector];
-          emit_.set(sum, emit_.multiply_add(factor, columns[vector], emit_.get(sum)));
+          const Lanes read = {(block.panels.start + panel) * columns_.tile + vector * lanes, lanes};
+          columns[vector] = column_panels_ ? column_panels_->load(panel, run, step, vector * lanes, lanes)
+                                           : deep(block.batch).at(columns_.axes, read).vector(columns_.value);
         }
-      }
+        for (int row = 0; row < std::ssize(rows); ++row) {
+          const Value factor =
+              row_panels_ ? row_panels_->load(row_panel, run, step, row, 1) : deep(rows[row]).value(rows_.value);
+          for (int vector = 0; vector < vectors; ++vector) {
+            const Local sum = tile[row * vectors + vector];
+            emit_.set(sum, emit_.multiply_add(factor, columns[vector], emit_.get(sum)));
+          }
+        }
+      });
     });
 
     const auto place = [&](int i) {
@@ -133,7 +174,7 @@ class Tiles {
   }
 
   void finish_strip(const Block& block, const Expr& first, const Expr& strip_sums) {
-    const Width width = {schedule_.lanes, columns_.tile == 2 * schedule_.lanes ? 2 : 1};
+    const Width width = {schedule_.lanes, columns_.tile % (2 * schedule_.lanes) == 0 ? 2 : 1};
     const Chunk chunk = {block.column_block, columns_.block / width.wide()};
     emit_.loop(min(rows_.tile, m_ - first), [&](const Expr& i) {
       const Point row = block.batch.at(rows_.axes, first + i);
@@ -154,12 +195,16 @@ class Tiles {
   int dot_;
   Expr m_;
   Expr n_;
-  Expr k_;
-  Expr depth_blocks_;
+  Expr runs_;
+  Expr steps_;
+  ir::Shape pass_grid_;
+  ir::Shape task_grid_;
+  Expr passes_;
   ir::loop::Builder emit_;
-  Panels column_panels_;
-  std::optional<Panels> row_panels_;
   ir::loop::Memory sums_;  // of one strip, or of the whole block if the depth takes several passes
+  std::optional<Panels> row_panels_;
+  std::optional<Panels> column_panels_;
+  std::optional<Lookahead> lookahead_;
 };
 
 }  // namespace

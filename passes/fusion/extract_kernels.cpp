@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/region.h"
 #include "ir/requirements.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/normalize_axes.h"
@@ -22,6 +23,8 @@ using ir::Position;
 using ir::Shape;
 using ir::Value;
 namespace attr = ir::attr;
+
+constexpr int64_t kSmallestHollowFill = 1 << 15;
 
 std::vector<ir::Axis> domain(const Shape& shape, const ir::Axes& inner = {}) {
   std::vector<ir::Axis> axes;
@@ -109,10 +112,26 @@ class Extractor {
       const int buffer = unclaimed(graph_.outputs[i].value);
       result_.buffers[buffer].output = static_cast<int>(i);
     }
+    drop_unread_kernels();
     return std::move(result_);
   }
 
  private:
+  /// An op may turn out not to need its operand, as a sort of one element does.
+  void drop_unread_kernels() {
+    std::vector<bool> read(result_.buffers.size());
+    std::vector<FusedKernel> kept;
+    for (size_t id = result_.kernels.size(); id-- > 0;) {
+      const Kernel& kernel = result_.kernels[id].kernel;
+      const int written = kernel.stores.front().buffer;
+      if (!read[written] && !result_.buffers[written].escapes() && !kernel.fallible()) continue;
+      for (const int buffer : result_.reads(kernel)) read[buffer] = true;
+      kept.push_back(std::move(result_.kernels[id]));
+    }
+    std::ranges::reverse(kept);
+    result_.kernels = std::move(kept);
+  }
+
   int new_buffer(const ir::TensorType& type, int base = -1) {
     return result_.add_buffer({.dtype = type.dtype, .elements = ir::element_count(type.shape), .base = base});
   }
@@ -150,10 +169,31 @@ class Extractor {
       case Op::CumArgmax: return scan(node);
       case Op::Sort: return sort(node);
       case Op::Overwrite:
-        return write(node.operands[1], new_buffer(node.types[0], in_memory(node.operands[0])),
-                     node.attributes[attr::kStrides], node.attributes[attr::kOffset]);
+        return write(node.operands[1], new_buffer(node.types[0], around_patch(node)), node.attributes[attr::kStrides],
+                     node.attributes[attr::kOffset]);
       default: return info(node.op).kind == OpKind::Reduction ? reduction(node) : map({id});
     }
+  }
+
+  /// A buffer that holds an overwrite's base wherever the patch does not reach. Of a large constant, such as the
+  /// padding of an image, that is all that is written.
+  int around_patch(const Node& node) {
+    const Node& base = graph_.producer(node.operands[0]);
+    const Expr count = ir::element_count(node.types[0].shape);
+    if (base.op != Op::Constant || buffers_[node.operands[0].node] >= 0 ||
+        result_.estimate(count) < kSmallestHollowFill)
+      return in_memory(node.operands[0]);
+    const auto block = as_block(
+        {node.attributes[attr::kOffset], graph_.type(node.operands[1]).shape, node.attributes[attr::kStrides]}, count);
+    const std::vector<ir::Region> margins = block ? block->margins() : std::vector<ir::Region>();
+    if (margins.empty() || block->sizes.back() != block->frame.back()) return in_memory(node.operands[0]);
+    int buffer = -1;
+    for (const ir::Region& margin : margins) {
+      Inliner body = start(Kernel::Kind::Map, domain(margin.shape));
+      const Expr index = margin.offset + dot(body.kernel().variables(), margin.strides);
+      buffer = finish(body, {new_buffer(node.types[0], buffer), index, body.constant(base.attributes[attr::kValue])});
+    }
+    return buffer;
   }
 
   int write(Value value, int buffer, const Shape& strides, const Expr& offset) {

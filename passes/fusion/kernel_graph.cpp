@@ -27,6 +27,24 @@ int64_t KernelGraph::estimate(const ir::Kernel& kernel, ir::AxisSet axes) const 
   return estimate(points);
 }
 
+int64_t KernelGraph::rows_at_once(const ir::Kernel& kernel) const {
+  constexpr int64_t kWidestStrip = 64;
+  const ir::Dependence dependence(kernel);
+  const ir::Instruction* largest = nullptr;
+  int64_t most = 0;
+  for (const ir::Instruction& load : kernel.body) {
+    const int64_t points = load.buffer >= 0 ? estimate(kernel, dependence.axes(load.index)) : 0;
+    if (points <= most) continue;
+    largest = &load;
+    most = points;
+  }
+  for (int axis = 0; largest != nullptr && axis < std::ssize(kernel.axes); ++axis) {
+    if (!kernel.axes[axis].inner && stride_of(largest->index, axis) == ir::Expr(1))
+      return std::clamp<int64_t>(estimate(kernel.axes[axis].extent), 1, kWidestStrip);
+  }
+  return 1;
+}
+
 bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer) {
   // A scatter may come to the same index twice.
   return std::ranges::all_of(kernel.body, [&](const ir::Instruction& load) {

@@ -37,6 +37,9 @@ struct KernelGraph {
   int64_t estimate(const ir::Expr& size) const { return evaluate(size, hints); }
   /// How many points those axes of `kernel` are likely to span.
   int64_t estimate(const ir::Kernel& kernel, ir::AxisSet axes) const;
+  /// How many rows of a reduction are gone through together: one, unless they lie side by side as the columns of a
+  /// matrix do.
+  int64_t rows_at_once(const ir::Kernel& kernel) const;
 };
 
 /// Whether `store` may write over `buffer`: whether the kernel reads it only where and when it stores.

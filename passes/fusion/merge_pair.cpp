@@ -35,6 +35,9 @@ std::optional<Refusal> refuse_kinds(const KernelGraph& graph, const Kernel& firs
   if ((first.kind == Kind::Scan || second.kind == Kind::Scan) && first.kind != Kind::Map && second.kind != Kind::Map)
     return "only maps can share a scan's kernel";
   if (first.body.size() + second.body.size() > kMaxBody) return "the kernel would be too long";
+  if (first.kind == Kind::Reduction && second.kind == Kind::Reduction &&
+      (graph.rows_at_once(first) > 1) != (graph.rows_at_once(second) > 1))
+    return "one reduces rows and the other columns";
   if (first.kind != Kind::Contraction && second.kind != Kind::Contraction) return std::nullopt;
 
   const Kernel& epilogue = first.kind == Kind::Contraction ? second : first;
@@ -76,8 +79,8 @@ std::optional<Refusal> refuse_result(const KernelGraph& graph, const Kernel& mer
     if (base >= 0 && find_store(merged, base) != nullptr) return "one writes over part of the other's result";
     if (base >= 0 && !can_overwrite(merged, store, base)) return "a write in place would overtake a read";
   }
-  if (merged.kind == Kind::Reduction && graph.estimate(merged, inner_axes(merged)) > kLongestCachedRow &&
-      revisits_rows(merged)) {
+  if (merged.kind == Kind::Reduction && revisits_rows(merged) &&
+      graph.estimate(merged, inner_axes(merged)) > kLongestCachedRow / graph.rows_at_once(merged)) {
     return "the rows are too long to stay in cache for a second pass";
   }
   return std::nullopt;

@@ -26,7 +26,7 @@ constexpr int kMaxTangles = 2;
 
 /// How a value is read, looking through views.
 struct Demand {
-  int uses = 0;
+  double uses = 0;        // how often each element is, on average
   bool repeated = false;  // some reader takes each element several times
   bool multiplied = false;
 };
@@ -86,7 +86,9 @@ class Realizer {
     for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
       if (is_pointwise(node.op) && std::find(node.operands.begin(), operand, *operand) != operand) continue;
       Demand& demand = demands_[operand->node];
-      demand.uses = std::min(demand.uses + own.uses, 2);
+      const auto share =
+          static_cast<double>(elements(id)) / static_cast<double>(std::max<int64_t>(elements(operand->node), 1));
+      demand.uses = std::min(demand.uses + own.uses * (node.op == Op::Slice ? share : 1), 2.0);
       demand.repeated |= own.repeated || node.op == Op::Broadcast || overlaps(node) ||
                          (node.op == Op::Gather && elements(id) > elements(operand->node));
       demand.multiplied |= own.multiplied;
@@ -137,7 +139,12 @@ class Realizer {
     if (expression.nodes > kMaxNodes || expression.sources.size() > kMaxSources || expression.tangles > kMaxTangles) {
       return true;
     }
-    if (cost_of(graph_[id].op) == 0) return demands_[id].repeated && !demands_[id].multiplied && transposes(id);
+    if (cost_of(graph_[id].op) == 0) {
+      if (demands_[id].multiplied || !transposes(id)) return false;
+      // A matmul gives its result transposed as readily as not.
+      const NodeId shown = graph_[id].operands[0].node;
+      return demands_[id].repeated || (graph_[shown].op == Op::Matmul && demands_[shown].uses == demands_[id].uses);
+    }
 
     int64_t source_elements = 0;
     int64_t source_bytes = 0;
@@ -152,7 +159,7 @@ class Realizer {
     // A prologue runs once for each block of the other operand, so the producer's kernel is the better place.
     if (demand.multiplied && (!cheap || expression.fallible || (!only_inputs && source_bytes >= bytes(id))))
       return true;
-    if (demand.uses > 1 && (!cheap || source_elements - elements(id) > elements(id) / 2)) return true;
+    if (demand.uses > 1.01 && (!cheap || source_elements - elements(id) > elements(id) / 2)) return true;
     return demand.repeated && expression.cost >= kDivisionCost && ir::element_count(graph_[id].types[0].shape) != 1;
   }
 
@@ -164,6 +171,20 @@ class Realizer {
       position = look_through(graph_, graph_.producer(value), position);
     }
     return is_affine(flatten(position, graph_.type(value).shape));
+  }
+
+  /// Whether `value` only joins neighbouring axes of a strided view of an input. A kernel splits them again, and a copy
+  /// would have no producer to hide in.
+  bool regroups_input(ir::Value value) const {
+    const Node& node = graph_.producer(value);
+    if (node.op != Op::Reshape || !is_strided(node.operands[0])) return false;
+    const Expression expression = expression_of(value.node);
+    const auto is_input = [&](NodeId source) { return graph_[source].op == Op::Input; };
+    if (expression.cost > 0 || !std::ranges::all_of(expression.sources, is_input)) return false;
+    const ir::Shape cuts = ir::row_major_strides(graph_.type(node.operands[0]).shape);
+    const ir::Expr all = ir::element_count(node.types[0].shape);
+    return std::ranges::all_of(ir::row_major_strides(node.types[0].shape),
+                               [&](const ir::Expr& cut) { return cut == all || std::ranges::count(cuts, cut) > 0; });
   }
 
   /// What to store so that a matmul can read `value`: the image under overlapping windows, or else all of it.
@@ -185,7 +206,7 @@ class Realizer {
     realized_[id] = true;
     if (node.op == Op::Matmul) {
       for (const ir::Value operand : node.operands) {
-        if (!is_strided(operand)) realized_[to_store_for(operand)] = true;
+        if (!is_strided(operand) && !regroups_input(operand)) realized_[to_store_for(operand)] = true;
       }
     }
     if (node.op == Op::Overwrite || is_scatter(node.op)) {

@@ -26,9 +26,10 @@ bool wants_splitting(const KernelGraph& graph, const Kernel& kernel) {
                                [&](const ir::Axis& axis) { return axis.inner == inner && !axis.extent.is_constant(); });
   };
   // A lone symbolic row may turn out to have any length, whatever the hints say.
-  const bool long_rows = graph.estimate(kernel, inner_axes(kernel)) >= 2 * kPieceElements ||
+  const int64_t together = graph.rows_at_once(kernel);
+  const bool long_rows = graph.estimate(kernel, inner_axes(kernel)) >= 2 * kPieceElements / together ||
                          (outer_axes(kernel) == 0 && is_symbolic(true));
-  return long_rows && graph.estimate(kernel, outer_axes(kernel)) < kEnoughRows;
+  return long_rows && graph.estimate(kernel, outer_axes(kernel)) < kEnoughRows * together;
 }
 
 int longest_inner_axis(const KernelGraph& graph, const Kernel& kernel) {
@@ -41,7 +42,8 @@ int longest_inner_axis(const KernelGraph& graph, const Kernel& kernel) {
 std::array<Kernel, 2> split(KernelGraph& graph, const Kernel& kernel) {
   const int cut = longest_inner_axis(graph, kernel);
   const Expr& length = kernel.axes[cut].extent;
-  const int64_t beside = std::max<int64_t>(graph.estimate(kernel, inner_axes(kernel) & ~ir::axis_bit(cut)), 1);
+  const int64_t beside = std::max<int64_t>(graph.estimate(kernel, inner_axes(kernel) & ~ir::axis_bit(cut)), 1) *
+                         graph.rows_at_once(kernel);
   const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(kPieceElements / beside, 1)));
   const Expr count = ceil_div(length, step);
   const Expr piece = Expr::variable(static_cast<int>(kernel.axes.size()), count);
@@ -60,7 +62,11 @@ std::array<Kernel, 2> split(KernelGraph& graph, const Kernel& kernel) {
   axes.back().inner = true;
   KernelBuilder total(kernel.kind, axes);
   KernelCopier to_total(kernel, total.kernel().variables(), total);
-  const Expr partial_index = flatten(total.kernel().variables(), partial_shape);
+  // One piece's results lie together, so that columns stay columns.
+  ir::Position place = total.kernel().variables();
+  std::ranges::rotate(place, place.end() - 1);
+  std::ranges::rotate(partial_shape, partial_shape.end() - 1);
+  const Expr partial_index = flatten(place, partial_shape);
 
   const ir::Dependence dependence(kernel);
   const auto is_per_point = [&](ir::AxisSet varies) { return (varies & inner_axes(kernel)) != 0; };

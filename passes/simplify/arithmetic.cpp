@@ -127,6 +127,7 @@ Term simplify_source(const Term& y) {
 Term simplify_pointwise(const Term& y) {
   if (const Term folded = fold_constants(y)) return folded;
   if (const Term simpler = apply_identities(y)) return simpler;
+  if (const Term joined = y.op() == Op::Add ? join_padded_terms(y) : Term()) return joined;
   return move_before_broadcast(y);
 }
 

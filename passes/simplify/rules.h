@@ -13,6 +13,8 @@ ir::Term simplify_source(const ir::Term& y);
 ir::Term simplify_pointwise(const ir::Term& y);
 ir::Term simplify_view(const ir::Term& y);
 ir::Term simplify_movement(const ir::Term& y);
+/// A sum of values that are padded with zeros, as the gradients of slices are, is a concatenation if they fit together.
+ir::Term join_padded_terms(const ir::Term& sum);
 /// Matmul too.
 ir::Term simplify_reduction(const ir::Term& y);
 

@@ -106,6 +106,25 @@ Term simplify_concat(const Term& y) {
 
 }  // namespace
 
+Term join_padded_terms(const Term& sum) {
+  constexpr size_t kMostTerms = 16;
+  std::vector<ir::Patch> patches;
+  Terms pending = sum.operands();
+  while (!pending.empty()) {
+    const Term term = under_reshape(pending.back());
+    pending.pop_back();
+    if (term.op() == Op::Add && pending.size() + patches.size() + 2 <= kMostTerms) {
+      pending.insert(pending.end(), {term.operand(0), term.operand(1)});
+    } else if (term.op() == Op::Overwrite && constant_value(term.operand(0)) == ir::Literal(sum.dtype(), 0)) {
+      patches.push_back({term.operand(1), Region::of(term)});
+    } else {
+      return {};
+    }
+  }
+  for (ir::Patch& patch : patches) patch.term = patch.term + 0.0;  // as the padding would turn -0 into 0
+  return join(patches, sum.shape());
+}
+
 Term simplify_view(const Term& y) {
   const Term x = y.operand(0);
   if (y.op() == Op::Detach) return x;

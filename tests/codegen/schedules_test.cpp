@@ -51,6 +51,40 @@ TEST_CASE("a contraction may have several axes of each role") {
     output heads = permute(reshape(y, shape=[6, 10, 3, 12]), axes=[0, 2, 3, 1]))");
 }
 
+TEST_CASE("a deep product with few rows is right, whichever way the operands lie") {
+  const bool flip_a = GENERATE(false, true);
+  const bool flip_b = GENERATE(false, true);
+  check_on_all_targets(product("f32", {"20", "1100", "128"}, flip_a, flip_b));
+}
+
+TEST_CASE("filters are packed straight from their place, over several passes") {
+  const char* channels = GENERATE("3", "70", "80");
+  check_on_all_targets(fmt::format(R"(
+    input x : f32[1, {0}, 5, 6]
+    input w : f32[40, {0}, 3, 3]
+    output y = convolution(x, w, dilation=[1, 1], groups=1, padding=[1, 1], stride=[1, 1]))",
+                                   channels));
+}
+
+TEST_CASE("the margins of a large padded image are filled, and no more") {
+  const char* offset = GENERATE("0", "1088", "2208", "3168");
+  check_on_all_targets(fmt::format(R"(
+    input x : f32[2, 30, 31, 32]
+    fill = constant(7) : f32[2, 33, 33, 32]
+    output y = overwrite(fill, x, offset={}, strides=[34848, 1056, 32, 1]))",
+                                   offset));
+}
+
+TEST_CASE("interleaved elements are picked out without reading past the last") {
+  const int step = GENERATE(2, 3, 4);
+  check_on_all_targets(fmt::format("input x : {}[{}]\noutput y = neg(slice(x, axis=0, size=64, start=0, step={}))",
+                                   GENERATE("f32", "i8", "f64"), 63 * step + 1, step));
+}
+
+TEST_CASE("long columns are summed in pieces") {
+  check_on_all_targets("input x : f32[2500, 70]\noutput v = variance(x, axes=[0], correction=1)");
+}
+
 TEST_CASE("rows and columns keep their own values from one pass to the next") {
   const int axis = GENERATE(1, 2);
   check_on_all_targets(fmt::format("symbol n\ninput x : f32[2, n, 37]\noutput y = softmax(tanh(x), axis={})", axis),

@@ -97,7 +97,7 @@ TEST_CASE("maps before and after a scan share its kernel, and a sort takes in it
   CHECK(count_kernels("input x : f32[64, 32]; output y = tanh(cumsum(exp(x), axis=0))") == 1);
   CHECK(count_kernels("input x : f32[64, 32]; i = cumargmax(x, axis=1); output i;"
                       "output y = gather(x, i, axes=[1], wrap=false)") == 1);
-  CHECK(count_kernels("input x : f32[64, 32]; output y = argsort(exp(x), axis=1, descending=true, size=4)") == 1);
+  CHECK(count_kernels("input x : f32[64, 32]; output y = argsort(neg(x), axis=1, descending=true, size=4)") == 1);
 }
 
 TEST_CASE("reducing scatters combine every repeated index") {

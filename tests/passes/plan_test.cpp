@@ -80,7 +80,7 @@ TEST_CASE("a refused fusion says why") {
     e = exp(x)
     output y = add(broadcast(sum(e, axes=[0]), shape=[64, 64]), broadcast(sum(e, axes=[1]), shape=[64, 64])))");
   CHECK_THAT(to_string(plan), ContainsSubstring("not fused with the writer of t"));
-  CHECK_THAT(to_string(plan), ContainsSubstring("their rows differ"));
+  CHECK_THAT(to_string(plan), ContainsSubstring("one reduces rows and the other columns"));
 }
 
 TEST_CASE("writing a slice of an input touches only the slice") {

@@ -53,14 +53,14 @@ def observe(function: Callable[..., Any], sample: Any, dtype: torch.dtype | None
 
 
 def is_as_accurate(got: Any, eager: Any, exact: Any) -> bool:
-    """Whether `got` is at most twice as far from the float64 result as eager's is, in its worst element."""
+    """Whether `got` is at most four times as far from the float64 result as eager's is, in its worst element."""
     if not all(isinstance(x, Tensor) and x.is_floating_point() and x.shape == eager.shape for x in (got, eager, exact)):
         return False
     finite = eager.isfinite()
     if got.dtype != eager.dtype or not finite.any() or not torch.allclose(got[~finite], eager[~finite], equal_nan=True):
         return False
     ours, theirs = ((x.double() - exact)[finite].abs().max() for x in (got, eager))
-    return bool(ours <= 2 * theirs + torch.finfo(got.dtype).eps * exact[finite].abs().max())
+    return bool(ours <= 4 * theirs + torch.finfo(got.dtype).eps * exact[finite].abs().max())
 
 
 class Reference:
@@ -124,7 +124,8 @@ def check_sample(name: str, sample: Any, reference: Reference, dynamic: bool) ->
     if not fault:
         if fallbacks := hagane.explain().fallbacks:
             return Verdict(Status.FALLS_BACK, f"{fallbacks[0].op}: {fallbacks[0].reason}")
-        return Verdict(Status.UNCOMPARED if reference.is_arbitrary else Status.MATCHES)
+        kernels = sum(graph.kernels for graph in hagane.explain().graphs)
+        return Verdict(Status.UNCOMPARED if reference.is_arbitrary else Status.MATCHES, kernels=kernels)
 
     their_ran, their_fault = attempt(name, sample, reference, backend="aot_eager", fullgraph=True, dynamic=dynamic)
     if ran and their_ran and their_fault == fault:

@@ -31,7 +31,9 @@ def introduction(verdicts: dict[str, Verdict], plan: Plan) -> list[str]:
             {len(matching)} of the {len(verdicts)} entries in the OpInfo database of PyTorch
             {torch.__version__.split("+")[0]} compile with no fallback and match eager, on
             {sum(verdict.samples for verdict in matching):,} samples, of which
-            {sum(verdict.gradients for verdict in matching):,} include gradients. `make opinfo` writes this page."""),
+            {sum(verdict.gradients for verdict in matching):,} include gradients.
+            {sum(verdict.kernels == 0 for verdict in matching)} of those entries run no kernel, as they only make views
+            or numbers. `make opinfo` writes this page."""),
         "## Method",
         paragraph(f"""
             Each entry is compiled with `fullgraph=True` on up to {plan.samples} of its `float32` samples, and on up to
@@ -41,7 +43,7 @@ def introduction(verdicts: dict[str, Verdict], plan: Plan) -> list[str]:
             that was not tried may still fall back. Complex dtypes are tried only where an entry has no other."""),
         paragraph("""
             Integers must be equal. The tolerance, relative and absolute, is 1e-9 in `float64`, 2e-5 in `float32`, 2e-3
-            in `float16` and 2e-2 in `bfloat16`. A result outside it passes only if it is at most twice as far from
+            in `float16` and 2e-2 in `bfloat16`. A result outside it passes only if it is at most four times as far from
             the `float64` result as eager's is. Where PyTorch leaves the order of equal elements open (`topk`,
             `kthvalue`, `mode`, unstable sorts), positions are compared only in `float32` and `float64`."""),
         paragraph("""

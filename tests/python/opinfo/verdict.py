@@ -23,6 +23,7 @@ class Verdict:
     detail: str = ""
     samples: int = 1
     gradients: int = 0  # the samples whose gradients were compared too
+    kernels: int = 0
 
     @property
     def is_failure(self) -> bool:
@@ -33,4 +34,5 @@ def worst(verdicts: list[Verdict]) -> Verdict:
     if not verdicts:
         return Verdict(Status.NO_SAMPLES, samples=0)
     chosen = max(verdicts, key=lambda verdict: list(Status).index(verdict.status))
-    return Verdict(chosen.status, chosen.detail, len(verdicts), sum(verdict.gradients for verdict in verdicts))
+    gradients, kernels = sum(x.gradients for x in verdicts), sum(x.kernels for x in verdicts)
+    return Verdict(chosen.status, chosen.detail, len(verdicts), gradients, kernels)

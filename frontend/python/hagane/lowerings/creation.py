@@ -1,5 +1,6 @@
 """New tensors, copies and conversions. The layout of a result is the one that tracing found."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -92,3 +93,37 @@ def triangle_indices(lower: bool, call: Call, rows: Size, columns: Size, offset:
 
 lowers(aten.tril_indices)(partial(triangle_indices, True))
 lowers(aten.triu_indices)(partial(triangle_indices, False))
+
+
+def window_phases(call: Call, length: Size, periodic: bool) -> Value:
+    """From 0 to 1 across the window. A window of one element lies at its middle."""
+    if not call.dtype.is_floating_point:
+        raise Unsupported("a window is made of floats")
+    positions = call.builder.iota([length], 0).to(torch.float64)
+    return where(positions.full_like(length).eq(1), 0.5, positions / (length if periodic else length - 1))
+
+
+def cosine_window(call: Call, length: Size, periodic: bool, *weights: float) -> Value:
+    angles = window_phases(call, length, periodic) * math.tau
+    total = sum(((angles * k).emit("cos") * weight for k, weight in enumerate(weights)), angles.full_like(0))
+    return where(total.full_like(length).eq(1), 1, total)
+
+
+@lowers(aten.hann_window)
+def hann_window(call: Call, length: Size, periodic: bool = True) -> Value:
+    return cosine_window(call, length, periodic, 0.5, -0.5)
+
+
+@lowers(aten.hamming_window)
+def hamming_window(call: Call, length: Size, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46) -> Value:
+    return cosine_window(call, length, periodic, alpha, -beta)
+
+
+@lowers(aten.blackman_window)
+def blackman_window(call: Call, length: Size, periodic: bool = True) -> Value:
+    return cosine_window(call, length, periodic, 0.42, -0.5, 0.08)
+
+
+@lowers(aten.bartlett_window)
+def bartlett_window(call: Call, length: Size, periodic: bool = True) -> Value:
+    return 1 - abs(window_phases(call, length, periodic) * 2 - 1)

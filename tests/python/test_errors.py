@@ -56,3 +56,12 @@ def test_a_failed_check_says_what_is_wrong_and_where():
 def test_a_number_that_overflows_its_dtype_is_refused():
     with pytest.raises(RuntimeError, match="overflow"):
         torch.compile(lambda x: x.masked_fill(x > 0, -1e9), backend="hagane")(torch.randn(3).half())
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_values_that_do_not_fit_an_assignment_are_refused(dynamic):
+    put = torch.compile(lambda x, i, values: x.index_put((i,), values), backend="hagane", dynamic=dynamic)
+    with pytest.raises(RuntimeError):
+        put(torch.zeros(9), torch.tensor([1, 2, 3]), torch.ones(5))
+    with pytest.raises((IndexError, RuntimeError)):
+        put(torch.zeros(9), torch.ones(12, dtype=torch.bool), torch.tensor(1.0))

@@ -23,6 +23,8 @@ class Selection:
     @staticmethod
     def of(x: Value, indices: Sequence[Value | None]) -> "Selection":
         given = {axis: index for axis, index in enumerate(indices) if index is not None}
+        if not given or len(indices) > x.rank:
+            raise Unsupported("it has no indices, or too many")
         axes, others = list(given), [axis for axis in range(x.rank) if axis not in given]
         # The indices' shape goes where their axes were, or to the front if those lay apart.
         first = axes[0] if axes[-1] - axes[0] < len(axes) else 0
@@ -39,20 +41,33 @@ class Selection:
         indices = [index.expand(self.shape).reshape(self.shape + spare) for index in self.indices]
         return x.gather(list(range(self.first, end)), *indices, wrap=True).reshape(front + self.shape + back)
 
-    def write(self, x: Value, values: Value, accumulate: bool) -> Value:
+    def write(self, call: Call, x: Value, values: Value, accumulate: bool) -> Value:
         x = x.permute(self.order)
         end = self.first + len(self.indices)
         front, back = x.shape[: self.first], x.shape[end:]
         listed = (product(self.shape), *(1,) * (len(self.indices) - 1))
-        values = broadcast_values(values, front + self.shape + back).reshape(front + listed + back)
+        values = broadcast_values(call, values, front + self.shape + back).reshape(front + listed + back)
         indices = [index.expand(self.shape).along(self.first, x.rank) for index in self.indices]
         written = x.scatter(list(range(self.first, end)), values, *indices, accumulate=accumulate, wrap=True)
         return written.permute(inverse(self.order))
 
 
-def broadcast_values(values: Value, shape: Shape) -> Value:
+def with_sizes(call: Call, x: Value, shape: Shape, complaint: str) -> Value:
+    """`x` as it is, but an error unless it has these sizes. Tracing does not compare those of an assignment."""
+    for old, new in zip(x.shape, shape, strict=True):
+        if old != new and isinstance(old, int) and isinstance(new, int):
+            raise Unsupported(complaint)
+        if old != new:
+            x = call.checked(x, call.builder.tensor(old - new, torch.int64).eq(0), complaint)
+    return x.expand(shape)
+
+
+def broadcast_values(call: Call, values: Value, shape: Shape) -> Value:
     """What is assigned to a selection may have more axes than it, if they have size 1."""
-    return values.reshape(values.shape[max(values.rank - len(shape), 0) :]).expand(shape)
+    values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
+    pairs = zip(values.shape, shape[len(shape) - values.rank :], strict=True)
+    wanted = tuple(1 if old == 1 else new for old, new in pairs)
+    return with_sizes(call, values, wanted, "the values do not fit what the indices select").expand(shape)
 
 
 def without_masks(indices: Sequence[Value | None], count: Size) -> list[Value | None]:

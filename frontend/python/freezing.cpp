@@ -48,6 +48,20 @@ std::vector<bool> find_foldable(const Graph& graph, std::span<const int> frozen)
   return foldable;
 }
 
+/// A matmul reads a transposed matrix as fast as a copy of it, and for a few rows faster.
+void leave_matrices_in_place(const Graph& graph, Value operand, std::vector<bool>& foldable) {
+  std::vector<NodeId> views;
+  for (; graph.producer(operand).op != Op::Input; operand = graph.producer(operand).operands[0]) {
+    const Node& view = graph.producer(operand);
+    const auto is_matrix = [&] {
+      return std::ssize(view.types[0].shape) - std::ranges::count(view.types[0].shape, 1) <= 2;
+    };
+    if (view.op != Op::Reshape && view.op != Op::Broadcast && (view.op != Op::Permute || !is_matrix())) return;
+    views.push_back(operand.node);
+  }
+  for (const NodeId view : views) foldable[view] = false;
+}
+
 /// A copy of some of a graph's nodes.
 class Part {
  public:
@@ -82,13 +96,16 @@ class Part {
 }  // namespace
 
 Frozen split_frozen(const Graph& graph, std::span<const int> frozen) {
-  const std::vector<bool> foldable = find_foldable(graph, frozen);
+  std::vector<bool> foldable = find_foldable(graph, frozen);
   std::vector<bool> needed(graph.size());
   for (const Value root : roots_of(graph)) needed[root.node] = true;
   for (const ir::Update& update : graph.updates) needed[graph.inputs()[update.input].value.node] = true;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!needed[id] || foldable[id]) continue;
-    for (const Value operand : graph[id].operands) needed[operand.node] = true;
+    for (const Value operand : graph[id].operands) {
+      if (graph[id].op == Op::Matmul) leave_matrices_in_place(graph, operand, foldable);
+      needed[operand.node] = true;
+    }
   }
   std::vector<ir::Port> folded;
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -16,7 +16,7 @@ struct Frozen {
   std::vector<int> kept_inputs;
 };
 
-/// Takes out of an optimised graph what depends on the `frozen` inputs alone: transposed and cast weights, a norm's
+/// Takes out of an optimised graph what depends on the `frozen` inputs alone: reordered filters, cast weights, a norm's
 /// scale. No folded value is larger than the weights that it comes from, and no rounding changes.
 Frozen split_frozen(const ir::Graph& graph, std::span<const int> frozen);
 

@@ -106,12 +106,11 @@ def test_whisper_encoder():
 
 def test_fine_tuning_distilbert_tracks_the_losses_of_eager():
     name = "distilbert/distilbert-base-uncased"
-    no_dropout = {
-        "dropout": 0.0,
-        "attention_dropout": 0.0,
-        "seq_classif_dropout": 0.0,
-    }  # our random bits are not eager's
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, problem_type="single_label_classification", **no_dropout).train()
+    settings = {
+        "problem_type": "single_label_classification",  # or else the first call sets it, and Dynamo compiles again
+        **dict.fromkeys(["dropout", "attention_dropout", "seq_classif_dropout"], 0.0),  # our bits are not eager's
+    }
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, **settings).train()
     batch = {**tokenize(name, SENTENCES), "labels": torch.tensor([0, 1, 0, 1, 0, 0, 1])}
 
     def losses(model):

@@ -26,7 +26,7 @@ class Expr:
 
 _Size: TypeAlias = int | Expr
 _Described: TypeAlias = tuple[int, str, tuple[_Size, ...]]  # a value, its dtype and its shape
-_Layout: TypeAlias = tuple[Any, Sequence[_Size], Sequence[_Size]]  # a torch.dtype, sizes and strides
+_Layout: TypeAlias = tuple[Any, tuple[_Size, ...], tuple[_Size, ...]]  # a torch.dtype, sizes and strides
 
 def minimum(a: _Size, b: _Size, /) -> _Size: ...
 def maximum(a: _Size, b: _Size, /) -> _Size: ...

@@ -1,6 +1,9 @@
 """Layer, batch, group and weight norms, and their backward forms."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import torch
 
 from hagane.nodes import aten
 from hagane.registry import Call, lowers
@@ -166,6 +169,19 @@ def batch_norm_backward(
     if not training:  # the statistics do not depend on x
         dx = g.widen() * (rstd * weight.to(rstd.dtype)).reshape(channels + (1,) * (x.rank - 2))
     return dx, dweight, dbias
+
+
+@lowers(aten._batch_norm_with_update_functional.default)
+def batch_norm_with_reserve(call: Call, x: Value, *arguments: Any) -> Results:
+    """The reserve is cuDNN's, and empty."""
+    *tensors, momentum, epsilon = arguments
+    y, mean, rstd, *running = batch_norm(call, x, *tensors, True, momentum, epsilon)
+    return y, mean, rstd, call.builder.full(call.shape_of(3), 0, torch.uint8), *running
+
+
+@lowers(aten.batch_norm_backward.default)
+def batch_norm_backward_with_reserve(call: Call, *arguments: Any) -> Results:
+    return batch_norm_backward(call, *arguments[:-1])
 
 
 def sum_all_but(x: Value, dim: int) -> Value:

@@ -1,11 +1,14 @@
-"""Maximum, average and adaptive pooling, their backward forms, and unpooling."""
+"""Maximum, average, adaptive and fractional pooling, their backward forms, and unpooling."""
 
 from typing import Any
 
+import torch
+
+from hagane import _core
 from hagane.lowerings.convolution import fixed, per_axis
 from hagane.nodes import aten
 from hagane.registry import Call, lowers
-from hagane.value import Shape, Value, product
+from hagane.value import Shape, Size, Value, product, replaced, where
 
 
 def spatial_rank(call: Call) -> int:
@@ -91,6 +94,40 @@ def adaptive_max_pool_backward(call: Call, g: Value, _x: Value, indices: Value) 
     return scatter_into_planes(call, g, indices, accumulate=True)
 
 
+@lowers(aten.fractional_max_pool2d_backward.default, aten.fractional_max_pool3d_backward.default)
+def fractional_max_pool_backward(
+    call: Call, g: Value, _x: Value, _window: Shape, _sizes: Shape, indices: Value
+) -> Value:
+    return scatter_into_planes(call, g, indices, accumulate=True)
+
+
 @lowers(aten.max_unpool2d.default, aten.max_unpool3d.default)
 def max_unpool(call: Call, x: Value, indices: Value, *_settings: Any) -> Value:
     return scatter_into_planes(call, x, indices, accumulate=False)
+
+
+def fractional_starts(samples: Value, size: Size, count: Size, window: int) -> Value:
+    """Where each window begins along the last axis of the result. `samples` has size 1 there."""
+    builder, dtype = samples.builder, samples.dtype
+    step = builder.tensor(size - window, dtype) / builder.tensor(_core.maximum(count - 1, 1), dtype)
+    turn = builder.iota([count], 0)
+    starts = ((turn.to(dtype) + samples) * step).to(torch.int64) - (samples * step).to(torch.int64)
+    return where(turn.eq(count - 1), size - window, starts)
+
+
+@lowers(aten.fractional_max_pool2d.default, aten.fractional_max_pool3d.default)
+def fractional_max_pool(call: Call, x: Value, _window: Shape, _sizes: Shape, samples: Value) -> tuple[Value, Value]:
+    x, rank, counts = batched(call, x), spatial_rank(call), sizes_of(call)
+    planes, window = x.shape[:2], per_axis(call, "kernel_size", rank)
+    samples = samples.slice(0, 0, planes[0])
+    places = call.builder.full((), 0, torch.int64)  # grows to [n, c, counts..., window...]
+    for axis, (size, count, span) in enumerate(zip(x.shape[2:], counts, window, strict=True)):
+        sample = samples.slice(2, 1 - axis if rank == 2 else axis, 1)  # in two dimensions the width's comes first
+        starts = fractional_starts(sample, size, count, span).reshape(
+            (*planes, *replaced((1,) * 2 * rank, axis, count))
+        )
+        places = places * size + starts + call.builder.iota([span], 0).along(rank + axis, 2 * rank)
+    places = places.reshape((*planes, product(counts) * product(window)))
+    taps = x.reshape((*planes, product(x.shape[2:]))).gather([2], places)
+    maxima, winners = call.builder.emit_all("adaptive_max_pool", taps, shape=[product(counts)])
+    return maxima.reshape(call.shape), places.gather([2], winners).reshape(call.shape)

@@ -89,10 +89,16 @@ class Election {
   std::map<NodeId, std::map<Axes, int>> votes_;
 };
 
+/// A broadcast stays outermost. As a permutation it would have a vote when the graph is optimised again.
+Term permuted(const Term& x, const Axes& axes) {
+  const Term result = permute(x, axes);
+  return x.op() == Op::Broadcast ? broadcast(permute(x.operand(0), axes), result.shape()) : result;
+}
+
 Term reordered(ir::Graph& graph, const Node& node, const Axes& order) {
   ir::Terms operands;
   for (const Value operand : node.operands)
-    operands.push_back(permute(Term(graph, operand, node.origin), ir::inverse_permutation(order)));
+    operands.push_back(permuted(Term(graph, operand, node.origin), ir::inverse_permutation(order)));
   std::vector<ir::Attribute> attributes = node.attributes.items();
   for (auto& [name, value] : attributes) {
     if (name == attr::kAxis.name) value = order[std::get<int64_t>(value)];
@@ -102,11 +108,7 @@ Term reordered(ir::Graph& graph, const Node& node, const Axes& order) {
   return permute(operands[0].emit(node.op, operands, ir::Attributes(std::move(attributes))), order);
 }
 
-}  // namespace
-
-ir::Graph assign_layouts(const ir::Graph& graph) {
-  const std::vector<Axes> orders = Election(graph).results();
-  if (std::ranges::all_of(orders, &Axes::empty)) return graph;
+ir::Graph with_orders(const ir::Graph& graph, const std::vector<Axes>& orders) {
   NodeId next = 0;  // a simplified graph has no dead nodes, so all but the inputs come by in turn
   // Within a region, and at most of its borders, the permutations cancel.
   return simplify(rewrite(graph, [&](ir::Graph& target, Node node) {
@@ -114,6 +116,21 @@ ir::Graph assign_layouts(const ir::Graph& graph) {
     const Axes& order = orders[next++];
     return order.empty() ? copy_node(target, std::move(node)) : std::vector{reordered(target, node, order).value()};
   }));
+}
+
+/// A region that turns changes its neighbours' votes. Two could keep turning each other, hence a bound.
+constexpr int kMostRounds = 4;
+
+}  // namespace
+
+ir::Graph assign_layouts(const ir::Graph& graph) {
+  ir::Graph result = graph;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::vector<Axes> orders = Election(result).results();
+    if (std::ranges::all_of(orders, &Axes::empty)) break;
+    result = with_orders(result, orders);
+  }
+  return result;
 }
 
 }  // namespace hagane::passes

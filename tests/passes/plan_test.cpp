@@ -127,6 +127,20 @@ TEST_CASE("a chain of layers reuses two buffers") {
   CHECK(plan.arena_bytes == 2 * 32 * 64 * 4);
 }
 
+TEST_CASE("a norm between two convolutions stays channels-last when its graph is optimised again") {
+  const ir::Graph once = optimize(ir::parse_graph(R"(hir 1
+    input x : f32[2, 8, 5, 5]
+    input w : f32[8, 8, 1, 1]
+    input a : f32[8]
+    input b : f32[8]
+    input c : f32[8]
+    mixed = convolution(x, w, dilation=[1, 1], groups=1, padding=[0, 0], stride=[1, 1])
+    h = batch_norm_eval(mixed, a, b, c, c, epsilon=0.1)
+    output y = convolution(h, w, dilation=[1, 1], groups=1, padding=[0, 0], stride=[1, 1]))"),
+                                  {});
+  CHECK(to_string(optimize(once, {})) == to_string(once));
+}
+
 TEST_CASE("a long sum is cut into pieces that can run in parallel") {
   const Plan plan = plan_of("input x : f32[1000003]\noutput s = sum(mul(x, x), axes=[0])");
   REQUIRE(kinds(plan) == std::vector{Kind::Reduction, Kind::Reduction});

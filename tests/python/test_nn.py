@@ -87,7 +87,7 @@ def test_fractional_pooling_and_unpooling():
         return (
             F.fractional_max_pool2d(x[..., 0], (2, 3), (4, 3), **settings),
             F.fractional_max_pool3d(x, 2, (3, 5, 1), return_indices=True, _random_samples=samples),
-            F.max_unpool3d(*F.max_pool3d(x, 2, return_indices=True), 2),
+            F.max_unpool3d(*F.max_pool3d(x, 2, return_indices=True), 2, output_size=x.shape),
         )
 
     check(function, leaf(2, 3, 9, 11, 4), torch.rand(2, 3, 3))

@@ -174,8 +174,8 @@ def batch_norm_backward(
 @lowers(aten._batch_norm_with_update_functional.default)
 def batch_norm_with_reserve(call: Call, x: Value, *arguments: Any) -> Results:
     """The reserve is cuDNN's, and empty."""
-    *tensors, momentum, epsilon = arguments
-    y, mean, rstd, *running = batch_norm(call, x, *tensors, True, momentum, epsilon)
+    weight, bias, old_mean, old_variance, momentum, epsilon = arguments
+    y, mean, rstd, *running = batch_norm(call, x, weight, bias, old_mean, old_variance, True, momentum, epsilon)
     return y, mean, rstd, call.builder.full(call.shape_of(3), 0, torch.uint8), *running
 
 

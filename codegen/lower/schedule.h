@@ -68,6 +68,9 @@ ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);
 /// The position of a contraction's Dot.
 int find_dot(const ir::Kernel& kernel);
 
+/// The bytes in a row of each register tile that suits a large matmul, the best first.
+std::vector<int64_t> panel_widths(const Target& target);
+
 /// The heuristics. `hints` are typical values of the symbols.
 SweepSchedule choose_sweep(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
                            Decider& decider);

@@ -202,7 +202,20 @@ class TileChooser {
     return options;
   }
 
+  /// How many vectors wide the panels are, if the columns are stored as such.
+  std::optional<int64_t> stored_vectors() const {
+    const Side& columns = schedule_.columns;
+    if (columns.axes.size() < 2 || !is_plain_load(columns) || !is_static(columns.axes) ||
+        contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
+      return std::nullopt;
+    const int64_t width = accesses_.extent(columns.axes.back());
+    const bool fits =
+        width % schedule_.lanes == 0 && std::ranges::count(possible_vectors(), width / schedule_.lanes) > 0;
+    return fits && step_stride(columns) == width ? std::optional(width / schedule_.lanes) : std::nullopt;
+  }
+
   int64_t best_vectors() const {
+    if (const std::optional<int64_t> stored = stored_vectors()) return *stored;
     return std::ranges::min(possible_vectors(), {}, [&](int64_t vectors) { return tile_cost(vectors); });
   }
 
@@ -334,6 +347,13 @@ class TileChooser {
 int find_dot(const Kernel& kernel) {
   return static_cast<int>(std::ranges::find(kernel.body, ir::Instruction::Kind::Dot, &ir::Instruction::kind) -
                           kernel.body.begin());
+}
+
+std::vector<int64_t> panel_widths(const Target& target) {
+  std::vector<int64_t> widths =
+      target.vector_registers >= 32 ? std::vector<int64_t>{4, 3, 5, 2, 1} : std::vector<int64_t>{2, 3, 1};
+  for (int64_t& width : widths) width *= target.vector_bytes;
+  return widths;
 }
 
 TileSchedule choose_tiles(const Kernel& kernel, const Target& target, std::span<const int64_t> hints,

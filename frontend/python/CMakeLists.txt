@@ -1,6 +1,6 @@
 # The Python package. `PYTHONPATH=build/PRESET/python` makes it importable, and known to torch.compile, without pip.
 nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-                    conversions.cpp freezing.cpp launcher.cpp module.cpp torch_threads.cpp)
+                    conversions.cpp launcher.cpp module.cpp torch_threads.cpp)
 target_compile_definitions(hagane_python PRIVATE HAGANE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hagane_python PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen ${CMAKE_DL_LIBS})
 

@@ -5,12 +5,14 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "codegen/cpu/jit.h"
+#include "codegen/lower/schedule.h"
 #include "frontend/python/conversions.h"
-#include "frontend/python/freezing.h"
 #include "frontend/python/launcher.h"
 #include "frontend/python/torch_threads.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
+#include "passes/freeze.h"
 #include "passes/optimize.h"
 #include "passes/partition.h"
 
@@ -18,6 +20,7 @@ namespace hagane::python {
 namespace {
 
 using ir::Graph;
+using passes::Frozen;
 
 /// Python holds a value of a graph as one integer.
 using Handle = int64_t;
@@ -85,7 +88,7 @@ passes::Partition partition(const Graph& joint, std::vector<int> primals, const 
 Frozen freeze(const Graph& graph, const std::vector<int>& inputs, const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   log.record("unfrozen", graph);
-  return split_frozen(passes::optimize(graph, log), inputs);
+  return passes::freeze(graph, inputs, codegen::panel_widths(codegen::cpu::host_target()), log);
 }
 
 void check_signals() {

@@ -5,6 +5,7 @@
 
 #include "ir/region.h"
 #include "ir/requirements.h"
+#include "passes/fusion/joint_concats.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/normalize_axes.h"
 #include "passes/fusion/view_index.h"
@@ -93,7 +94,8 @@ class Inliner : public KernelBuilder {
 
 class Extractor {
  public:
-  explicit Extractor(const ir::Graph& graph) : graph_(graph), buffers_(graph.size(), -1) {
+  explicit Extractor(const ir::Graph& graph)
+      : graph_(graph), joint_(find_joint_concats(graph)), buffers_(graph.size(), -1) {
     result_.hints = graph.size_hints();
   }
 
@@ -164,7 +166,7 @@ class Extractor {
     if (is_scatter(node.op)) return scatter(node);
     switch (node.op) {
       case Op::Matmul: return contraction(node);
-      case Op::Concat: return concatenation(node);
+      case Op::Concat: return joint_[id] ? joint_concatenation(node) : concatenation(node);
       case Op::Scan:
       case Op::CumArgmax: return scan(node);
       case Op::Sort: return sort(node);
@@ -217,6 +219,21 @@ class Extractor {
       start += graph_.type(part).shape[axis];
     }
     return buffer;
+  }
+
+  int joint_concatenation(const Node& node) {
+    const int64_t axis = node.attributes[attr::kAxis];
+    const Shape strides = ir::row_major_strides(node.types[0].shape);
+    const Shape& shape = graph_.type(node.operands[0]).shape;
+    Inliner body = start(Kernel::Kind::Map, domain(shape));
+    const Position position = body.kernel().variables();
+    const int buffer = new_buffer(node.types[0]);
+    Expr place = dot(position, strides);
+    for (const Value part : std::span(node.operands).first(node.operands.size() - 1)) {
+      body.store({buffer, place, body.element(part, position)});
+      place += shape[axis] * strides[axis];
+    }
+    return finish(body, {buffer, place, body.element(node.operands.back(), position)});
   }
 
   int scatter(const Node& node) {
@@ -333,6 +350,7 @@ class Extractor {
   }
 
   const ir::Graph& graph_;
+  std::vector<bool> joint_;
   std::vector<int> buffers_;  // of each node that has been realized so far
   KernelGraph result_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/region.h"
+#include "passes/fusion/joint_concats.h"
 #include "passes/fusion/view_index.h"
 
 namespace hagane::passes {
@@ -63,6 +64,7 @@ class Realizer {
   explicit Realizer(const ir::Graph& graph)
       : graph_(graph),
         hints_(graph.size_hints()),
+        joint_(find_joint_concats(graph)),
         realized_(graph.size()),
         demands_(graph.size()),
         expressions_(graph.size()) {}
@@ -139,6 +141,7 @@ class Realizer {
     if (expression.nodes > kMaxNodes || expression.sources.size() > kMaxSources || expression.tangles > kMaxTangles) {
       return true;
     }
+    if (joint_[id]) return false;
     if (cost_of(graph_[id].op) == 0) {
       if (demands_[id].multiplied || !transposes(id)) return false;
       // A matmul gives its result transposed as readily as not.
@@ -220,6 +223,7 @@ class Realizer {
 
   const ir::Graph& graph_;
   std::vector<int64_t> hints_;
+  std::vector<bool> joint_;
   std::vector<bool> realized_;
   std::vector<Demand> demands_;
   std::vector<Expression> expressions_;

@@ -250,6 +250,22 @@ def test_freezing_folds_weights_once_and_again_after_they_are_loaded():
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_freezing_rewrites_convolutions_norms_and_linear_layers(dynamic):
+    def stage(inputs, outputs, **settings):
+        norm = nn.BatchNorm2d(outputs)
+        for statistic in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            statistic.uniform_(0.5, 1.5)
+        return [nn.Conv2d(inputs, outputs, 3, padding=1, **settings), norm, nn.ReLU()]
+
+    stages = [*stage(3, 64), *stage(64, 96), *stage(96, 96, groups=96, stride=3), *stage(96, 256), *stage(256, 256)]
+    model, x = nn.Sequential(*stages, nn.Flatten(), nn.Linear(256 * 5 * 6, 100)).eval(), torch.randn(2, 3, 14, 17)
+    if dynamic:
+        torch._dynamo.mark_dynamic(x, 0)
+    check(model, x, ours=compiled(model, freezing=True))
+
+
+@torch.no_grad()
 def test_freezing_keeps_no_weights_alive():
     x = torch.randn(3, 8)
     function = compiled(lambda model, x: model(x), freezing=True)

@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-namespace hagane::python {
+namespace hagane::passes {
 
 struct Frozen {
   /// Inputs: the frozen ones. Outputs: the folded values. It has no symbols.
@@ -17,7 +17,7 @@ struct Frozen {
 };
 
 /// Takes out of an optimised graph what depends on the `frozen` inputs alone: reordered filters, cast weights, a norm's
-/// scale. No folded value is larger than the weights that it comes from, and no rounding changes.
+/// scale. Only what `pack_weights` has marked may be larger than the weights that it comes from. No rounding changes.
 Frozen split_frozen(const ir::Graph& graph, std::span<const int> frozen);
 
-}  // namespace hagane::python
+}  // namespace hagane::passes

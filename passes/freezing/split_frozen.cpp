@@ -1,8 +1,9 @@
-#include "frontend/python/freezing.h"
+#include "passes/freezing/split_frozen.h"
 
 #include "ir/rewrite.h"
+#include "passes/freezing/fixed_values.h"
 
-namespace hagane::python {
+namespace hagane::passes {
 namespace {
 
 using ir::Graph;
@@ -11,39 +12,30 @@ using ir::NodeId;
 using ir::Op;
 using ir::Value;
 
-bool has_symbols(const Node& node) {
-  bool found = !std::ranges::all_of(node.types[0].shape, &ir::Expr::is_constant);
-  node.attributes.with_sizes([&](const ir::Expr& size) {
-    found = found || !size.is_constant();
-    return size;
-  });
-  return found;
-}
-
 /// For each node, whether it could be computed once and is worth keeping in memory.
 std::vector<bool> find_foldable(const Graph& graph, std::span<const int> frozen) {
   struct Facts {
-    bool fixed = false;     // the same at every call
-    bool is_input = false;  // lies in memory as it is
+    bool is_input = false;   // lies in memory as it is
+    bool is_packed = false;  // is marked by `pack_weights`, or views what is
     int64_t source_bytes = 0;
   };
+  FixedValues fixed(frozen);
   std::vector<Facts> facts(graph.size());
-  for (const int input : frozen) {
-    const Value value = graph.inputs()[input].value;
-    facts[value.node] = {.fixed = true, .is_input = true, .source_bytes = byte_count(graph.type(value)).constant()};
-  }
-
   std::vector<bool> foldable(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!fixed.contains(graph, {id})) continue;
     const Node& node = graph[id];
-    const auto is_fixed = [&](Value operand) { return facts[operand.node].fixed; };
-    if (node.op == Op::Input || !std::ranges::all_of(node.operands, is_fixed) || has_symbols(node)) continue;
     const int64_t bytes = byte_count(node.types[0]).constant();
-    int64_t source_bytes = 0;
-    for (const Value operand : node.operands) source_bytes += facts[operand.node].source_bytes;
-    const bool is_input = node.op == Op::Reshape && facts[node.operands[0].node].is_input;
-    facts[id] = {.fixed = true, .is_input = is_input, .source_bytes = std::min(bytes, source_bytes)};
-    foldable[id] = !is_input && node.op != Op::Broadcast && bytes > 0 && bytes <= source_bytes;
+    Facts& own = facts[id];
+    for (const Value operand : node.operands) {
+      own.source_bytes += facts[operand.node].source_bytes;
+      own.is_packed |= facts[operand.node].is_packed;
+    }
+    own.is_input = node.op == Op::Input || (node.op == Op::Reshape && facts[node.operands[0].node].is_input);
+    const bool grows = bytes > own.source_bytes || node.op == Op::Broadcast;
+    foldable[id] = node.op == Op::Detach || (!own.is_input && !own.is_packed && !grows && bytes > 0);
+    own.is_packed |= node.op == Op::Detach;
+    own.source_bytes = node.op == Op::Input ? bytes : std::min(bytes, own.source_bytes);
   }
   return foldable;
 }
@@ -137,4 +129,4 @@ Frozen split_frozen(const Graph& graph, std::span<const int> frozen) {
   return {std::move(once.graph), std::move(each_call.graph), std::move(kept)};
 }
 
-}  // namespace hagane::python
+}  // namespace hagane::passes

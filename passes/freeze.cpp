@@ -1,0 +1,17 @@
+#include "passes/freeze.h"
+
+#include "passes/freezing/fold_scales.h"
+#include "passes/freezing/winograd.h"
+#include "passes/optimize.h"
+
+namespace hagane::passes {
+
+Frozen freeze(ir::Graph graph, std::span<const int> frozen, const PanelWidths& widths, const PassLog& log) {
+  log.run("fold-scales", graph, [&](const ir::Graph& old) { return fold_scales(old, frozen); });
+  log.run("winograd", graph, [&](const ir::Graph& old) { return use_winograd(old, frozen); });
+  graph = optimize(std::move(graph), log);
+  log.run("pack-weights", graph, [&](const ir::Graph& old) { return pack_weights(old, frozen, widths); });
+  return split_frozen(graph, frozen);
+}
+
+}  // namespace hagane::passes

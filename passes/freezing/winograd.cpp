@@ -1,0 +1,192 @@
+// After Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". A transform is spelled out over slices and
+// joined by one concat, which becomes one kernel with all its values in registers.
+
+#include "passes/freezing/winograd.h"
+
+#include <array>
+
+#include "ir/composites/windows.h"
+#include "ir/rewrite.h"
+#include "passes/freezing/fixed_values.h"
+
+namespace hagane::passes {
+namespace {
+
+using ir::Axes;
+using ir::Expr;
+using ir::Op;
+using ir::Shape;
+using ir::Term;
+using ir::Terms;
+namespace attr = ir::attr;
+
+constexpr int64_t kTaps = 3;
+
+// Costs count multiplications within a matmul.
+constexpr double kWeightCost = 16;       // of bringing one weight from memory, which multiplying can hide
+constexpr double kTransformCost = 40;    // of each transformed element, with its trip to the matmul or from it
+constexpr double kLaunchesCost = 1.5e6;  // of the extra kernels
+constexpr double kLeastGain = 1.15;
+
+// F(4, 3) interpolates at 0, +-kNear, +-kFar and infinity. These round less than the usual 1 and 2, and their powers
+// are exact.
+constexpr double kNear = 0.625;
+constexpr double kFar = 1.5;
+constexpr double kNear2 = kNear * kNear;
+constexpr double kFar2 = kFar * kFar;
+
+/// Along one axis.
+using Transform = Terms (*)(const Terms&);
+
+struct Algorithm {
+  int64_t outputs;  // of a tile, along one axis
+  Transform image;
+  Transform filter;
+  Transform result;
+
+  int64_t points() const { return outputs + kTaps - 1; }
+};
+
+Terms image_for_two(const Terms& d) { return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; }
+
+Terms filter_for_two(const Terms& g) {
+  const Term even = g[0] + g[2];
+  return {g[0], (even + g[1]) * 0.5, (even - g[1]) * 0.5, g[2]};
+}
+
+Terms result_for_two(const Terms& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
+
+Terms image_for_four(const Terms& d) {
+  const auto at_end = [&](int i) { return d[i] * (kNear2 * kFar2) - d[i + 2] * (kNear2 + kFar2) + d[i + 4]; };
+  Terms values = {at_end(0)};
+  for (const auto& [point, other2] : {std::pair(kNear, kFar2), {kFar, kNear2}}) {
+    const Term even = d[4] - d[2] * other2;
+    const Term odd = (d[3] - d[1] * other2) * point;
+    values.insert(values.end(), {even + odd, even - odd});
+  }
+  values.push_back(at_end(1));
+  return values;
+}
+
+Terms filter_for_four(const Terms& g) {
+  Terms values = {g[0] / (kNear2 * kFar2)};
+  for (const auto& [point, other2] : {std::pair(kNear, kFar2), {kFar, kNear2}}) {
+    const double square = point * point;
+    const double norm = 2 * square * (square - other2);
+    const Term even = g[0] + g[2] * square;
+    const Term odd = g[1] * point;
+    values.insert(values.end(), {(even + odd) / norm, (even - odd) / norm});
+  }
+  values.push_back(g[2]);
+  return values;
+}
+
+Terms result_for_four(const Terms& m) {
+  const Term near_even = m[1] + m[2];
+  const Term near_odd = m[1] - m[2];
+  const Term far_even = m[3] + m[4];
+  const Term far_odd = m[3] - m[4];
+  return {m[0] + near_even + far_even, near_odd * kNear + far_odd * kFar, near_even * kNear2 + far_even * kFar2,
+          near_odd * (kNear2 * kNear) + far_odd * (kFar2 * kFar) + m[5]};
+}
+
+constexpr std::array<Algorithm, 2> kAlgorithms = {
+    {{2, image_for_two, filter_for_two, result_for_two}, {4, image_for_four, filter_for_four, result_for_four}}};
+
+/// Transforms the squares that `axis` and the next one span. Their new elements lie along `axis`, row by row.
+Term transform_squares(const Term& x, int64_t axis, Transform transform) {
+  const int64_t side = x.size(axis).constant();
+  std::vector<Terms> rows;
+  for (int64_t i = 0; i < side; ++i) {
+    const Term whole = slice(x, axis, i, 1);
+    Terms row;
+    for (int64_t j = 0; j < side; ++j) row.push_back(slice(whole, axis + 1, j, 1));
+    rows.push_back(transform(row));
+  }
+  const size_t new_side = rows[0].size();
+  Terms square(new_side * new_side);
+  for (size_t j = 0; j < new_side; ++j) {
+    Terms column;
+    for (const Terms& row : rows) column.push_back(row[j]);
+    column = transform(column);
+    for (size_t i = 0; i < new_side; ++i) square[i * new_side + j] = column[i];
+  }
+  return concat(square, axis);
+}
+
+/// `y` is the convolution that it stands for.
+Term convolve(const Term& y, const Algorithm& algorithm) {
+  const Terms operands = y.operands();
+  const Expr& batch = y.size(0);
+  const Expr& depth = operands[1].size(1);
+  const Expr& width = y.size(1);
+  const int64_t side = algorithm.points();
+  const int64_t outputs = algorithm.outputs;
+  ir::expansion::Sliding tiling;
+  for (const int axis : {0, 1}) {
+    tiling.push_back({.count = ceil_div(y.size(2 + axis), outputs),
+                      .taps = side,
+                      .start = -y[attr::kPadding][axis],
+                      .stride = outputs});
+  }
+  const Expr& down = tiling[0].count;
+  const Expr& across = tiling[1].count;
+
+  const Term tiles = windows(ir::expansion::channels_last(operands[0]), tiling, {y.dtype(), 0});
+  const Term image = reshape(transform_squares(tiles, 3, algorithm.image), {batch * down * across, side * side, depth});
+  const Term filters = transform_squares(permute(operands[1], {2, 3, 1, 0}), 0, algorithm.filter);
+  const Term products = matmul(permute(image, {1, 0, 2}), reshape(filters, {side * side, depth, width}));
+  const Term squares =
+      transform_squares(reshape(products, {side, side, batch * down * across, width}), 0, algorithm.result);
+
+  Term result = permute(reshape(squares, {outputs, outputs, batch, down, across, width}), {2, 3, 0, 4, 1, 5});
+  result = reshape(result, {batch, down * outputs, across * outputs, width});
+  result = slice(slice(result, 1, 0, y.size(2)), 2, 0, y.size(3));
+  return ir::expansion::channels_first(operands.size() > 2 ? result + operands[2] : result);
+}
+
+bool is_suitable(const Term& y) {
+  const Shape& filters = y.operand(1).shape();
+  return y.dtype() == DType::Float32 && y.rank() == 4 && filters[2] == kTaps && filters[3] == kTaps &&
+         y[attr::kGroups] == 1 && y[attr::kStride] == Axes{1, 1} && y[attr::kDilation] == Axes{1, 1} &&
+         y.size(2).is_constant() && y.size(3).is_constant();
+}
+
+/// Null if the plain convolution is about as fast.
+const Algorithm* choose_algorithm(const Term& y, std::span<const int64_t> hints) {
+  const auto estimate = [&](const Expr& size) { return static_cast<double>(evaluate(size, hints)); };
+  const double depth = estimate(y.operand(1).size(1));
+  const double width = estimate(y.size(1));
+  const auto tiles = [&](int64_t side) {
+    return estimate(y.size(0) * ceil_div(y.size(2), side) * ceil_div(y.size(3), side));
+  };
+  const auto matmul_cost = [&](double rows) { return depth * width * std::max(rows, kWeightCost); };
+
+  const Algorithm* best = nullptr;
+  double least = kTaps * kTaps * matmul_cost(tiles(1)) / kLeastGain;
+  for (const Algorithm& algorithm : kAlgorithms) {
+    const double rows = tiles(algorithm.outputs);
+    const double per_point = matmul_cost(rows) + kTransformCost * rows * (depth + width);
+    const double cost = estimate(algorithm.points() * algorithm.points()) * per_point + kLaunchesCost;
+    if (cost >= least) continue;
+    best = &algorithm;
+    least = cost;
+  }
+  return best;
+}
+
+}  // namespace
+
+ir::Graph use_winograd(const ir::Graph& graph, std::span<const int> frozen) {
+  const std::vector<int64_t> hints = graph.size_hints();
+  FixedValues fixed(frozen);
+  return remove_dead_nodes(rewrite(graph, [&](ir::Graph& target, ir::Node node) {
+    std::vector<ir::Value> results = copy_node(target, std::move(node));
+    const Term y(target, results[0], target.producer(results[0]).origin);
+    if (y.op() != Op::Convolution || !is_suitable(y) || !fixed.contains(target, y.operand(1).value())) return results;
+    const Algorithm* algorithm = choose_algorithm(y, hints);
+    return algorithm == nullptr ? results : std::vector{convolve(y, *algorithm).value()};
+  }));
+}
+
+}  // namespace hagane::passes

@@ -28,8 +28,7 @@ Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& l
   const passes::Plan plan = passes::plan(graph);
   if (log.enabled()) log.record("kernels", "txt", to_string(plan));
 
-  const std::vector<int64_t> hints = graph.size_hints();
-  const Workload workload{plan, target, hints};
+  const Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning);
   const CompiledKernels kernels = compile_kernels(workload, distinct, log);

@@ -25,12 +25,39 @@ class BufferTable {
     if (placement.space == passes::Placement::Space::Output) return {Space::Output, placement.index};
     const auto [entry, is_new] = positions_.emplace(placement.offset, static_cast<int>(offsets_.size()));
     if (is_new) offsets_.push_back(placement.offset);
-    return {Space::Arena, entry->second};
+    return {placement.space == passes::Placement::Space::Arena ? Space::Arena : Space::Scratch, entry->second};
   }
 
   std::vector<ir::Expr> offsets_;
   std::unordered_map<ir::Expr, int, ir::Hasher> positions_;
 };
+
+/// The scratch of a band's kernel grows or shrinks steadily with the block, so the ends bound it.
+ir::Expr most_scratch(const ir::Expr& bytes, const passes::Band& band) {
+  const auto at_block = [&](const ir::Expr& block) {
+    return substitute(bytes, [&](const ir::Atom& leaf) {
+      const bool is_block = leaf.kind == ir::Atom::Kind::Symbol && leaf.id == band.first_symbol + 1;
+      return is_block ? std::optional(block) : std::nullopt;
+    });
+  };
+  return max(at_block(0), at_block(band.blocks - 1));
+}
+
+runtime::Step link_band(const passes::Band& band, std::span<const passes::Launch> launches,
+                        std::span<const std::shared_ptr<const KernelCode>> code, BufferTable& table) {
+  runtime::Band linked = {.first_symbol = band.first_symbol, .blocks = band.blocks, .shared_bytes = band.bytes};
+  runtime::Step step = {.tasks = band.batches * band.blocks};
+  for (int i = 0; i < band.kernels; ++i) {
+    for (const KernelCode::Variant& variant : code[i]->variants) {
+      linked.parts.push_back({variant.loaded.function, code[i], variant.tasks, static_cast<int>(step.buffers.size())});
+      step.scratch_bytes = max(step.scratch_bytes, most_scratch(variant.scratch_bytes, band));
+    }
+    std::ranges::copy(table.buffers_of(launches[i]), std::back_inserter(step.buffers));
+  }
+  step.scratch_bytes += band.bytes + runtime::Band::symbol_bytes(band.first_symbol);
+  step.band = std::make_shared<const runtime::Band>(std::move(linked));
+  return step;
+}
 
 }  // namespace
 
@@ -53,6 +80,14 @@ runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<
   for (size_t i = 0; i < plan.launches.size(); ++i) {
     const passes::Launch& launch = plan.launches[i];
     steps_before_launch.push_back(static_cast<int>(steps.size()));
+    if (launch.band) {
+      steps.push_back(link_band(*launch.band, std::span(plan.launches).subspan(i), code.subspan(i), table));
+      i += launch.band->kernels - 1;
+      steps_before_launch.resize(i + 1, steps_before_launch.back());
+      steps.back().after = steps_before_launch[launch.after];
+      steps.back().kernel = static_cast<int>(i);
+      continue;
+    }
     for (const KernelCode::Variant& variant : code[i]->variants) {
       steps.push_back({.function = variant.loaded.function,
                        .code = code[i],

@@ -27,7 +27,7 @@ bool is_divisor(const Expr& divisor) {
 
 /// Like polynomial::divide, but borrows one divisor rather than leave a negative constant.
 Division split(const Expr& a, const Expr& divisor) {
-  const Division division = polynomial::divide(a, divisor);
+  Division division = polynomial::divide(a, divisor);
   if (division.remainder.constant() >= 0) return division;
   return {add(division.quotient, -1), add(division.remainder, divisor)};
 }
@@ -102,7 +102,7 @@ std::optional<Expr> rejoin(const Expr& sum) {
     for (const Factor& atom : monomial.factors) {
       if (atom->kind != Kind::Mod) continue;
       const auto [scale, rest] = polynomial::divide(sum, Expr(atom));
-      const Expr joined = add(rest, scale * add(atom->left, atom->right * floor_div(atom->left, atom->right), -1));
+      Expr joined = add(rest, scale * add(atom->left, atom->right * floor_div(atom->left, atom->right), -1));
       if (count_divisions(joined) < count_divisions(sum) - 1) return joined;
     }
   }

@@ -71,6 +71,7 @@ struct Kernel {
   std::vector<DType> buffers;
   std::vector<Instruction> body;
   std::vector<Store> stores;
+  bool serial = false;  // one thread runs all of it
 
   static constexpr int kMaxAxes = 64;
   static constexpr int checked_id(int position) { return kMaxAxes + position; }

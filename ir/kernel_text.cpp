@@ -41,8 +41,8 @@ std::string domain(const Kernel& kernel, bool inner) {
 
 std::string to_string(const Kernel& kernel, bool origins) {
   constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort"};
-  std::string text =
-      kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) + " {\n";
+  std::string text = kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) +
+                     (kernel.serial ? ", serial {\n" : " {\n");
   for (size_t position = 0; position < kernel.body.size(); ++position) {
     const Instruction& instruction = kernel.body[position];
     const std::string line =

@@ -1,6 +1,7 @@
 #include "passes/plan.h"
 
 #include "passes/fusion/extract_kernels.h"
+#include "passes/fusion/form_bands.h"
 #include "passes/fusion/merge_kernels.h"
 #include "passes/fusion/realize.h"
 #include "passes/fusion/split_reductions.h"
@@ -15,6 +16,7 @@ std::string describe(const Placement& placement) {
   switch (placement.space) {
     case Placement::Space::Input: return fmt::format("input {}", placement.index);
     case Placement::Space::Output: return fmt::format("output {}", placement.index);
+    case Placement::Space::Band: return fmt::format("the piece's memory + {}", placement.offset);
     default: return fmt::format("arena + {}", placement.offset);
   }
 }
@@ -26,6 +28,7 @@ Plan plan(const ir::Graph& graph) {
   merge_kernels(kernels);
   split_reductions(kernels);
   order_kernels(kernels);
+  form_bands(kernels);
   const std::vector<int> owners = share_memory(kernels);
   return place_buffers(std::move(kernels), owners);
 }
@@ -35,6 +38,10 @@ std::string to_string(const Plan& plan) {
   for (size_t id = 0; id < plan.launches.size(); ++id) {
     const Launch& launch = plan.launches[id];
     text += fmt::format("\nkernel {}, after the first {}\n", id, launch.after);
+    if (const std::optional<Band>& band = launch.band) {
+      text += fmt::format("starts a band of {} kernels over s{} < {}, s{} < {}\n", band->kernels, band->first_symbol,
+                          band->batches, band->first_symbol + 1, band->blocks);
+    }
     for (size_t i = 0; i < launch.buffers.size(); ++i) {
       text += fmt::format("b{}: {} t{} in {}\n", i, launch.kernel.buffers[i], launch.values[i],
                           describe(launch.buffers[i]));

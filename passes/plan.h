@@ -5,16 +5,17 @@
 
 #include "ir/graph.h"
 #include "ir/kernel.h"
+#include "passes/band.h"
 
 namespace hagane::passes {
 
 /// Where a buffer lies while a program runs.
 struct Placement {
-  enum class Space : uint8_t { Input, Output, Arena };
+  enum class Space : uint8_t { Input, Output, Arena, Band };
 
   Space space = Space::Arena;
   int index = 0;        // of the input or output
-  ir::Expr offset = 0;  // bytes into the arena, a multiple of 64
+  ir::Expr offset = 0;  // bytes into the arena or into the memory of a band's piece, a multiple of 64
 };
 
 struct Launch {
@@ -23,6 +24,7 @@ struct Launch {
   std::vector<int> values = {};            // what each of those holds: a number that ties its writer to its readers
   int after = 0;                           // it may start once this many leading launches have finished
   std::vector<std::string> refusals = {};  // which producers it was not fused with, and why
+  std::optional<Band> band = {};           // the one that starts here. Its launches all have the same `after`
 };
 
 /// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier
@@ -30,6 +32,7 @@ struct Launch {
 struct Plan {
   std::vector<Launch> launches;
   ir::Expr arena_bytes;
+  std::vector<int64_t> hints;  // typical values of the symbols, those of bands included
 };
 
 /// Fuses a graph of primitives into kernels, orders them and places their buffers.

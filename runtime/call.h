@@ -54,13 +54,18 @@ class Call {
   /// A step bound to its addresses and to one seat's scratch.
   struct Launcher {
     KernelFunction function;
+    const Band* band;
     void* const* buffers;
     const int64_t* symbols;
     void* scratch;
 
     Status run(int64_t task) const {
       Status status;
-      function(buffers, symbols, task, scratch, &status);
+      if (band != nullptr) {
+        band->run(buffers, symbols, task, scratch);
+      } else {
+        function(buffers, symbols, task, scratch, &status);
+      }
       return status;
     }
   };
@@ -77,15 +82,15 @@ class Call {
   Launcher bind(const Step& step, int seat) {
     std::byte* const workspace = workspaces_.data() + seat * seat_bytes_;
     void** const table = reinterpret_cast<void**>(workspace);
-    for (size_t i = 0; i < step.buffers.size(); ++i) table[i] = address(step.buffers[i]);
-    return {step.function, table, arguments_.symbols.data(), workspace + table_bytes_};
+    for (size_t i = 0; i < step.buffers.size(); ++i) table[i] = address(step.buffers[i], workspace + table_bytes_);
+    return {step.function, step.band.get(), table, arguments_.symbols.data(), workspace + table_bytes_};
   }
 
  private:
-  void* address(Buffer buffer) {
+  void* address(Buffer buffer, std::byte* scratch) {
     if (buffer.space == Buffer::Space::Input) return arguments_.inputs[buffer.index];
     if (buffer.space == Buffer::Space::Output) return arguments_.outputs[buffer.index];
-    return arena_.data() + sizes_.arena_offsets[buffer.index];
+    return (buffer.space == Buffer::Space::Arena ? arena_.data() : scratch) + sizes_.arena_offsets[buffer.index];
   }
 
   const Sizes& sizes_;

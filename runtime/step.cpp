@@ -2,7 +2,25 @@
 
 #include <algorithm>
 
+#include <algorithm>
+
 namespace hagane::runtime {
+
+void Band::run(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch) const {
+  const std::span given(symbols, first_symbol);
+  std::byte* const rest = static_cast<std::byte*>(scratch) + evaluate(shared_bytes, given);
+  const std::span all(reinterpret_cast<int64_t*>(rest), given.size() + 2);
+  std::ranges::copy(given, all.begin());
+  const int64_t count = evaluate(blocks, given);
+  all[first_symbol] = task / count;
+  all[first_symbol + 1] = task % count;
+  for (const Part& part : parts) {
+    Status never_set;
+    const int64_t tasks = evaluate(part.tasks, all);
+    for (int64_t i = 0; i < tasks; ++i)
+      part.function(buffers + part.first_buffer, all.data(), i, rest + symbol_bytes(first_symbol), &never_set);
+  }
+}
 
 void report_failure(const Step& step, const Status& status) {
   const auto check = std::ranges::find(step.checks, status.check, &Check::id);

@@ -20,9 +20,9 @@ struct Status {
 using KernelFunction = void (*)(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch,
                                 Status* status);
 
-/// One of a call's inputs or outputs, or one of the Program's offsets into the arena.
+/// One of a call's inputs or outputs, or one of the Program's offsets: into the arena, or into the scratch of a band.
 struct Buffer {
-  enum class Space : uint8_t { Input, Output, Arena };
+  enum class Space : uint8_t { Input, Output, Arena, Scratch };
 
   Space space;
   int index;
@@ -37,7 +37,27 @@ struct Check {
   ir::Origin origin;
 };
 
-/// One launch of a kernel: tasks that may run in any order, and at once.
+/// Kernels that one task runs whole, one after the other. Task t gives them two more symbols: t / blocks and t %
+/// blocks.
+struct Band {
+  struct Part {
+    KernelFunction function;
+    std::shared_ptr<const void> code;
+    ir::Expr tasks;
+    int first_buffer;  // among those of the step
+  };
+
+  std::vector<Part> parts;
+  int first_symbol = 0;
+  ir::Expr blocks = 1;
+  ir::Expr shared_bytes = 0;  // of the scratch, which has the symbols and the parts' own scratch after that
+
+  static constexpr int64_t symbol_bytes(int first_symbol) { return (first_symbol + 2 + 7) / 8 * int64_t{64}; }
+
+  void run(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch) const;
+};
+
+/// One launch of a kernel, or of a band: tasks that may run in any order, and at once.
 struct Step {
   KernelFunction function = nullptr;
   std::shared_ptr<const void> code;  // keeps `function` loaded
@@ -46,7 +66,8 @@ struct Step {
   std::vector<Buffer> buffers;
   int after = 0;  // it may start once this many leading steps have finished
   std::vector<Check> checks;
-  int kernel = 0;  // its number in dumps, which the steps for other size classes share
+  int kernel = 0;                         // its number in dumps, which the steps for other size classes share
+  std::shared_ptr<const Band> band = {};  // in place of `function`
 };
 
 /// The Error for an index out of range, which a host language may have an exception type of its own for.

@@ -325,7 +325,7 @@ class TileChooser {
       const int64_t busiest =
           divide_up(tasks, target_.threads) * (rows.block / rows.tile) * (columns.block / columns.tile);
       return busiest * target_.threads * 20 > batch * strips * panels * 21 && tasks < 8 * target_.threads &&
-             batch * m * n * depth / tasks >= 2 * kSmallestTask && target_.threads > 1;
+             batch * m * n * depth / tasks >= 2 * kSmallestTask && target_.threads > 1 && !kernel_.serial;
     };
     // Cutting the rows means packing the columns once more, and cutting the columns means reading the rows once more.
     while (is_unbalanced() && (can_cut_rows() || column_blocks < panels)) {

@@ -286,6 +286,7 @@ void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernel
 
   std::vector<Subject> subjects;
   for (DistinctKernel& distinct : kernels) {
+    if (distinct.kernel->serial) continue;  // it cannot be timed apart from its band
     const std::string key = to_string(distinct.key);
     const auto found = known.find(key);
     const TuningRecord record =

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/kernel.h"
+#include "passes/band.h"
 
 namespace hagane::passes {
 
@@ -15,6 +16,8 @@ struct Buffer {
   int input = -1;    // it is this input of the graph,
   int output = -1;   // or this output,
   int updates = -1;  // or the new contents of this input
+  /// If it holds only what one piece of a band needs: how many bytes into the memory of the thread that has the piece.
+  std::optional<ir::Expr> band_offset = {};
 
   bool escapes() const { return output >= 0 || updates >= 0; }
 };
@@ -23,6 +26,7 @@ struct Buffer {
 struct FusedKernel {
   ir::Kernel kernel;
   std::vector<std::string> refusals = {};
+  std::optional<Band> band = {};  // the one that starts with this kernel
 };
 
 /// What fusion works on: kernels in an order in which they can run, still in SSA form.

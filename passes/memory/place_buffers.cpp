@@ -21,7 +21,8 @@ struct Block {
 
 /// Numbers the kernel's buffers by first appearance, so that kernels which do the same become equal.
 Launch localize(FusedKernel fused, const std::vector<Buffer>& buffers) {
-  Launch launch = {.kernel = std::move(fused.kernel), .refusals = std::move(fused.refusals)};
+  Launch launch = {
+      .kernel = std::move(fused.kernel), .refusals = std::move(fused.refusals), .band = std::move(fused.band)};
   const auto rename = [&](int& buffer) {
     if (buffer < 0) return;
     const auto position = std::ranges::find(launch.values, buffer) - launch.values.begin();
@@ -37,6 +38,27 @@ Launch localize(FusedKernel fused, const std::vector<Buffer>& buffers) {
   return launch;
 }
 
+/// A launch, or all those of a band, with the values that they use.
+struct Turn {
+  int first;
+  int last;
+  std::vector<int> values = {};
+  std::vector<int> written = {};
+};
+
+std::vector<Turn> turns_of(const std::vector<Launch>& launches) {
+  std::vector<Turn> turns;
+  for (int id = 0; id < std::ssize(launches); ++id) {
+    const Launch& launch = launches[id];
+    if (turns.empty() || turns.back().last < id)
+      turns.push_back({id, launch.band ? id + launch.band->kernels - 1 : id});
+    Turn& turn = turns.back();
+    turn.values.insert(turn.values.end(), launch.values.begin(), launch.values.end());
+    for (const ir::Store& store : launch.kernel.stores) turn.written.push_back(launch.values[store.buffer]);
+  }
+  return turns;
+}
+
 }  // namespace
 
 Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
@@ -44,37 +66,36 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
   for (size_t id = 0; id < graph.buffers.size(); ++id) {
     const Buffer& buffer = graph.buffers[id];
     if (buffer.input >= 0) blocks[id].placement = {Space::Input, buffer.input};
+    if (buffer.band_offset) blocks[id].placement = {.space = Space::Band, .offset = *buffer.band_offset};
     if (buffer.output >= 0) blocks[owners[id]].placement = {Space::Output, buffer.output};
   }
-  Plan plan;
-  for (FusedKernel& kernel : graph.kernels) {
-    plan.launches.push_back(localize(std::move(kernel), graph.buffers));
-    for (const int value : plan.launches.back().values)
-      blocks[owners[value]].final_use = static_cast<int>(plan.launches.size()) - 1;
+  Plan plan = {.hints = graph.hints};
+  for (FusedKernel& kernel : graph.kernels) plan.launches.push_back(localize(std::move(kernel), graph.buffers));
+  const std::vector<Turn> turns = turns_of(plan.launches);
+  for (const Turn& turn : turns) {
+    for (const int value : turn.values) blocks[owners[value]].final_use = turn.last;
   }
 
   Arena arena;
   int last_fallible = -1;
-  for (int id = 0; id < std::ssize(plan.launches); ++id) {
-    Launch& launch = plan.launches[id];
+  for (const Turn& turn : turns) {
     int awaited = -1;
-    for (const int value : launch.values) awaited = std::max(awaited, blocks[owners[value]].last_write);
-    for (const ir::Store& store : launch.kernel.stores) {
-      const int value = launch.values[store.buffer];
+    for (const int value : turn.values) awaited = std::max(awaited, blocks[owners[value]].last_write);
+    for (const int value : turn.written) {
       Block& block = blocks[owners[value]];
       if (block.placement.space == Space::Arena && !block.range) {
         block.range = arena.allocate(graph.buffers[value].elements * element_size(graph.buffers[value].dtype));
         block.last_use = block.range->last_use;
       }
       awaited = std::max({awaited, block.last_use, block.placement.space == Space::Input ? last_fallible : -1});
-      block.last_write = id;
+      block.last_write = turn.last;
     }
-    launch.after = awaited + 1;
-    if (launch.kernel.fallible()) last_fallible = id;
-    for (const int value : launch.values) {
+    for (int id = turn.first; id <= turn.last; ++id) plan.launches[id].after = awaited + 1;
+    if (plan.launches[turn.last].kernel.fallible()) last_fallible = turn.last;
+    for (const int value : turn.values) {
       Block& block = blocks[owners[value]];
-      if (std::exchange(block.last_use, id) != id && block.final_use == id && block.range)
-        arena.release(*block.range, id);
+      if (std::exchange(block.last_use, turn.last) != turn.last && block.final_use == turn.last && block.range)
+        arena.release(*block.range, turn.last);
     }
   }
 

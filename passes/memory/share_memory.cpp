@@ -46,7 +46,8 @@ class Sharer {
       const Kernel& kernel = graph_.kernels[id].kernel;
       // Stores that need one particular buffer choose before those that would take any.
       for (const Store& store : kernel.stores) place_by_need(id, store);
-      for (const Store& store : kernel.stores) place_by_chance(id, store);
+      // The other pieces of a band may still need what this one has read.
+      for (const Store& store : kernel.serial ? std::span<const Store>() : kernel.stores) place_by_chance(id, store);
       const auto writes_input = [&](const Store& store) { return is_input(owners_[store.buffer]); };
       if (kernel.fallible() && std::ranges::any_of(kernel.stores, writes_input)) result_.push_back({dry_run(kernel)});
       result_.push_back(std::move(graph_.kernels[id]));

@@ -1,0 +1,65 @@
+// Attention runs block by block, and gives what the interpreter gives.
+
+#include "ir/text.h"
+#include "passes/optimize.h"
+#include "passes/plan.h"
+#include "tests/catch.h"
+#include "tests/support/compiled_runner.h"
+
+namespace hagane::testing {
+namespace {
+
+/// Checks the results, and gives the plan as text.
+std::string checked_plan(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
+  const RandomGraph sample = {ir::parse_graph("hir 1\n" + text), runs};
+  const std::string problem = find_disagreement(sample, 1, compiled_runner);
+  INFO(problem);
+  CHECK(problem.empty());
+  return to_string(passes::plan(passes::optimize(sample.graph, {})));
+}
+
+std::string operands(std::string_view dtype, std::string_view queries, std::string_view keys) {
+  return fmt::format("input q : {0}[2, 4, {1}, 3]\ninput k : {0}[2, 4, {2}, 3]\ninput v : {0}[2, 4, {2}, 5]\n", dtype,
+                     queries, keys);
+}
+
+std::string attention(bool causal) {
+  return fmt::format(
+      "scale = constant(0.5) : f32[]\ny, lse = attention(q, k, v, scale, causal={})\n"
+      "output heads = permute(y, axes=[0, 2, 1, 3])\noutput lse",
+      causal);
+}
+
+TEST_CASE("attention is a band, with whole or ragged blocks") {
+  const auto [queries, keys] = GENERATE(table<std::string, std::string>({{"50", "70"}, {"131", "30"}, {"150", "150"}}));
+  CHECK_THAT(checked_plan(operands("f32", queries, keys) + attention(GENERATE(false, true))),
+             ContainsSubstring("starts a band of 3 kernels"));
+}
+
+TEST_CASE("a band takes any sizes") {
+  CHECK_THAT(checked_plan("symbol l\nsymbol s\n" + operands("f32", "l", "s") + attention(GENERATE(false, true)),
+                          {{1, 9}, {0, 4}, {3, 0}, {97, 40}, {100, 110}}),
+             ContainsSubstring("starts a band"));
+}
+
+TEST_CASE("a causal band skips the keys that a block cannot see") {
+  const std::string plan = to_string(passes::plan(
+      passes::optimize(ir::parse_graph("hir 1\n" + operands("f32", "4096", "4096") + attention(true)), {})));
+  CHECK_THAT(plan, ContainsSubstring("< 128 * s1 + 128"));
+  CHECK_THAT(plan, ContainsSubstring(" 0 bytes of arena"));
+}
+
+TEST_CASE("spelled-out attention is a band too, and skips keys only if their weights are zero") {
+  const auto [dtype, fill, skips] = GENERATE(
+      table<std::string, std::string, bool>({{"f32", "-inf", true}, {"bf16", "-inf", true}, {"f32", "-2", false}}));
+  const std::string plan = checked_plan(operands(dtype, "150", "155") + fmt::format(R"(
+    scores = matmul(q, permute(k, axes=[0, 1, 3, 2]))
+    late = lt(add(iota(axis=2, shape=[2, 4, 150, 155]), 5), iota(axis=3, shape=[2, 4, 150, 155]))
+    output y = matmul(softmax(select(late, {}, scores), axis=3), v))",
+                                                                                    fill));
+  CHECK_THAT(plan, ContainsSubstring("starts a band"));
+  CHECK((plan.find("< 75 * s1 + 80") != std::string::npos) == skips);
+}
+
+}  // namespace
+}  // namespace hagane::testing

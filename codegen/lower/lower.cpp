@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/lower/sort.h"
+#include "codegen/lower/squares.h"
 #include "codegen/lower/sweep.h"
 #include "codegen/lower/tiles.h"
 
@@ -31,6 +32,7 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
     return functions;
 
   if (kernel.kind == ir::Kernel::Kind::Sort) return {lower_sort(kernel)};
+  if (const auto squares = choose_squares(kernel, target, hints, decider)) return {lower_squares(kernel, *squares)};
 
   Expr tiled = 0;
   if (kernel.kind == ir::Kernel::Kind::Contraction) {

@@ -1,32 +1,11 @@
 #include "codegen/lower/panels.h"
 
+#include "codegen/lower/squares.h"
+
 namespace hagane::codegen {
-namespace {
 
 using ir::Expr;
 using ir::loop::Value;
-
-/// Transposes a square of vectors by swapping ever larger blocks across the diagonal.
-void transpose(ir::loop::Builder& emit, std::vector<Value>& square) {
-  const auto size = static_cast<int>(square.size());
-  for (int block = 1; block < size; block *= 2) {
-    std::vector<int> upper(size);
-    std::vector<int> lower(size);
-    for (int lane = 0; lane < size; ++lane) {
-      upper[lane] = (lane & block) == 0 ? lane : size + lane - block;
-      lower[lane] = upper[lane] + block;
-    }
-    for (int row = 0; row < size; ++row) {
-      if ((row & block) != 0) continue;
-      const Value a = square[row];
-      const Value b = square[row + block];
-      square[row] = emit.shuffle(a, b, upper);
-      square[row + block] = emit.shuffle(a, b, lower);
-    }
-  }
-}
-
-}  // namespace
 
 AxisList interleaved_depth(const TileSchedule& schedule) {
   AxisList axes = schedule.steps;

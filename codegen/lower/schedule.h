@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,8 +30,20 @@ struct SweepSchedule {
   bool along_rows = false;
   Width width;
   int64_t task_points = 1;  // roughly how many points of the domain make one task
-  int prefetch_pass = -1;   // the pass during which the memory of the next row is asked for, if any
-  bool cache_rows = true;   // whether a later stage may find values in scratch, or must compute them again
+  /// If not 0, the sums of a task's columns wait in scratch, and all advance by this many points in turn. A wide matrix
+  /// is then read along its rows.
+  int64_t turn_points = 0;
+  int prefetch_pass = -1;  // the pass during which the memory of the next row is asked for, if any
+  bool cache_rows = true;  // whether a later stage may find values in scratch, or must compute them again
+};
+
+/// Goes over a map in squares of as many vectors as they have lanes.
+struct SquareSchedule {
+  AxisList others = {};
+  int read_axis = 0;
+  int written_axis = 0;
+  std::vector<int> loads = {};  // those that are read along `read_axis` and transposed
+  int lanes = 1;
 };
 
 /// One factor of a contraction, and the axes of the result that only it varies with.
@@ -74,6 +87,8 @@ std::vector<int64_t> panel_widths(const Target& target);
 /// The heuristics. `hints` are typical values of the symbols.
 SweepSchedule choose_sweep(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
                            Decider& decider);
+std::optional<SquareSchedule> choose_squares(const ir::Kernel& kernel, const Target& target,
+                                             std::span<const int64_t> hints, Decider& decider);
 TileSchedule choose_tiles(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
                           Decider& decider);
 

@@ -26,7 +26,11 @@ int cost_of(const Instruction& instruction) {
 class SweepChooser {
  public:
   SweepChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
-      : kernel_(kernel), accesses_(kernel, hints), inner_(inner_axes(kernel)), l2_bytes_(target.l2_bytes) {
+      : kernel_(kernel),
+        accesses_(kernel, hints),
+        inner_(inner_axes(kernel)),
+        l2_bytes_(target.l2_bytes),
+        threads_(kernel.serial ? 1 : target.threads) {
     const bool narrow = std::ranges::any_of(kernel.buffers, [](DType dtype) { return element_size(dtype) < 8; });
     const bool doubles = std::ranges::count(kernel.body, DType::Float64, &Instruction::dtype) > 0;
     native_lanes_ = target.vector_bytes / (narrow || !doubles ? 4 : 8);
@@ -58,10 +62,37 @@ class SweepChooser {
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
     if (waits_for_memory(schedule) && decider.decide("prefetch", 1, {0}) != 0) schedule.prefetch_pass = busiest_pass();
+    if (sums_wide_columns(schedule)) take_turns(schedule, decider);
     return schedule;
   }
 
  private:
+  /// Going down one strip of a wide matrix after another would take a few lines at a time from each page of memory.
+  bool sums_wide_columns(const SweepSchedule& schedule) const {
+    if (schedule.along_rows || schedule.outer.empty() || schedule.inner.size() != 1 || reductions_ == 0) return false;
+    const auto is_other_reduction = [](const Instruction& it) {
+      return it.kind == Instruction::Kind::Reduce ? it.op != ir::Op::Sum || !is_floating_point(it.dtype)
+                                                  : it.kind == Instruction::Kind::Dot && !is_floating_point(it.dtype);
+    };
+    if (std::ranges::any_of(kernel_.body, is_other_reduction) || revisits_rows(kernel_) || kernel_.fallible())
+      return false;
+    const int axis = schedule.outer.back();
+    const int64_t plane_bytes = 4 * accesses_.extent(axis) * accesses_.points(inner_);
+    return kernel_.axes[axis].extent.is_constant() && kernel_.axes[schedule.inner[0]].extent.is_constant() &&
+           accesses_.extent(axis) >= 4 * schedule.width.wide() && plane_bytes >= l2_bytes_ / 2 &&
+           std::ranges::all_of(accesses_.all(), [&](const Accesses::Access& access) { return is_cheap(access, axis); });
+  }
+
+  /// Each task takes as many columns as it can.
+  void take_turns(SweepSchedule& schedule, Decider& decider) const {
+    constexpr int64_t kMostColumns = 2048;
+    schedule.turn_points = decider.decide("turn_points", 8, {0, 4, 16});
+    if (schedule.turn_points == 0) return;
+    const int64_t columns = accesses_.extent(schedule.outer.back());
+    const int64_t tasks = (columns + threads_ * kMostColumns - 1) / (threads_ * kMostColumns) * threads_;
+    schedule.task_points = (columns + tasks - 1) / tasks * accesses_.points(inner_);
+  }
+
   /// In several passes over each row, one would only wait for memory, and another only compute.
   bool waits_for_memory(const SweepSchedule& schedule) const {
     const int64_t row_bytes = 4 * accesses_.points(inner_);
@@ -146,6 +177,7 @@ class SweepChooser {
   Accesses accesses_;
   ir::AxisSet inner_;
   int64_t l2_bytes_;
+  int threads_;
   int native_lanes_ = 1;
   int reductions_ = 0;
   int point_cost_ = 1;

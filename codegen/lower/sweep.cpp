@@ -61,12 +61,19 @@ class Sweep {
       Point row = start.at(rows, floor_div(first + i, chunks));
       hoist_for_all_rows(row);
       const auto chunk = chunks == 1 ? std::nullopt : std::optional(Chunk{mod(first + i, chunks), steps});
-      vector_loop(emit_, extent, width, chunk, [&](const Lanes& lanes) { emit_row(row.at(vector_axis, lanes)); });
+      const Columns columns = [&](const std::function<void(Point)>& body) {
+        vector_loop(emit_, extent, width, chunk, [&](const Lanes& lanes) { body(row.at(vector_axis, lanes)); });
+      };
+      if (schedule_.turn_points == 0) return columns([&](Point point) { emit_row(std::move(point)); });
+      emit_in_turns(row, columns, chunk ? chunk->index * steps * width.wide() : 0, (steps + 1) * width.wide());
     });
     return std::move(emit_).finish(tasks);
   }
 
  private:
+  /// Runs the body at each vector of a task's columns.
+  using Columns = std::function<void(const std::function<void(Point)>&)>;
+
   /// Emits those of the values behind `needed` that will not change in the loops to come.
   void hoist(Point& point, const std::vector<int>& needed, int stage) const {
     std::vector<bool> wanted(kernel_.body.size());
@@ -90,8 +97,53 @@ class Sweep {
 
   void emit_row(Point row) {
     for (int stage = 0; stage < std::ssize(stages_.passes); ++stage) emit_pass(row, stage);
+    finish_row(row);
+  }
+
+  void finish_row(Point& row) {
     for (const int position : stages_.last.needed) row.value(position);
     for (const ir::Store& store : stages_.last.stores) row.store(store);
+  }
+
+  /// For one pass of sums along one axis. The task has at most `capacity` columns, from `first` on.
+  void emit_in_turns(Point row, const Columns& columns, const Expr& first, const Expr& capacity) {
+    const Stage& pass = stages_.passes.front();
+    const int axis = schedule_.inner.front();
+    const Expr extent = row.locate(kernel_.axes[axis].extent);
+    const ir::loop::Memory totals = emit_.scratch(DType::Float64, capacity * std::ssize(pass.reductions));
+    const auto place = [&](const Point& point, size_t i) { return capacity * i + point.lanes().first - first; };
+    const int lanes = schedule_.width.lanes;
+    emit_.loop(floor_div(capacity, lanes) * std::ssize(pass.reductions),
+               [&](const Expr& i) { emit_.store(totals, i * lanes, emit_.constant({DType::Float64, 0}, lanes)); });
+
+    emit_.loop(ceil_div(extent, schedule_.turn_points), [&](const Expr& turn) {
+      columns([&](Point column) {
+        const int count = column.lanes().count;
+        std::vector<Accumulator> sums;
+        sums.reserve(pass.reductions.size());
+        for (const int position : pass.reductions)
+          sums.emplace_back(emit_, kernel_, position, std::vector{count}, count, false);
+        hoist(column, pass.needed, 0);
+        emit_.loop(min(schedule_.turn_points, extent - turn * schedule_.turn_points), [&](const Expr& i) {
+          Point point = column.at({axis}, turn * schedule_.turn_points + i);
+          prefetch(point, axis, schedule_.turn_points, schedule_.outer.back());
+          emit_point(point, pass, sums, 0);
+        });
+        for (size_t i = 0; i < sums.size(); ++i) {
+          const ir::loop::Value sum = emit_.cast(sums[i].result(), DType::Float64);
+          emit_.store(totals, place(column, i),
+                      emit_.apply(ir::Op::Add, {emit_.load(totals, place(column, i), count), sum}));
+        }
+      });
+    });
+
+    columns([&](Point column) {
+      for (size_t i = 0; i < pass.reductions.size(); ++i) {
+        const ir::loop::Value total = emit_.load(totals, place(column, i), column.lanes().count);
+        column.define(pass.reductions[i], emit_.cast(total, kernel_.body[pass.reductions[i]].dtype));
+      }
+      finish_row(column);
+    });
   }
 
   void emit_pass(Point& row, int stage) {
@@ -132,13 +184,14 @@ class Sweep {
     });
   }
 
-  void prefetch_next_row(Point& point) const {
+  /// Asks for what the point will access when it is `distance` further along `axis`.
+  void prefetch(Point& point, int axis, int64_t distance, int vector_axis) const {
     const auto ask_for = [&](int buffer, const Expr& index) {
-      const std::optional<Expr> next = stride_of(index, schedule_.outer.back());
-      if (!next || *next == 0 || stride_of(index, schedule_.inner.back()) != Expr(1) || !checks_in(index).empty())
-        return;
+      const std::optional<Expr> next = stride_of(index, axis);
+      if (!next || *next == 0 || stride_of(index, vector_axis) != Expr(1) || !checks_in(index).empty()) return;
       const int line = kLineBytes / element_size(kernel_.buffers[buffer]);
-      for (int lane = 0; lane < point.lanes().count; lane += line) point.prefetch(buffer, index + *next + lane);
+      for (int lane = 0; lane < point.lanes().count; lane += line)
+        point.prefetch(buffer, index + *next * distance + lane);
     };
     for (const ir::Instruction& load : kernel_.body) {
       if (load.kind == ir::Instruction::Kind::Load) ask_for(load.buffer, load.index);
@@ -150,7 +203,8 @@ class Sweep {
     const int lanes = point.lanes().count;
     const Expr cached = schedule_.along_rows ? place : place * lanes;
     for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
-    if (&pass - stages_.passes.data() == schedule_.prefetch_pass) prefetch_next_row(point);
+    if (&pass - stages_.passes.data() == schedule_.prefetch_pass)
+      prefetch(point, schedule_.outer.back(), 1, schedule_.inner.back());
     if (scan_) scan_->step(point);
     for (const int position : pass.needed) point.value(position);
     for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));

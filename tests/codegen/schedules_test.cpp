@@ -81,6 +81,24 @@ TEST_CASE("interleaved elements are picked out without reading past the last") {
                                    GENERATE("f32", "i8", "f64"), 63 * step + 1, step));
 }
 
+TEST_CASE("transposing maps are right at ragged edges") {
+  check_on_all_targets(fmt::format(R"(
+    symbol m = 100
+    symbol n = 100
+    input a : {0}[2, m, n]
+    input b : {0}[2, n, m]
+    output y = sub(permute(a, axes=[0, 2, 1]), b))",
+                                   GENERATE("f32", "i8", "f64")),
+                       {{64, 32}, {150, 17}, {1, 135}, {0, 3}});
+}
+
+TEST_CASE("the columns of a wide matrix take turns, and lose no term") {
+  const char* columns = GENERATE("512", "601");
+  check_on_all_targets(product("f32", {"1", "259", columns}, false, false));
+  check_on_all_targets(
+      fmt::format("input x : bf16[2, 261, {}]\noutput s = sum(x, axes=[1])\noutput y = neg(x)", columns));
+}
+
 TEST_CASE("long columns are summed in pieces") {
   check_on_all_targets("input x : f32[2500, 70]\noutput v = variance(x, axes=[0], correction=1)");
 }

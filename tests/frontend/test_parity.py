@@ -60,7 +60,9 @@ def reference(expression, inputs):
     try:
         results = Scope(inputs).evaluate(expression)
     except (RuntimeError, IndexError):
-        assert not isinstance(ast.parse(to_python(expression), mode="eval").body, ast.Tuple), "a refusal would hide the other expressions of the case"
+        assert not isinstance(ast.parse(to_python(expression), mode="eval").body, ast.Tuple), (
+            "a refusal would hide the other expressions of the case"
+        )
         return None
     expected = {f"result.{i}": result.detach() for i, result in enumerate(results)}
     seeds = [(result, pattern(result, i + 1)) for i, result in enumerate(results) if result.requires_grad]

@@ -1,6 +1,8 @@
 // A call of a compiled function. With settled inputs and no backward it does not take the recorder's lock, and
 // all that it needs is recycled from earlier calls.
 
+#include <ranges>
+
 #include "frontend/compile/concrete.h"
 #include "frontend/compile/entry.h"
 #include "frontend/core/flush.h"
@@ -222,12 +224,12 @@ class Runner {
       rewrite_history(tensor, {read(tensor).value, {node, tangent}});
     }
     // Backwards, because replacing a grad may destroy a later input.
-    for (auto effect = recipes_.grads.rbegin(); effect != recipes_.grads.rend(); ++effect) {
-      std::shared_ptr<TensorImpl>& grad = binding_.inputs[effect->input]->base->grad;
-      if (effect->tensor < 0) {
+    for (const auto& [input, tensor] : recipes_.grads | std::views::reverse) {
+      std::shared_ptr<TensorImpl>& grad = binding_.inputs[input]->base->grad;
+      if (tensor < 0) {
         grad = nullptr;
-      } else if (scratch_.tensors[effect->tensor]) {
-        grad = scratch_.tensors[effect->tensor];
+      } else if (scratch_.tensors[tensor]) {
+        grad = scratch_.tensors[tensor];
       }
     }
     for (const SettingUse& use : entry_.guards.settings) {

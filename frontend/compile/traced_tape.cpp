@@ -1,5 +1,6 @@
 #include "frontend/compile/traced_tape.h"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "frontend/core/linearize.h"
@@ -88,7 +89,7 @@ std::vector<Variable> TracedTape::differentiate(const std::vector<Value>& inputs
   Copier copier(symbols);
   for (size_t i = 0; i < inputs.size(); ++i) copier.replace(placeholders_[i], inputs[i]);
   for (const Node* node : nodes_) copier.copy(*node);
-  for (auto node = tape_.rbegin(); node != tape_.rend(); ++node) copier.copy(**node);
+  for (const TapeNode* node : tape_ | std::views::reverse) copier.copy(*node);
 
   const std::vector<Edge> sinks = copier.find(sinks_);
   std::vector<Variable> gradients = propagate_to(sinks, copier.find(results_), std::move(tangents), true);

@@ -1,6 +1,7 @@
 #include "frontend/core/evaluate.h"
 
 #include <cstring>
+#include <ranges>
 #include <unordered_set>
 
 #include "frontend/core/linearize.h"
@@ -106,8 +107,7 @@ Survivors find_survivors(const Storages& storages, std::span<Node* const> order)
 
   const NodeSet running(order.begin(), order.end());
   Survivors survivors;
-  for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
-    Node* node = *next;
+  for (Node* node : nodes | std::views::reverse) {
     if (outside_references[node] > 0) survivors.all.insert(node);
     if (node->is_leaf() || !survivors.all.contains(node)) continue;
     if (stored.contains(node) || (running.contains(node) && !is_cheap(*node))) {

@@ -1,6 +1,7 @@
 #include "frontend/core/layout.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "frontend/core/symbols.h"
 #include "frontend/dispatch.h"
@@ -43,9 +44,9 @@ ir::Shape permuted(const ir::Shape& shape, const ir::Axes& order) {
 Layout dense_layout(DType dtype, const ir::Shape& sizes, const ir::Axes& order) {
   Layout layout = {dtype, sizes, ir::Shape(sizes.size())};
   Expr stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    layout.strides[*axis] = stride;
-    if (sizes[*axis] != 0) stride *= sizes[*axis];
+  for (const int64_t axis : order | std::views::reverse) {
+    layout.strides[axis] = stride;
+    if (sizes[axis] != 0) stride *= sizes[axis];
   }
   return layout;
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <queue>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -128,10 +129,10 @@ std::vector<Variable> propagate_to(std::span<const Edge> targets, std::span<cons
   const auto leads_to_a_target = [&](const Edge& edge) {
     return on_the_way.contains(edge.node.get()) || targets_at.contains(edge.node.get());
   };
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (std::ranges::none_of((*node)->inputs, leads_to_a_target)) continue;
-    require_unspent(**node);
-    on_the_way.insert(*node);
+  for (const TapeNode* node : order | std::views::reverse) {
+    if (std::ranges::none_of(node->inputs, leads_to_a_target)) continue;
+    require_unspent(*node);
+    on_the_way.insert(node);
   }
 
   Frontier frontier(edges, std::move(gradients));

@@ -1,6 +1,7 @@
 #include <hagane/layer.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "frontend/core/access.h"
@@ -94,8 +95,8 @@ Named<Module*> Module::walk() const {
     const auto& [path, module] = visited.emplace_back(std::move(pending.back()));
     pending.pop_back();
     module->observe();
-    for (auto child = module->children_.rbegin(); child != module->children_.rend(); ++child) {
-      pending.emplace_back(dotted(path, child->first), child->second->module.get());
+    for (const auto& [name, slot] : module->children_ | std::views::reverse) {
+      pending.emplace_back(dotted(path, name), slot->module.get());
     }
   }
   return visited;

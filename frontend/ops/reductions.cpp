@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
@@ -29,7 +30,7 @@ Tensor reduce(Op op, const Tensor& x, const Dims& dims, bool keepdim, std::vecto
   Tensor kept = record(op, {at_least_1d(x)}, ir::Attributes(std::move(settings)));
   if (keepdim && x.dim() > 0) return kept;
   ir::Shape shape = shape_of(kept);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  for (const int64_t axis : axes | std::views::reverse) shape.erase(shape.begin() + axis);
   return reshaped(kept, shape);
 }
 

@@ -18,10 +18,11 @@ TEST_CASE("a function is traced once and called many times") {
 }
 
 TEST_CASE("arguments and results may be vectors, tuples, optionals and numbers") {
-  const auto f = hg::compile([](std::vector<Tensor> parts, std::optional<Tensor> bias, std::tuple<int, double> scale) {
-    const Tensor joined = hg::cat(parts) * std::get<1>(scale);
-    return std::tuple(bias ? joined + *bias : joined, std::get<0>(scale) + 1, joined.size(0), Tensor());
-  });
+  const auto f =
+      hg::compile([](const std::vector<Tensor>& parts, std::optional<Tensor> bias, std::tuple<int, double> scale) {
+        const Tensor joined = hg::cat(parts) * std::get<1>(scale);
+        return std::tuple(bias ? joined + *bias : joined, std::get<0>(scale) + 1, joined.size(0), Tensor());
+      });
   const Tensor x = counting({2});
   const auto [joined, count, size, nothing] = f(std::vector{x, x}, std::nullopt, std::tuple(1, 2.0));
   CHECK(values(joined) == Values{0, 2, 0, 2});

@@ -225,6 +225,7 @@ TEST_CASE("random views and writes behave as on plain arrays", "[fuzz]") {
     const std::string error = error_of([&] { difference = program.run(); });
     INFO("seed " << seed << ":\n" << program.text.str());
     CHECK(error == "nothing was thrown");
-    CHECK(difference == "");
+    INFO(difference);
+    CHECK(difference.empty());
   }
 }

@@ -10,7 +10,6 @@ import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
-
 from tests.frontend.torch_scope import Scope, make_inputs, pattern, to_python
 
 PROGRAM = Path(os.environ["HAGANE_BIN"]) / "parity"

@@ -95,7 +95,9 @@ class Parameter : public Tensor {
   Parameter(Parameter&& other) noexcept = default;
   ~Parameter() = default;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it also updates the module's entry.
   Parameter& operator=(const Tensor& tensor);
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): Tensor's assignment handles it.
   Parameter& operator=(const Parameter& other) { return *this = static_cast<const Tensor&>(other); }
   Parameter& operator=(Parameter&& other) noexcept;
 

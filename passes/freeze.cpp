@@ -1,6 +1,7 @@
 #include "passes/freeze.h"
 
 #include "passes/freezing/fold_scales.h"
+#include "passes/freezing/join_matmuls.h"
 #include "passes/freezing/winograd.h"
 #include "passes/optimize.h"
 
@@ -10,6 +11,7 @@ Frozen freeze(ir::Graph graph, std::span<const int> frozen, const PanelWidths& w
   log.run("fold-scales", graph, [&](const ir::Graph& old) { return fold_scales(old, frozen); });
   log.run("winograd", graph, [&](const ir::Graph& old) { return use_winograd(old, frozen); });
   graph = optimize(std::move(graph), log);
+  log.run("join-matmuls", graph, [&](const ir::Graph& old) { return join_matmuls(old, frozen); });
   log.run("pack-weights", graph, [&](const ir::Graph& old) { return pack_weights(old, frozen, widths); });
   return split_frozen(graph, frozen);
 }

@@ -71,9 +71,10 @@ struct TileSchedule {
   Side rows;       // its elements are broadcast
   Side columns;    // its elements are loaded as vectors
   int lanes = 1;
-  int64_t run_block = 1;   // one pass over a block takes so many runs,
-  int64_t step_block = 1;  // and so many steps of each
-  bool prefetch = false;   // whether a pass asks for the columns of the next while it multiplies
+  int64_t run_block = 1;          // one pass over a block takes so many runs,
+  int64_t step_block = 1;         // and so many steps of each
+  bool prefetch = false;          // whether a pass asks for the columns of the next while it multiplies
+  bool prefetch_results = false;  // whether a tile asks for the memory that its epilogue will write
 };
 
 ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);

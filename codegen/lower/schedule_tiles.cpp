@@ -16,6 +16,7 @@ constexpr int64_t kMostBlockRows = 512;  // enough to make packing the columns a
 constexpr int64_t kSymbolicBlockRows = 256;
 constexpr int64_t kSmallestTask = int64_t{1} << 17;  // multiplications
 constexpr int64_t kMostInterleavedRuns = 64;
+constexpr int64_t kShallowDepth = 192;
 constexpr int kChainsInFlight = 8;  // two multipliers, with a latency of four
 
 // What moving one element costs, in multiplications of a vector.
@@ -65,6 +66,7 @@ class TileChooser {
     schedule_.columns.packing = choose_column_packing();
     choose_depth_blocks();
     choose_prefetch();
+    choose_result_prefetch();
     choose_blocks();
     return std::move(schedule_);
   }
@@ -295,6 +297,17 @@ class TileChooser {
                           points(schedule_.steps) * bytes_;
     if (bytes < target_.l2_bytes / 2 || accesses_.feeding(schedule_.columns.value).empty()) return;
     schedule_.prefetch = decide_flag("prefetch", points(schedule_.rows.axes) <= kMostBlockRows);
+  }
+
+  /// After a shallow product, waiting for the lines of a large result would be a good part of the time.
+  void choose_result_prefetch() {
+    const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
+    if (kernel_.serial || !is_static(schedule_.runs) || !is_static(schedule_.steps) ||
+        accesses_.points(inner_axes(kernel_)) > kShallowDepth ||
+        accesses_.points(outer_axes(kernel_)) * bytes_ < target_.l2_bytes / 8 ||
+        contiguous(stores, schedule_.columns.axes) < std::ssize(stores))
+      return;
+    schedule_.prefetch_results = decide_flag("prefetch_results", true);
   }
 
   /// A block of columns stays in L2 while the strips go by.

@@ -130,12 +130,23 @@ class Tiles {
     }
   }
 
+  void ask_for_results(const std::vector<Point>& rows, const Expr& panel) const {
+    for (const Point& row : rows) {
+      Point first = row.at(columns_.axes, panel * columns_.tile);
+      for (const ir::Store& store : kernel_.stores) {
+        const int line = kLineBytes / element_size(kernel_.buffers[store.buffer]);
+        for (int column = 0; column < columns_.tile; column += line) first.prefetch(store.buffer, store.index + column);
+      }
+    }
+  }
+
   /// The micro-kernel.
   void multiply_tile(const Block& block, const std::vector<Point>& rows, const Expr& row_panel, const Expr& panel,
                      const Expr& strip_sums) {
     const int lanes = schedule_.lanes;
     const int vectors = columns_.tile / lanes;
     emit_.set_origin(kernel_.body[dot_].origin);
+    if (schedule_.prefetch_results) ask_for_results(rows, block.panels.start + panel);
     std::vector<Local> tile(rows.size() * vectors);
     for (Local& sum : tile) sum = emit_.local(emit_.constant({sums_.dtype, 0}, lanes));
 

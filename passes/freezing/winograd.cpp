@@ -93,14 +93,14 @@ Terms result_for_four(const Terms& m) {
 constexpr std::array<Algorithm, 2> kAlgorithms = {
     {{2, image_for_two, filter_for_two, result_for_two}, {4, image_for_four, filter_for_four, result_for_four}}};
 
-/// Transforms the squares that `axis` and the next one span. Their new elements lie along `axis`, row by row.
-Term transform_squares(const Term& x, int64_t axis, Transform transform) {
-  const int64_t side = x.size(axis).constant();
+/// Transforms the squares that the first two axes span. Their new elements lie along the first, row by row.
+Term transform_squares(const Term& x, Transform transform) {
+  const int64_t side = x.size(0).constant();
   std::vector<Terms> rows;
   for (int64_t i = 0; i < side; ++i) {
-    const Term whole = slice(x, axis, i, 1);
+    const Term whole = slice(x, 0, i, 1);
     Terms row;
-    for (int64_t j = 0; j < side; ++j) row.push_back(slice(whole, axis + 1, j, 1));
+    for (int64_t j = 0; j < side; ++j) row.push_back(slice(whole, 1, j, 1));
     rows.push_back(transform(row));
   }
   const size_t new_side = rows[0].size();
@@ -111,7 +111,7 @@ Term transform_squares(const Term& x, int64_t axis, Transform transform) {
     column = transform(column);
     for (size_t i = 0; i < new_side; ++i) square[i * new_side + j] = column[i];
   }
-  return concat(square, axis);
+  return concat(square, 0);
 }
 
 /// `y` is the convolution that it stands for.
@@ -133,11 +133,12 @@ Term convolve(const Term& y, const Algorithm& algorithm) {
   const Expr& across = tiling[1].count;
 
   const Term tiles = windows(ir::expansion::channels_last(operands[0]), tiling, {y.dtype(), 0});
-  const Term image = reshape(transform_squares(tiles, 3, algorithm.image), {batch * down * across, side * side, depth});
-  const Term filters = transform_squares(permute(operands[1], {2, 3, 1, 0}), 0, algorithm.filter);
-  const Term products = matmul(permute(image, {1, 0, 2}), reshape(filters, {side * side, depth, width}));
-  const Term squares =
-      transform_squares(reshape(products, {side, side, batch * down * across, width}), 0, algorithm.result);
+  const Term image = transform_squares(permute(tiles, {3, 4, 0, 1, 2, 5}), algorithm.image);
+  const Term filters = transform_squares(permute(operands[1], {2, 3, 1, 0}), algorithm.filter);
+  const Expr rows = batch * down * across;
+  const Term products =
+      matmul(reshape(image, {side * side, rows, depth}), reshape(filters, {side * side, depth, width}));
+  const Term squares = transform_squares(reshape(products, {side, side, rows, width}), algorithm.result);
 
   Term result = permute(reshape(squares, {outputs, outputs, batch, down, across, width}), {2, 3, 0, 4, 1, 5});
   result = reshape(result, {batch, down * outputs, across * outputs, width});

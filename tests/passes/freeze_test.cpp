@@ -103,6 +103,23 @@ TEST_CASE("weights that are only repeated are not spelled out") {
   CHECK(frozen.once.outputs.empty());
 }
 
+TEST_CASE("products of the same few rows with frozen weights are one matmul") {
+  const auto [rows, matmuls] = GENERATE(table<std::string, int>({{"2", 2}, {"33", 4}, {"n", 4}}));
+  const Graph graph = hir(fmt::format(R"(
+    symbol n
+    input x : f32[{}, 128]
+    input wq : f32[128, 128]
+    q = matmul(x, wq)
+    input wk : f32[160, 128]
+    output k = relu(matmul(x, permute(wk, axes=[1, 0])))
+    input wv : f32[128, 128]
+    output y = matmul(add(q, matmul(x, wv)), wq))",
+                                      rows));
+  const Frozen frozen = freeze(graph);
+  CHECK(count_nodes(frozen.each_call, Op::Matmul) == matmuls);
+  CHECK(error_of(frozen, graph) == 0);
+}
+
 constexpr std::string_view kStatistics =
     "input g : f32[6]; input b : f32[6]; input mean : f32[6]; input variance : f32[6]";
 

@@ -111,4 +111,4 @@ def test_the_backend_passes_its_tests_with_the_oldest_pytorch(wheel, tmp_path):
     old = Environment(tmp_path)
     old.pip("install", "--no-compile", f"torch=={oldest}", "numpy", "pytest", wheel)
     tests = [ROOT / "tests" / "python" / f"test_{topic}.py" for topic in ("backend", "training", "nn")]
-    run(old.python, "-m", "pytest", "--quiet", *tests, env={**os.environ, "PYTHONPATH": ""})
+    run(old.python, "-m", "pytest", "--quiet", *tests, env={**os.environ, "PYTHONPATH": "", "PYTEST_ADDOPTS": ""})

@@ -15,7 +15,7 @@ struct Placement {
 
   Space space = Space::Arena;
   int index = 0;        // of the input or output
-  ir::Expr offset = 0;  // bytes into the arena or into the memory of a band's piece, a multiple of 64
+  ir::Expr offset = 0;  // bytes into the arena or into the memory of a band's piece
 };
 
 struct Launch {

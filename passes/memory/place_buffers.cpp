@@ -38,6 +38,19 @@ Launch localize(FusedKernel fused, const std::vector<Buffer>& buffers) {
   return launch;
 }
 
+/// Makes a buffer of which the kernel uses one element start at that element. Kernels that differ only in which it is,
+/// as those of an optimizer do, then share their code.
+void rebase_lone_element(Launch& launch, int buffer) {
+  std::vector<ir::Expr*> indices;
+  const auto note = [&](auto& access) {
+    if (access.buffer == buffer) indices.push_back(&access.index);
+  };
+  std::ranges::for_each(launch.kernel.body, note);
+  std::ranges::for_each(launch.kernel.stores, note);
+  if (indices.size() != 1 || !indices[0]->is_constant()) return;
+  launch.buffers[buffer].offset += std::exchange(*indices[0], 0) * element_size(launch.kernel.buffers[buffer]);
+}
+
 /// A launch, or all those of a band, with the values that they use.
 struct Turn {
   int first;
@@ -106,6 +119,7 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
       Block& block = blocks[owners[value]];
       if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
       launch.buffers.push_back(block.placement);
+      if (block.range) rebase_lone_element(launch, static_cast<int>(launch.buffers.size()) - 1);
     }
   }
   return plan;

@@ -103,7 +103,7 @@ Launcher::Releases Launcher::plan_releases(std::span<const nb::object> held, std
   return releases;
 }
 
-nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) const {
+nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, size_t trusted) const {
   ir::ensure(inputs.size() == inputs_.size() && symbols.size() == symbol_count_, "a launch has the wrong arguments");
   std::vector<nb::object> held(inputs_.size());
   std::vector<void*> addresses(inputs_.size());
@@ -120,7 +120,7 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols) con
     const bool is_missing = inputs[i].is_none() && !port.updated;
     held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols)) : inputs[i];
     addresses[i] = address(held[i]);
-    if (is_missing || (addresses[i] != nullptr && fits(held[i], port, symbols))) continue;
+    if (is_missing || i + trusted >= inputs_.size() || (addresses[i] != nullptr && fits(held[i], port, symbols))) continue;
     replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype));
   }
   inputs.clear();

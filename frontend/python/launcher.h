@@ -20,8 +20,8 @@ class Launcher {
            const nb::object& tensors);
 
   /// Runs without the GIL, and empties `inputs`. Large ones that nothing else holds are freed after their last use.
-  /// None stands for zeros, in an input that is not updated.
-  nb::list run(nb::list inputs, const std::vector<int64_t>& symbols) const;
+  /// None stands for zeros, in an input that is not updated. The last `trusted` are known to have their layouts.
+  nb::list run(nb::list inputs, const std::vector<int64_t>& symbols, size_t trusted) const;
 
   const codegen::Compiled& compiled() const { return compiled_; }
 

@@ -167,7 +167,7 @@ void bind_compiler(nb::module_& module) {
               const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning) {
              new (self) Launcher(graph, compile_unlocked(graph, log, tuning), inputs, outputs, tensors);
            })
-      .def("run", &Launcher::run)
+      .def("run", &Launcher::run, nb::arg(), nb::arg(), nb::arg() = 0)
       .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
       .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; })
       .def_prop_ro("disk_kernels", [](const Launcher& self) { return self.compiled().disk_kernels; })

@@ -5,6 +5,7 @@
 #include "passes/fusion/merge_kernels.h"
 #include "passes/fusion/realize.h"
 #include "passes/fusion/split_reductions.h"
+#include "passes/fusion/unroll_windows.h"
 #include "passes/memory/order_kernels.h"
 #include "passes/memory/place_buffers.h"
 #include "passes/memory/share_memory.h"
@@ -30,6 +31,7 @@ Plan plan(const ir::Graph& graph) {
   order_kernels(kernels);
   form_bands(kernels);
   const std::vector<int> owners = share_memory(kernels);
+  unroll_windows(kernels);
   return place_buffers(std::move(kernels), owners);
 }
 

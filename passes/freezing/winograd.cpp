@@ -1,5 +1,5 @@
-// After Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". A transform is spelled out over slices and
-// joined by one concat, which becomes one kernel with all its values in registers.
+// After Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". An image's transform is spelled out over
+// slices and joined by one concat, which becomes one kernel with all its values in registers.
 
 #include "passes/freezing/winograd.h"
 
@@ -37,11 +37,12 @@ constexpr double kFar2 = kFar * kFar;
 
 /// Along one axis.
 using Transform = Terms (*)(const Terms&);
+using TapWeights = std::array<double, kTaps>;
 
 struct Algorithm {
   int64_t outputs;  // of a tile, along one axis
   Transform image;
-  Transform filter;
+  std::span<const TapWeights> filter;  // for each point
   Transform result;
 
   int64_t points() const { return outputs + kTaps - 1; }
@@ -49,10 +50,7 @@ struct Algorithm {
 
 Terms image_for_two(const Terms& d) { return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; }
 
-Terms filter_for_two(const Terms& g) {
-  const Term even = g[0] + g[2];
-  return {g[0], (even + g[1]) * 0.5, (even - g[1]) * 0.5, g[2]};
-}
+constexpr std::array<TapWeights, 4> kFilterForTwo = {{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
 
 Terms result_for_two(const Terms& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
 
@@ -68,18 +66,19 @@ Terms image_for_four(const Terms& d) {
   return values;
 }
 
-Terms filter_for_four(const Terms& g) {
-  Terms values = {g[0] / (kNear2 * kFar2)};
-  for (const auto& [point, other2] : {std::pair(kNear, kFar2), {kFar, kNear2}}) {
-    const double square = point * point;
-    const double norm = 2 * square * (square - other2);
-    const Term even = g[0] + g[2] * square;
-    const Term odd = g[1] * point;
-    values.insert(values.end(), {(even + odd) / norm, (even - odd) / norm});
-  }
-  values.push_back(g[2]);
-  return values;
+/// `other2` is the square of the other two points.
+constexpr TapWeights filter_at(double point, double other2) {
+  const double square = point * point;
+  const double norm = 2 * square * (square - other2);
+  return {1 / norm, point / norm, square / norm};
 }
+
+constexpr std::array<TapWeights, 6> kFilterForFour = {{{1 / (kNear2 * kFar2), 0, 0},
+                                                       filter_at(kNear, kFar2),
+                                                       filter_at(-kNear, kFar2),
+                                                       filter_at(kFar, kNear2),
+                                                       filter_at(-kFar, kNear2),
+                                                       {0, 0, 1}}};
 
 Terms result_for_four(const Terms& m) {
   const Term near_even = m[1] + m[2];
@@ -91,7 +90,7 @@ Terms result_for_four(const Terms& m) {
 }
 
 constexpr std::array<Algorithm, 2> kAlgorithms = {
-    {{2, image_for_two, filter_for_two, result_for_two}, {4, image_for_four, filter_for_four, result_for_four}}};
+    {{2, image_for_two, kFilterForTwo, result_for_two}, {4, image_for_four, kFilterForFour, result_for_four}}};
 
 /// Transforms the squares that the first two axes span. Their new elements lie along the first, row by row.
 Term transform_squares(const Term& x, Transform transform) {
@@ -114,6 +113,18 @@ Term transform_squares(const Term& x, Transform transform) {
   return concat(square, 0);
 }
 
+/// To [points * points, depth * width]. This runs once, and a matmul is quicker to compile than the sums spelled out.
+Term transform_filters(const Term& weight, std::span<const TapWeights> rows) {
+  const int64_t side = std::ssize(rows);
+  const Term place = reshape(iota(weight, {side * kTaps}, 0), {side, kTaps});
+  Term matrix = constant(weight, {DType::Float64, 0}, place.shape());
+  for (int64_t i = 0; i < side * kTaps; ++i)
+    matrix = where(equal(place, static_cast<double>(i)), rows[i / kTaps].at(i % kTaps), matrix);
+  const Term both_axes = reshape(matrix, {side, 1, kTaps, 1}) * reshape(matrix, {1, side, 1, kTaps});
+  return matmul(reshape(cast(both_axes, weight.dtype()), {side * side, kTaps * kTaps}),
+                reshape(permute(weight, {2, 3, 1, 0}), {kTaps * kTaps, weight.size(1) * weight.size(0)}));
+}
+
 /// `y` is the convolution that it stands for.
 Term convolve(const Term& y, const Algorithm& algorithm) {
   const Terms operands = y.operands();
@@ -134,7 +145,7 @@ Term convolve(const Term& y, const Algorithm& algorithm) {
 
   const Term tiles = windows(ir::expansion::channels_last(operands[0]), tiling, {y.dtype(), 0});
   const Term image = transform_squares(permute(tiles, {3, 4, 0, 1, 2, 5}), algorithm.image);
-  const Term filters = transform_squares(permute(operands[1], {2, 3, 1, 0}), algorithm.filter);
+  const Term filters = transform_filters(operands[1], algorithm.filter);
   const Expr rows = batch * down * across;
   const Term products =
       matmul(reshape(image, {side * side, rows, depth}), reshape(filters, {side * side, depth, width}));

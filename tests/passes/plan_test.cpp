@@ -39,6 +39,24 @@ TEST_CASE("a scaled and masked softmax is one kernel that needs no memory of its
   CHECK(plan.arena_bytes == 0);
 }
 
+TEST_CASE("neighbouring windows of a depthwise convolution share their loads") {
+  const Plan plan = plan_of(R"(
+    input x : f32[1, 30, 18, 32]
+    input w : f32[32, 1, 3, 3]
+    y = convolution(permute(x, axes=[0, 3, 1, 2]), w, dilation=[1, 1], groups=32, padding=[0, 0], stride=[1, 1])
+    output z = permute(relu(y), axes=[0, 2, 3, 1]))");
+  const ir::Kernel& kernel = plan.launches.back().kernel;
+  CHECK(kernel.stores.size() == 4);
+  CHECK(std::ranges::count(kernel.body, ir::Instruction::Kind::Load, &ir::Instruction::kind) == 3 * 6 + 9);
+}
+
+TEST_CASE("a concat is one kernel if its parts share their work") {
+  const auto [second, kernels] = GENERATE(table<std::string, size_t>({{"sub(s, x)", 1}, {"mul(x, x)", 2}}));
+  const Plan plan = plan_of(
+      fmt::format("input x : f32[64, 96]\ns = exp(x)\noutput y = concat(add(s, mul(s, x)), {}, axis=0)", second));
+  CHECK(plan.launches.size() == kernels);
+}
+
 TEST_CASE("layer norm and its residual fuse into one kernel") {
   const Plan plan = plan_of(R"(
     input x : f32[4, 16, 96]

@@ -182,3 +182,15 @@ def test_resizing():
         )
 
     check(function, leaf(2, 3, 9, 7))
+
+
+@pytest.mark.parametrize(
+    ("taps", "width", "dtype"), [(3, 28, torch.float32), (5, 18, torch.float64), (2, 23, torch.int32)]
+)
+def test_windows_that_are_computed_together(taps, width, dtype):
+    def windows(x, filters):
+        pooled = F.max_pool2d(x, taps, stride=1, padding=taps // 2)
+        return pooled, F.conv2d(x, filters, padding=taps // 2, groups=40).relu()
+
+    x = (torch.randn(2, 40, 19, width) * 4).to(dtype).contiguous(memory_format=torch.channels_last)
+    check(windows, x, (torch.randn(40, 1, taps, taps) * 4).to(dtype))

@@ -95,6 +95,17 @@ def test_sizes_that_depend_on_data_need_no_fallback_and_no_recompile(name, diffe
     assert len({graph.name for graph in hagane.explain().graphs}) == 1
 
 
+def test_views_at_positions_that_come_from_data():
+    def function(x, positions):
+        start, row = positions.tolist()
+        y = x * 2
+        return y[start:].sum(0), y[row], x[:, :start] + 1
+
+    ours = compiled(function)
+    for positions in ([2, 1], [-1, -2], [9, 0]):
+        check(function, torch.randn(5, 4), torch.tensor(positions), ours=ours)
+
+
 def test_a_count_ends_one_program_and_starts_the_next():
     compiled(lambda x: x[x > 0].exp().sum())(torch.randn(9))
     assert [graph.programs for graph in hagane.explain().graphs] == [2]

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hagane import _core, tensors
 from hagane.host import Host
@@ -133,7 +134,7 @@ class Segment:
             self.builder.graph.add_update(position, value.handle)
 
     def _can_stand_alone(self, view: Node) -> bool:
-        return self.layout(view).order is not None and self.sizes.size(example(view).storage_offset()) == 0
+        return statically_known_true(example(view).storage_offset() == 0) and self.layout(view).order is not None
 
     def _enter(self, source: Node, layout: Layout) -> Entry:
         described = self.builder.graph.add_input(source.name, dtype_name(layout.dtype), layout.memory_shape)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import torch
 from torch import fx
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 
 from hagane import _core
 from hagane.host import Host
@@ -25,9 +24,19 @@ def is_free(node: Node, segment: Segment) -> bool:
     return node.op != "call_function" or node.target in STATEMENTS or is_arithmetic(node)
 
 
+def unknown_size(node: Node, host: Host) -> torch.SymInt | None:
+    """A size of the node's results that depends on data, and that the host does not have yet."""
+    results = example(node)
+    sizes = (size for result in (results if isinstance(results, tuple | list) else [results]) for size in result.shape)
+    symbols = (size for size in sizes if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol)
+    return next((size for size in symbols if not host.knows(size.node.expr)), None)
+
+
 def runs_on_host(node: Node, segment: Segment, host: Host) -> bool:
     """Whether the node computes nothing, and is better or only done in Python."""
     if node.target in READS or getattr(node.target, "namespace", None) == "profiler":
+        return True
+    if node.target is aten.slice.Tensor and unknown_size(node, host) is not None:  # its bounds come from data
         return True
     if node.target is not aten.as_strided.default:
         return False
@@ -58,14 +67,6 @@ def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | N
     return None if count is None else results[-1]
 
 
-def uncounted_size(node: Node, host: Host) -> torch.SymInt | None:
-    """The size of the node's results that depends on data, if the host does not have it yet."""
-    if node.target not in COUNTS:
-        return None
-    sizes = (size for result in tree_leaves(example(node)) for size in result.shape if isinstance(size, torch.SymInt))
-    return next((size for size in sizes if size.node.expr.is_Symbol and not host.knows(size.node.expr)), None)
-
-
 def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) -> fx.GraphModule:
     host = Host()
     for node in module.graph.find_nodes(op="placeholder"):
@@ -81,7 +82,7 @@ def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) ->
                 continue
         else:
             try:
-                if (size := uncounted_size(node, host)) is not None:
+                if node.target in COUNTS and (size := unknown_size(node, host)) is not None:
                     host.learn(size, host.call(int, launch(segment, host, segment.count(node))))
                     segment = Segment(host)
                 segment.lower(node)

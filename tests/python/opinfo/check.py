@@ -1,12 +1,13 @@
 """Runs the samples of an entry in eager PyTorch and through the backend, and compares what a caller can see."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
-from tests.python.opinfo.entries import ENTRIES, Plan, samples_of
+from tests.python.opinfo.entries import ENTRIES, Plan, samples_of, with_gaps
 from tests.python.opinfo.verdict import Status, Verdict, worst
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -67,7 +68,7 @@ class Reference:
     """What eager does with a sample."""
 
     def __init__(self, name: str, sample: Any) -> None:
-        self._name, self._sample = name, sample
+        self._name, self.sample = name, sample
         self.seen = observe(ENTRIES[name].op, sample)
         fresh = torch.Generator().manual_seed(0).get_state()
         self.is_arbitrary = name in UNINITIALISED or not torch.equal(torch.get_rng_state(), fresh)
@@ -92,13 +93,13 @@ class Reference:
         return ""
 
     def _is_unspecified(self, label: str) -> bool:
-        has_ties = self._name in ANY_OF_TIES and self._sample.input.dtype not in (torch.float32, torch.float64)
+        has_ties = self._name in ANY_OF_TIES and self.sample.input.dtype not in (torch.float32, torch.float64)
         is_position = label.startswith("gradient") or label == ("result 0" if self._name == "argsort" else "result 1")
-        return self.is_arbitrary or (has_ties and is_position and not self._sample.kwargs.get("stable"))
+        return self.is_arbitrary or (has_ties and is_position and not self.sample.kwargs.get("stable"))
 
     def _exact(self, label: str) -> Any:
         try:
-            return observe(ENTRIES[self._name].op, self._sample, torch.float64).get(label)
+            return observe(ENTRIES[self._name].op, self.sample, torch.float64).get(label)
         except RuntimeError:
             return None
 
@@ -107,47 +108,58 @@ def summary(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
 
 
-def attempt(name: str, sample: Any, reference: Reference, **settings: Any) -> tuple[bool, str]:
+def attempt(name: str, reference: Reference, **settings: Any) -> tuple[bool, str]:
     """Whether the compiled op ran, and what was amiss."""
     op = ENTRIES[name].op
     torch.compiler.reset()
     compiled = torch.compile(lambda *arguments, **keywords: op(*arguments, **keywords), **settings)
     try:
-        seen = observe(compiled, sample)
+        seen = observe(compiled, reference.sample)
     except Exception as error:
         return False, summary(error)
     return True, reference.difference(seen)
 
 
-def check_sample(name: str, sample: Any, reference: Reference, dynamic: bool) -> Verdict:
-    ran, fault = attempt(name, sample, reference, backend="hagane", fullgraph=True, dynamic=dynamic)
+def check_sample(name: str, reference: Reference, dynamic: bool) -> Verdict:
+    ran, fault = attempt(name, reference, backend="hagane", fullgraph=True, dynamic=dynamic)
     if not fault:
         if fallbacks := hagane.explain().fallbacks:
             return Verdict(Status.FALLS_BACK, f"{fallbacks[0].op}: {fallbacks[0].reason}")
         kernels = sum(graph.kernels for graph in hagane.explain().graphs)
         return Verdict(Status.UNCOMPARED if reference.is_arbitrary else Status.MATCHES, kernels=kernels)
 
-    their_ran, their_fault = attempt(name, sample, reference, backend="aot_eager", fullgraph=True, dynamic=dynamic)
+    their_ran, their_fault = attempt(name, reference, backend="aot_eager", fullgraph=True, dynamic=dynamic)
     if ran and their_ran and their_fault == fault:
         return Verdict(Status.DIFFERS_IN_PYTORCH, fault)
     if ran or their_ran:
         return Verdict(Status.WRONG, fault)
     # With graph breaks allowed, it must be right wherever it is under PyTorch's own backend.
-    _, broken_fault = attempt(name, sample, reference, backend="hagane", dynamic=dynamic)
-    if broken_fault and not attempt(name, sample, reference, backend="aot_eager", dynamic=dynamic)[1]:
+    _, broken_fault = attempt(name, reference, backend="hagane", dynamic=dynamic)
+    if broken_fault and not attempt(name, reference, backend="aot_eager", dynamic=dynamic)[1]:
         return Verdict(Status.WRONG, broken_fault)
     return Verdict(Status.UNTRACED, fault)
+
+
+def with_other_strides(name: str, reference: Reference) -> Reference | None:
+    """None where eager's own answer depends on the strides."""
+    with contextlib.suppress(RuntimeError):
+        rearranged = Reference(name, with_gaps(reference.sample))
+        if not reference.difference(rearranged.seen):
+            return rearranged
+    return None
 
 
 def check_entry(name: str, plan: Plan) -> Verdict:
     warnings.simplefilter("ignore")
     verdicts = []
-    for label, sample in samples_of(name, plan):
+    for turn, (label, sample) in enumerate(samples_of(name, plan)):
         try:
             reference = Reference(name, sample)
         except (AssertionError, RuntimeError):  # eager lacks it on this device
             continue
-        verdict = check_sample(name, sample, reference, plan.dynamic)
+        if turn % 3 == 1 and (rearranged := with_other_strides(name, reference)):
+            label, reference = f"{label}, with gaps", rearranged
+        verdict = check_sample(name, reference, plan.dynamic)
         detail = f"{label}: {verdict.detail}" if verdict.is_failure else verdict.detail
         verdicts.append(replace(verdict, detail=detail, gradients=int(reference.has_gradients)))
     return worst(verdicts)

@@ -38,7 +38,8 @@ def introduction(verdicts: dict[str, Verdict], plan: Plan) -> list[str]:
         paragraph(f"""
             Each entry is compiled with `fullgraph=True` on up to {plan.samples} of its `float32` samples, and on up to
             {plan.other_samples} each in one other float dtype and one integer or bool dtype. Every third sample has
-            its tensors transposed in memory, with gaps between the elements. Results, inputs after the
+            its tensors transposed in memory, with gaps between the elements, unless that changes
+            eager's own answer. Results, inputs after the
             call and gradients are compared with eager's. An entry has the outcome of its worst sample, and a sample
             that was not tried may still fall back. Complex dtypes are tried only where an entry has no other."""),
         paragraph("""

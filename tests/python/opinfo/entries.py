@@ -63,5 +63,4 @@ def samples_of(name: str, plan: Plan) -> Iterator[tuple[str, SampleInput]]:
         count = min(limit, len(samples))
         for stretch in range(count):
             position = chooser.randrange(stretch * len(samples) // count, (stretch + 1) * len(samples) // count)
-            label, sample = f"{str(dtype).removeprefix('torch.')} sample {position}", samples[position]
-            yield (f"{label}, with gaps", with_gaps(sample)) if stretch % 3 == 1 else (label, sample)
+            yield f"{str(dtype).removeprefix('torch.')} sample {position}", samples[position]

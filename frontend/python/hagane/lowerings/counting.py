@@ -86,7 +86,7 @@ def unique(call: Call, x: Value, _sorted: bool, *asked: bool) -> list[Value]:
 
 
 def as_sequence(x: Value, dim: int | None) -> Value:
-    if dim is not None and x.rank != 1:
+    if dim is not None and (dim != 0 or x.rank != 1):  # for -1, tracing finds a shape that is not eager's
         raise Unsupported("it compares whole slices")
     return x.flatten()
 

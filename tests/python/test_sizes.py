@@ -1,5 +1,7 @@
 """Sizes that are symbols: those that change between calls, and those that depend on data."""
 
+import math
+
 import pytest
 import torch
 from tests.python.beside_eager import check, compiled, leaf
@@ -40,6 +42,11 @@ SYMBOLIC = {
         functional.pad(x[None], (k, 1, 1, k), "circular"),
     ],
     "a gradient that is a view": lambda x, k: x.view(x.shape[1], -1) + k,
+    "sizes from floats": lambda x, k: (
+        functional.interpolate(x[None], scale_factor=1.7),
+        x[: math.ceil(x.shape[0] / 2.5), : int(x.shape[1] ** 0.5)] * 2,
+        x.new_ones(round(k * 1.5), (x.shape[0] - 9) % 4),
+    ),
     "numbers": lambda x, k: (
         x * k + x.shape[0],
         x / x.shape[1] ** 0.5,
@@ -59,6 +66,16 @@ def test_one_function_serves_changing_sizes(name):
     ours = compiled(SYMBOLIC[name], dynamic=True)
     for rows, columns, k in ((7, 10, 3), (12, 6, 4), (5, 8, 2)):
         check(SYMBOLIC[name], leaf(rows, columns), k, ours=ours)
+
+
+def test_a_float_that_changes_keeps_the_precision_of_eager():
+    def function(x, k):
+        return x * k + k**2, x / (k + 1), x.half() * k, x.bfloat16() + k, x.int() * k, x.bfloat16() > k
+
+    ours = compiled(function)
+    for k in (0.25, 1.37, 0.3, 0.7):
+        check(function, torch.rand(512) * 3, k, ours=ours, tolerance=0)
+    assert len(hagane.explain().graphs) == 2
 
 
 def test_a_symbolic_size_may_turn_out_to_be_zero():

@@ -1,5 +1,6 @@
 """The Python side of a compiled graph: it launches Programs, makes views, computes sizes and runs fallbacks."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,10 +9,17 @@ import sympy
 import torch
 from torch import fx
 from torch.fx import Node
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.utils._sympy.printers import PythonPrinter
 
 from hagane.nodes import SIZE_QUERIES, aten, example, is_arithmetic
+
+
+def as_function(term: sympy.Expr, symbols: Sequence[sympy.Symbol]) -> Callable[..., int]:
+    """In the Python that PyTorch's guards are written in."""
+    source = f"lambda {', '.join(map(str, symbols))}: int({PythonPrinter().doprint(term)})"
+    function = eval(source, {"math": math, "torch": torch, "__name__": __name__})
+    function.__name__ = function.__qualname__ = "size"
+    return function
 
 
 class Host:
@@ -83,11 +91,10 @@ class Host:
                 size, source, query = self._sources[term]
                 self._terms[term] = self.call(query[0], source, *query[1:]) if query else source
                 self._terms[term].meta["val"] = size
+            elif symbols := sorted(term.free_symbols, key=str):
+                self._terms[term] = self.call(as_function(term, symbols), *map(self.evaluate, symbols))
             else:
-                tracer = fx.proxy.GraphAppendingTracer(self.graph)
-                symbols = {symbol: fx.Proxy(self.evaluate(symbol), tracer) for symbol in term.free_symbols}
-                result = sympy_interp(PythonReferenceAnalysis, symbols, term)
-                self._terms[term] = result.node if isinstance(result, fx.Proxy) else int(result)
+                self._terms[term] = int(term)
         return self._terms[term]
 
     def finish(self, traced: fx.GraphModule, results: Sequence[Any]) -> fx.GraphModule:

@@ -80,7 +80,7 @@ def fma(call: Call, a: Operand, b: Operand, c: Operand) -> Value:
     return call.coefficient(a) * call.coefficient(b) + call.wide(c)
 
 
-@lowers(aten.div, prims.div)
+@lowers(aten.div, aten.true_divide, prims.div)
 def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     dividend, divisor = with_factor(call, a, b)
     if rounding_mode == "floor":

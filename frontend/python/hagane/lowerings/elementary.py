@@ -43,6 +43,11 @@ def frac(_call: Call, x: Value) -> Value:
     return x - x.emit("trunc")
 
 
+@lowers(aten.square)
+def square(call: Call, x: Value) -> Value:
+    return call.cast(x) * call.cast(x)
+
+
 @lowers(aten.reciprocal)
 def reciprocal(call: Call, x: Value) -> Value:
     return 1 / call.cast(x)

@@ -4,6 +4,7 @@ import torch
 from torch.fx import Node
 
 from hagane.lowerings.activations import along, like, log_sigmoid
+from hagane.lowerings.convolution import fixed
 from hagane.nodes import aten
 from hagane.registry import Call, decompose, lowers
 from hagane.value import Operand, Value, where
@@ -142,7 +143,7 @@ def nll_loss(
         op, scores = "cross_entropy", call.segment.value(softmax.args[0]).to(scores.dtype)
     rows = as_rows(scores)
     labels = target.to(torch.int64).reshape(rows.shape[:1])
-    losses = rows.emit(op, labels, ignore_index=ignore_index).widen()
+    losses = rows.emit(op, labels, ignore_index=fixed(call, "ignore_index")).widen()
     weights = class_weights(labels, weight, ignore_index, losses.dtype)
     if weight is not None:
         losses = losses * weights

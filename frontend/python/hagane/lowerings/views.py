@@ -16,7 +16,7 @@ INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @lowers(aten.view.default, aten.view_copy.default, aten._unsafe_view, aten._reshape_alias, aten._reshape_copy)
-@lowers(aten.squeeze, aten.squeeze_copy, aten.unsqueeze, aten.unsqueeze_copy)
+@lowers(aten.reshape.default, aten.squeeze, aten.squeeze_copy, aten.unsqueeze, aten.unsqueeze_copy)
 @lowers(aten.alias, aten.detach, aten.lift_fresh, prims.view_of, prims.squeeze, prims.split_dim, prims.collapse_view)
 def reshape(call: Call, x: Value, *_arguments: Any) -> Value:
     return x.reshape(call.shape)

@@ -30,7 +30,7 @@ def require_offset(tensor: torch.Tensor, offset: int) -> None:
 def reach(shape: Shape, strides: Shape) -> Size:
     """How many elements lie from the first to the last, both included."""
     last = sum(((size - 1) * stride for size, stride in zip(shape, strides, strict=True)), 0)
-    is_filled = reduce(_core.minimum, shape, 1)  # a symbolic size may turn out to be 0
+    is_filled: Size = reduce(_core.minimum, (1, *shape))  # a symbolic size may turn out to be 0
     return _core.maximum(last + 1, 0) * is_filled
 
 

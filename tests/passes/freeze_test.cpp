@@ -8,6 +8,7 @@
 #include "passes/plan.h"
 #include "tests/catch.h"
 #include "tests/support/arrays.h"
+#include "tests/support/fuzzing.h"
 #include "tests/support/hir.h"
 
 namespace hagane::testing {
@@ -17,14 +18,39 @@ using ir::Graph;
 using ir::Op;
 using passes::Frozen;
 
-/// All inputs but the first are frozen.
-Frozen freeze(const Graph& graph) {
-  std::vector<int> weights(graph.inputs().size() - 1);
-  std::iota(weights.begin(), weights.end(), 1);
+Frozen freeze(const Graph& graph, const std::vector<int>& weights) {
   Frozen frozen = passes::freeze(graph, weights, {64, 96, 32}, {});
   verify(frozen.once);
   verify(frozen.each_call);
   return frozen;
+}
+
+std::vector<int> all_but_first(const Graph& graph) {
+  std::vector<int> weights(graph.inputs().size() - 1);
+  std::iota(weights.begin(), weights.end(), 1);
+  return weights;
+}
+
+Frozen freeze(const Graph& graph) { return freeze(graph, all_but_first(graph)); }
+
+/// What the whole graph would give: its outputs, and its inputs afterwards.
+std::vector<ir::Array> run_frozen(const Frozen& frozen, const std::vector<int>& weights, std::vector<ir::Array> inputs,
+                                  const ir::Sizes& symbols) {
+  const auto pick = [&](const std::vector<int>& positions) {
+    std::vector<ir::Array> picked(positions.size());
+    std::ranges::transform(positions, picked.begin(), [&](int position) { return inputs[position]; });
+    return picked;
+  };
+  const std::vector<ir::Array> folded = run_interpreted(frozen.once, pick(weights));
+  std::vector<ir::Array> arguments = pick(frozen.kept_inputs);
+  arguments.insert(arguments.end(), folded.begin(), folded.begin() + std::ssize(frozen.once.outputs));
+
+  std::vector<ir::Array> results = run_interpreted(frozen.each_call, arguments, symbols);
+  const size_t outputs = frozen.each_call.outputs.size();
+  for (size_t i = 0; i < frozen.kept_inputs.size(); ++i) inputs[frozen.kept_inputs[i]] = results[outputs + i];
+  results.resize(outputs);
+  results.insert(results.end(), inputs.begin(), inputs.end());
+  return results;
 }
 
 std::vector<std::string> stored_types(const Frozen& frozen) {
@@ -45,12 +71,7 @@ double error_of(const Frozen& frozen, const Graph& graph) {
     const ir::Array blank(graph.type(input.value), symbols);
     inputs.push_back(uniform_array(blank.dtype(), blank.sizes(), inputs.size(), input.name == "variance" ? 0.5 : -2));
   }
-  const std::vector<ir::Array> folded = run_interpreted(frozen.once, {inputs.begin() + 1, inputs.end()});
-  std::vector<ir::Array> arguments;
-  for (const int kept : frozen.kept_inputs) arguments.push_back(inputs[kept]);
-  arguments.insert(arguments.end(), folded.begin(), folded.begin() + std::ssize(frozen.once.outputs));
-
-  const std::vector<ir::Array> got = run_interpreted(frozen.each_call, arguments, symbols);
+  const std::vector<ir::Array> got = run_frozen(frozen, all_but_first(graph), inputs, symbols);
   const std::vector<ir::Array> wanted = run_interpreted(graph, inputs, symbols);
   double error = 0;
   double scale = 0;
@@ -64,6 +85,25 @@ double error_of(const Frozen& frozen, const Graph& graph) {
     }
   }
   return error / scale;
+}
+
+TEST_CASE("freezing a random graph keeps its results", "[fuzz]") {
+  const auto prepare = [](const Graph& graph) -> Runner {
+    std::vector<int> weights;
+    for (int input = 1; input < std::ssize(graph.inputs()); ++input) {
+      if (std::ranges::all_of(graph.type(graph.inputs()[input].value).shape, &ir::Expr::is_constant) &&
+          std::ranges::count(graph.updates, input, &ir::Update::input) == 0)
+        weights.push_back(input);
+    }
+    return [weights, frozen = freeze(graph, weights)](std::vector<ir::Array> inputs, const ir::Sizes& symbols) {
+      return run_frozen(frozen, weights, std::move(inputs), symbols);
+    };
+  };
+  for (const uint64_t seed : fuzz_seeds(300)) {
+    const std::string problem = find_disagreement(random_graph(seed, false), seed, prepare);
+    INFO(problem);
+    REQUIRE(problem.empty());
+  }
 }
 
 TEST_CASE("frozen weights are stored in panels that a matmul reads in place") {

@@ -265,6 +265,25 @@ def test_freezing_rewrites_convolutions_norms_and_linear_layers(dynamic):
     check(model, x, ours=compiled(model, freezing=True))
 
 
+class Products(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linears = nn.ModuleList(nn.Linear(128, width) for width in (1, 10, 128, 144, 160, 211))
+        self.batched = nn.Parameter(torch.randn(2, 128, 48) / 8)
+        self.grouped = nn.Conv1d(128, 64, 3, padding=1, groups=2)
+        self.transposed = nn.ConvTranspose1d(128, 24, 3, stride=2)
+
+    def forward(self, x):
+        return [layer(x) for layer in self.linears], x @ self.batched, self.grouped(x.mT), self.transposed(x.mT)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("rows", "dtype"), [(1, torch.float32), (70, torch.float64), (5, torch.bfloat16)])
+def test_freezing_packs_weights_of_any_width(rows, dtype):
+    model, x = Products().to(dtype), torch.randn(2, rows, 128, dtype=dtype)
+    check(model, x, ours=compiled(model, freezing=True), tolerance=1e-2 if dtype == torch.bfloat16 else 1e-5)
+
+
 @torch.no_grad()
 def test_freezing_keeps_no_weights_alive():
     x = torch.randn(3, 8)

@@ -120,6 +120,26 @@ TEST_CASE("a compiled module follows train and eval, and frozen parameters") {
   CHECK_FALSE(compiled(hg::ones({})).requires_grad());
 }
 
+TEST_CASE("parameters go into and come out of compiled functions as tensors do") {
+  Scale two(2);
+  Scale three(3);
+  const auto compiled = hg::compile(two, {.fullgraph = true});
+  compiled(three.factor).backward();
+  CHECK(values(two.factor.grad()) == Values{3});
+  CHECK(values(three.factor.grad()) == Values{2});
+  CHECK(values(compiled(two.factor)) == Values{4});
+
+  const auto pick =
+      hg::compile([&](const auto& factors) { return std::tuple(factors[1], two.factor); }, {.fullgraph = true});
+  for (const Scale* second : {&three, &three, &two}) {
+    auto [given, captured] = pick(std::vector{Scale(7).factor, second->factor});
+    CHECK(given.is_same(second->factor));
+    CHECK(captured.is_same(two.factor));
+    captured = hg::zeros({});
+  }
+  CHECK(values(two.parameters()[0]) == Values{2});
+}
+
 TEST_CASE("a layer's error names the line that called it") {
   nn::Sequential model(nn::Linear(3, 2));
   CHECK_ERROR(model(hg::ones({4, 5})), "linear: cannot multiply f32[4, 5] by f32[2, 3]: inner sizes 5 and 3 differ");

@@ -35,6 +35,8 @@ template <class T, class Visit>
 void flatten_value(const T& value, const Visit& visit) {
   if constexpr (Traceable<T>) {
     visit(value);
+  } else if constexpr (std::derived_from<T, Tensor>) {
+    visit(static_cast<const Tensor&>(value));
   } else if constexpr (std::floating_point<T>) {
     visit(static_cast<double>(value));
   } else if constexpr (std::integral<T> || std::is_enum_v<T>) {
@@ -56,6 +58,10 @@ template <class T>
 T unflatten_value(Item*& next) {
   if constexpr (Traceable<T>) {
     return std::get<T>(std::move(*next++));
+  } else if constexpr (std::derived_from<T, Tensor>) {
+    T handle;
+    handle = unflatten_value<Tensor>(next);
+    return handle;
   } else if constexpr (std::floating_point<T>) {
     return static_cast<T>(std::get<double>(*next++));
   } else if constexpr (std::integral<T> || std::is_enum_v<T>) {

@@ -364,7 +364,7 @@ int find_dot(const Kernel& kernel) {
 
 std::vector<int64_t> panel_widths(const Target& target) {
   std::vector<int64_t> widths =
-      target.vector_registers >= 32 ? std::vector<int64_t>{4, 3, 5, 2, 1} : std::vector<int64_t>{2, 3, 1};
+      target.vector_registers >= 32 ? std::vector<int64_t>{4, 3, 5, 2} : std::vector<int64_t>{2, 3};
   for (int64_t& width : widths) width *= target.vector_bytes;
   return widths;
 }

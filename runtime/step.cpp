@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <algorithm>
-
 namespace hagane::runtime {
 
 void Band::run(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch) const {

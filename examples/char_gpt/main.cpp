@@ -78,8 +78,8 @@ class ProgressBar {
 };
 
 struct Timing {
-  double compile_seconds;
-  double step_seconds;  // the median
+  double first_seconds;                // the step that compiles
+  std::optional<double> step_seconds;  // the median of the others
 };
 
 Timing train(Model& model, const Corpus& corpus, int64_t context, const Arguments& arguments) {
@@ -102,10 +102,19 @@ Timing train(Model& model, const Corpus& corpus, int64_t context, const Argument
                                   seconds_since(start) / arguments.seconds));
     bar.show(times.size() == 1 && done < 1 ? 0 : done, std::ssize(times), loss);
   }
-  const double first = times.front();
-  std::ranges::sort(times);
-  const double median = times[(times.size() - 1) / 2];
-  return {first - median, median};
+  if (times.size() == 1) return {times.front()};
+  std::sort(times.begin() + 1, times.end());
+  return {times.front(), times[times.size() / 2]};
+}
+
+void report(const Timing& timing, int64_t context) {
+  if (!timing.step_seconds) {
+    fmt::print("compile time and one step: {:.2f} s\n", timing.first_seconds);
+    return;
+  }
+  fmt::print("compile time: {:.2f} s (forward, backward and optimizer, as one program)\n",
+             timing.first_seconds - *timing.step_seconds);
+  fmt::print("step time:    {:.1f} ms ({} x {} characters)\n", *timing.step_seconds * 1e3, kBatch, context);
 }
 
 std::string write(Model& model, const Corpus& corpus, int64_t context, int64_t count) {
@@ -141,8 +150,7 @@ void run(const Arguments& arguments) {
 
   const Timing timing = train(model, corpus, config.context, arguments);
   fmt::print("\n{}\n\n", write(model, corpus, config.context, arguments.sample));
-  fmt::print("compile time: {:.2f} s (forward, backward and optimizer, as one program)\n", timing.compile_seconds);
-  fmt::print("step time:    {:.1f} ms ({} x {} characters)\n", timing.step_seconds * 1e3, kBatch, config.context);
+  report(timing, config.context);
 }
 
 }  // namespace

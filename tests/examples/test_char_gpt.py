@@ -49,6 +49,11 @@ def test_the_demo_learns_a_users_text(tmp_path):
     assert re.search(r"compile time: [\d.]+ s.*\nstep time: +[\d.]+ ms", result.stdout)
 
 
+def test_one_step_cannot_tell_compile_time_from_step_time():
+    result = run("char_gpt", "--steps", "1", "--sample", "0")
+    assert re.search(r"compile time and one step: [\d.]+ s\n$", result.stdout)
+
+
 @pytest.mark.parametrize(
     ("content", "message"), [(b"short", "has 5 characters"), (b"\xff" * 99, "UTF-8"), (None, "text")]
 )

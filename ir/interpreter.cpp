@@ -37,9 +37,20 @@ Literal find_extreme(Op op, const Array& x, int64_t start, std::span<const int64
   return {DType::Int64, best};
 }
 
+/// One long chain of additions would make the oracle less accurate than what it judges.
+Literal sum_by_halves(const Array& x, int64_t start, std::span<const int64_t> offsets) {
+  constexpr size_t kLongestChain = 32;
+  const DType dtype = accumulator_dtype(x.dtype());
+  if (offsets.size() <= kLongestChain) return fold(Op::Add, {dtype, 0}, x, start, offsets);
+  const size_t half = offsets.size() / 2;
+  const std::array halves = {sum_by_halves(x, start, offsets.first(half)),
+                             sum_by_halves(x, start, offsets.subspan(half))};
+  return *apply_pointwise(Op::Add, halves, dtype);
+}
+
 Literal reduce_row(Op op, const Array& x, int64_t start, std::span<const int64_t> offsets) {
   switch (op) {
-    case Op::Sum: return fold(Op::Add, {accumulator_dtype(x.dtype()), 0}, x, start, offsets);
+    case Op::Sum: return sum_by_halves(x, start, offsets);
     case Op::Prod: return fold(Op::Mul, {accumulator_dtype(x.dtype()), 1}, x, start, offsets);
     case Op::Amax: return fold(Op::Maximum, Literal::lowest(x.dtype()), x, start, offsets);
     case Op::Amin: return fold(Op::Minimum, Literal::highest(x.dtype()), x, start, offsets);

@@ -369,7 +369,9 @@ class Translator {
     llvm::Type* type = register_type(to);
     llvm::Type* half = with_lanes(emit_.getHalfTy(), to.lanes);
     if (from == DType::Float16) return emit_.CreateFPExt(emit_.CreateBitCast(value, half), type);
-    if (to.dtype == DType::Float16) return emit_.CreateBitCast(emit_.CreateFPTrunc(value, half), type);
+    // The fence keeps LLVM from joining this with a rounding from float64, for which it would call a library.
+    if (to.dtype == DType::Float16)
+      return emit_.CreateBitCast(emit_.CreateFPTrunc(emit_.CreateArithmeticFence(value, value->getType()), half), type);
     if (is_floating_point(from)) {
       if (is_floating_point(to.dtype)) return emit_.CreateFPCast(value, type);
       return emit_.CreateFreeze(to.dtype == DType::UInt8 ? emit_.CreateFPToUI(value, type)

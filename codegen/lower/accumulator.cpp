@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/lower/number.h"
 #include "codegen/lower/pointwise.h"
 
 namespace hagane::codegen {
@@ -32,6 +33,7 @@ Accumulator::Accumulator(ir::loop::Builder& emit, const ir::Kernel& kernel, int 
   }
   if (blocked && op_ == Op::Sum && is_floating_point(dtype_))
     total_ = emit.local(emit.constant({DType::Float64, 0}, widths.back()));
+  if (total_ && dtype_ == DType::Float64) lost_ = emit.local(emit.get(*total_));
 }
 
 Accumulator::State Accumulator::identity(int lanes) const {
@@ -107,12 +109,26 @@ Accumulator::State Accumulator::gather_partials() const {
 
 void Accumulator::end_block() {
   if (!total_) return;
-  emit_.set(*total_, emit_.apply(Op::Add, {emit_.get(*total_), emit_.cast(gather_partials().value, DType::Float64)}));
+  const Number before(emit_, emit_.get(*total_));
+  const Number block = Number(emit_, gather_partials().value).cast(DType::Float64);
+  const Number after = before + block;
+  emit_.set(*total_, after.value());
+  if (lost_) {  // Knuth's two-sum
+    const Number taken = after - before;
+    emit_.set(*lost_, (((before - (after - taken)) + (block - taken)) + Number(emit_, emit_.get(*lost_))).value());
+  }
   for (const Candidate<Local>& partial : partials_) set(partial, identity(partial.value.type.lanes));
 }
 
 Value Accumulator::result() {
-  if (total_) return emit_.cast(fold({emit_.get(*total_)}, result_lanes_).value, dtype_);
+  if (total_) {
+    Number total(emit_, emit_.get(*total_));
+    if (lost_) {
+      const Number lost(emit_, emit_.get(*lost_));
+      total = select(lost.is_nan(), total, total + lost);  // it is NaN once the total is infinite
+    }
+    return emit_.cast(fold({total.value()}, result_lanes_).value, dtype_);
+  }
   const State state = fold(gather_partials(), result_lanes_);
   if (!locates()) return state.value;
   const Value empty = emit_.apply(Op::Eq, {state.place, emit_.constant(nowhere())});

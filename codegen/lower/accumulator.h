@@ -45,6 +45,7 @@ class Accumulator {
   int result_lanes_;
   std::vector<Candidate<ir::loop::Local>> partials_;  // widest first
   std::optional<ir::loop::Local> total_;
+  std::optional<ir::loop::Local> lost_;  // to the total's rounding, where the terms are float64 too
 };
 
 }  // namespace hagane::codegen

@@ -119,6 +119,20 @@ TEST_CASE("the zero divided by zero of an idle lane stays out of a sum") {
   check_on_all_targets("input x : f32[40, 6]\noutput y = sum(div(x, x), axes=[1])");
 }
 
+TEST_CASE("a long float64 sum keeps its accuracy") {
+  check_on_all_targets("symbol n\ninput x : f64[6, 1]\noutput y = sum(broadcast(x, shape=[6, n]), axes=[0, 1])",
+                       {{15857}});
+}
+
+TEST_CASE("a float64 total may lend a float16 its sign") {
+  check_on_all_targets(R"(
+    symbol n
+    input x : f16[6, 1, n]
+    input magnitude : f16[1, 1, 1]
+    output y = copysign(magnitude, sum(x, axes=[0, 1, 2])))",
+                       {{4}});
+}
+
 TEST_CASE("a float32 sum of sixteen million equal terms keeps its accuracy") {
   const ir::Graph graph = ir::parse_graph(R"(hir 1
     input row : f32[1, 1021]

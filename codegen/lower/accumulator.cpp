@@ -125,7 +125,7 @@ Value Accumulator::result() {
     Number total(emit_, emit_.get(*total_));
     if (lost_) {
       const Number lost(emit_, emit_.get(*lost_));
-      total = select(lost.is_nan(), total, total + lost);  // it is NaN once the total is infinite
+      total = codegen::select(lost.is_nan(), total, total + lost);  // it is NaN once the total is infinite
     }
     return emit_.cast(fold({total.value()}, result_lanes_).value, dtype_);
   }

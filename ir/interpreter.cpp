@@ -43,9 +43,7 @@ Literal sum_by_halves(const Array& x, int64_t start, std::span<const int64_t> of
   const DType dtype = accumulator_dtype(x.dtype());
   if (offsets.size() <= kLongestChain) return fold(Op::Add, {dtype, 0}, x, start, offsets);
   const size_t half = offsets.size() / 2;
-  const std::array halves = {sum_by_halves(x, start, offsets.first(half)),
-                             sum_by_halves(x, start, offsets.subspan(half))};
-  return *apply_pointwise(Op::Add, halves, dtype);
+  return combine(Op::Add, sum_by_halves(x, start, offsets.first(half)), sum_by_halves(x, start, offsets.subspan(half)));
 }
 
 Literal reduce_row(Op op, const Array& x, int64_t start, std::span<const int64_t> offsets) {

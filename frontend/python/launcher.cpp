@@ -120,7 +120,8 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
     const bool is_missing = inputs[i].is_none() && !port.updated;
     held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols)) : inputs[i];
     addresses[i] = address(held[i]);
-    if (is_missing || i + trusted >= inputs_.size() || (addresses[i] != nullptr && fits(held[i], port, symbols))) continue;
+    if (is_missing || i + trusted >= inputs_.size() || (addresses[i] != nullptr && fits(held[i], port, symbols)))
+      continue;
     replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype));
   }
   inputs.clear();

@@ -65,6 +65,8 @@ Value Point::load(int buffer, const Address& address) {
 void Point::store(const ir::Store& store) {
   const Address place = address(store.index);
   Value stored = value(store.value);
+  // No two points store to one place, so if all the lanes would, only the first is active.
+  if (place.lanes < stored.type.lanes) stored = emit_->shuffle(stored, stored, {0});
   if (store.combiner)
     stored = lower_pointwise(*emit_, *store.combiner, stored.type.dtype, {load(store.buffer, place), stored});
   emit_->store(emit_->buffer(store.buffer), place.index, emit_->splat(stored, place.lanes),

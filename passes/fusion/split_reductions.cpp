@@ -39,12 +39,22 @@ int longest_inner_axis(const KernelGraph& graph, const Kernel& kernel) {
   return static_cast<int>(std::ranges::max_element(kernel.axes, {}, length) - kernel.axes.begin());
 }
 
+int64_t piece_length(const KernelGraph& graph, const Kernel& kernel, int cut) {
+  const int64_t beside = std::max<int64_t>(graph.estimate(kernel, inner_axes(kernel) & ~ir::axis_bit(cut)), 1) *
+                         graph.rows_at_once(kernel);
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(kPieceElements / beside, 1)));
+}
+
+/// A symbolic extent may have a bound that leaves nothing to split.
+bool fits_one_piece(const KernelGraph& graph, const Kernel& kernel) {
+  const int cut = longest_inner_axis(graph, kernel);
+  return prove_le(kernel.axes[cut].extent, piece_length(graph, kernel, cut));
+}
+
 std::array<Kernel, 2> split(KernelGraph& graph, const Kernel& kernel) {
   const int cut = longest_inner_axis(graph, kernel);
   const Expr& length = kernel.axes[cut].extent;
-  const int64_t beside = std::max<int64_t>(graph.estimate(kernel, inner_axes(kernel) & ~ir::axis_bit(cut)), 1) *
-                         graph.rows_at_once(kernel);
-  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(kPieceElements / beside, 1)));
+  const int64_t step = piece_length(graph, kernel, cut);
   const Expr count = ceil_div(length, step);
   const Expr piece = Expr::variable(static_cast<int>(kernel.axes.size()), count);
 
@@ -89,7 +99,7 @@ std::array<Kernel, 2> split(KernelGraph& graph, const Kernel& kernel) {
 void split_reductions(KernelGraph& graph) {
   std::vector<FusedKernel> kernels;
   for (FusedKernel& fused : graph.kernels) {
-    if (!wants_splitting(graph, fused.kernel)) {
+    if (!wants_splitting(graph, fused.kernel) || fits_one_piece(graph, fused.kernel)) {
       kernels.push_back(std::move(fused));
       continue;
     }

@@ -119,6 +119,20 @@ TEST_CASE("the zero divided by zero of an idle lane stays out of a sum") {
   check_on_all_targets("input x : f32[40, 6]\noutput y = sum(div(x, x), axes=[1])");
 }
 
+TEST_CASE("an axis whose size is bounded may need no split and no stride") {
+  check_on_all_targets(R"(
+    symbol n
+    input x : f32[min(n, 4) + 1]
+    output s = sum(x, axes=[0]))",
+                       {{0}, {9}});
+  check_on_all_targets(R"(
+    symbol n
+    input x : i8[3]
+    input patch : i8[min(n, 1)]
+    output y = overwrite(x, patch, offset=1, strides=[0]))",
+                       {{0}, {2}});
+}
+
 TEST_CASE("a long float64 sum keeps its accuracy") {
   check_on_all_targets("symbol n\ninput x : f64[6, 1]\noutput y = sum(broadcast(x, shape=[6, n]), axes=[0, 1])",
                        {{15857}});

@@ -93,7 +93,8 @@ def test_one_more_compile_serves_every_later_size():
 def test_autocast_rounds_where_eager_does():
     model = nn.Sequential(nn.Conv1d(3, 4, 3), nn.ReLU(), nn.Linear(6, 8), nn.LayerNorm(8), nn.Linear(8, 2))
     with torch.autocast("cpu", dtype=torch.bfloat16):
-        check(model, torch.randn(5, 3, 8), tolerance=2e-2)
+        # Eager sums the gradients of the norm's parameters in bfloat16, with an error that depends on its threads.
+        check(model, torch.randn(5, 3, 8), tolerance=5e-2)
 
 
 def test_manual_seed_repeats_random_numbers():

@@ -38,10 +38,11 @@ Literal find_extreme(Op op, const Array& x, int64_t start, std::span<const int64
 }
 
 /// One long chain of additions would make the oracle less accurate than what it judges.
+constexpr int64_t kLongestChain = 32;
+
 Literal sum_by_halves(const Array& x, int64_t start, std::span<const int64_t> offsets) {
-  constexpr size_t kLongestChain = 32;
   const DType dtype = accumulator_dtype(x.dtype());
-  if (offsets.size() <= kLongestChain) return fold(Op::Add, {dtype, 0}, x, start, offsets);
+  if (std::ssize(offsets) <= kLongestChain) return fold(Op::Add, {dtype, 0}, x, start, offsets);
   const size_t half = offsets.size() / 2;
   return combine(Op::Add, sum_by_halves(x, start, offsets.first(half)), sum_by_halves(x, start, offsets.subspan(half)));
 }
@@ -54,6 +55,17 @@ Literal reduce_row(Op op, const Array& x, int64_t start, std::span<const int64_t
     case Op::Amin: return fold(Op::Minimum, Literal::highest(x.dtype()), x, start, offsets);
     default: return find_extreme(op, x, start, offsets);
   }
+}
+
+template <class Number>
+Number dot_by_halves(const Number* row, const Number* column, int64_t stride, int64_t depth) {
+  if (const int64_t half = depth / 2; depth > kLongestChain) {
+    return dot_by_halves(row, column, stride, half) +
+           dot_by_halves(row + half, column + half * stride, stride, depth - half);
+  }
+  Number sum = 0;
+  for (int64_t k = 0; k < depth; ++k) sum += row[k] * column[k * stride];
+  return sum;
 }
 
 /// `Number` is double or uint64_t, to match the accumulator's dtype.
@@ -72,8 +84,7 @@ void multiply(const Array& a, const Array& b, Array& result) {
   for (int64_t i = 0; i < result.count(); ++i) {
     const int64_t row = i / columns;
     const int64_t column = row / rows * depth * columns + i % columns;
-    Number sum = 0;
-    for (int64_t k = 0; k < depth; ++k) sum += left[row * depth + k] * right[column + k * columns];
+    const Number sum = dot_by_halves(left.data() + row * depth, right.data() + column, columns, depth);
     result.set(i, Literal(result.dtype(), sum));
   }
 }

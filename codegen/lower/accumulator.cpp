@@ -1,6 +1,7 @@
 #include "codegen/lower/accumulator.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "codegen/lower/number.h"
@@ -31,6 +32,9 @@ Accumulator::Accumulator(ir::loop::Builder& emit, const ir::Kernel& kernel, int 
     const State start = identity(lanes);
     partials_.push_back({emit.local(start.value), locates() ? emit.local(start.place) : Local()});
   }
+  if (orders_floats()) {
+    for (const int lanes : widths) nans_.push_back(emit.local(emit.constant({dtype_, 0}, lanes)));
+  }
   if (blocked && op_ == Op::Sum && is_floating_point(dtype_))
     total_ = emit.local(emit.constant({DType::Float64, 0}, widths.back()));
   if (total_ && dtype_ == DType::Float64) lost_ = emit.local(emit.get(*total_));
@@ -60,6 +64,10 @@ Accumulator::State Accumulator::select(Value condition, const State& a, const St
 Accumulator::State Accumulator::combine(const State& next, const State& so_far) const {
   const Value a = next.value;
   const Value b = so_far.value;
+  if (orders_floats()) {
+    const Value beats = op_ == Op::Amax ? emit_.apply(Op::Lt, {b, a}) : emit_.apply(Op::Lt, {a, b});
+    return {emit_.apply(Op::Select, {beats, a, b})};
+  }
   if (!locates()) {
     const Op op = op_ == Op::Sum ? Op::Add : op_ == Op::Prod ? Op::Mul : op_ == Op::Amax ? Op::Maximum : Op::Minimum;
     return {lower_pointwise(emit_, op, a.type.dtype, {a, b})};
@@ -100,6 +108,11 @@ void Accumulator::add(Point& point) {
   // Where each lane is a row of its own, an idle one harms nothing.
   const bool masked = point.lanes().mask && result_lanes_ == 1;
   set(partial, masked ? select(point.lanes().mask, next, so_far) : next);
+  if (!orders_floats()) return;
+  const Local nans = nans_[&partial - partials_.data()];
+  Value is_nan = emit_.apply(Op::Ne, {first, first});
+  if (masked) is_nan = emit_.apply(Op::And, {is_nan, point.lanes().mask});
+  emit_.set(nans, emit_.apply(Op::Select, {is_nan, first, emit_.get(nans)}));
 }
 
 Accumulator::State Accumulator::gather_partials() const {
@@ -120,6 +133,17 @@ void Accumulator::end_block() {
   for (const Candidate<Local>& partial : partials_) set(partial, identity(partial.value.type.lanes));
 }
 
+Value Accumulator::with_nans(Value extreme) const {
+  const Local result = emit_.local(extreme);
+  const Value nan = emit_.constant({dtype_, std::numeric_limits<double>::quiet_NaN()});
+  for (const Local& nans : nans_) {
+    const Value is_nan = Number(emit_, emit_.get(nans)).is_nan().value();
+    if (result_lanes_ > 1) return emit_.apply(Op::Select, {is_nan, nan, extreme});
+    emit_.if_any(is_nan, [&] { emit_.set(result, nan); });
+  }
+  return emit_.get(result);
+}
+
 Value Accumulator::result() {
   if (total_) {
     Number total(emit_, emit_.get(*total_));
@@ -130,6 +154,7 @@ Value Accumulator::result() {
     return emit_.cast(fold({total.value()}, result_lanes_).value, dtype_);
   }
   const State state = fold(gather_partials(), result_lanes_);
+  if (orders_floats()) return with_nans(state.value);
   if (!locates()) return state.value;
   const Value empty = emit_.apply(Op::Eq, {state.place, emit_.constant(nowhere())});
   return emit_.apply(Op::Select, {empty, emit_.constant({DType::Int64, 0}), state.place});

@@ -30,6 +30,9 @@ class Accumulator {
   using State = Candidate<ir::loop::Value>;
 
   bool locates() const { return op_ == ir::Op::Argmax || op_ == ir::Op::Argmin; }
+  /// Then NaNs are noted apart, which leaves one quick instruction in the chain of comparisons.
+  bool orders_floats() const { return (op_ == ir::Op::Amax || op_ == ir::Op::Amin) && is_floating_point(dtype_); }
+  ir::loop::Value with_nans(ir::loop::Value extreme) const;
   State identity(int lanes) const;
   State get(const Candidate<ir::loop::Local>& partial) const;
   void set(const Candidate<ir::loop::Local>& partial, const State& state) const;
@@ -44,6 +47,7 @@ class Accumulator {
   DType dtype_;  // of what is reduced
   int result_lanes_;
   std::vector<Candidate<ir::loop::Local>> partials_;  // widest first
+  std::vector<ir::loop::Local> nans_;                 // for each partial, NaN in the lanes that have seen one
   std::optional<ir::loop::Local> total_;
   std::optional<ir::loop::Local> lost_;  // to the total's rounding, where the terms are float64 too
 };

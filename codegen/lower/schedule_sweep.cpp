@@ -30,7 +30,8 @@ class SweepChooser {
         accesses_(kernel, hints),
         inner_(inner_axes(kernel)),
         l2_bytes_(target.l2_bytes),
-        threads_(kernel.serial ? 1 : target.threads) {
+        threads_(kernel.serial ? 1 : target.threads),
+        has_registers_to_spare_(target.vector_registers >= 32) {
     const bool narrow = std::ranges::any_of(kernel.buffers, [](DType dtype) { return element_size(dtype) < 8; });
     const bool doubles = std::ranges::count(kernel.body, DType::Float64, &Instruction::dtype) > 0;
     native_lanes_ = target.vector_bytes / (narrow || !doubles ? 4 : 8);
@@ -133,7 +134,7 @@ class SweepChooser {
     const bool streams =
         std::ranges::all_of(accesses_.all(), [&](const Accesses::Access& access) { return is_cheap(access, axis); });
     if (!streams) return 1;
-    const int wanted = inner_ != 0 && point_cost_ <= 8 ? 4 : point_cost_ <= 64 ? 2 : 1;
+    const int wanted = inner_ != 0 && point_cost_ <= (has_registers_to_spare_ ? 24 : 8) ? 4 : point_cost_ <= 64 ? 2 : 1;
     return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(length(axis) / native_lanes_, 1, wanted)));
   }
 
@@ -178,6 +179,7 @@ class SweepChooser {
   ir::AxisSet inner_;
   int64_t l2_bytes_;
   int threads_;
+  bool has_registers_to_spare_;
   int native_lanes_ = 1;
   int reductions_ = 0;
   int point_cost_ = 1;

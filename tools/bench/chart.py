@@ -36,7 +36,8 @@ def box(x: float, y: float, width: float, height: float, color: str) -> str:
 
 
 def svg(run: Run) -> str:
-    ratios = [[row.speedup(series.ours, series.peers) for series in SERIES] for row in run.rows]
+    shown = [it for it in SERIES if any(row.speedup(it.ours, it.peers) is not None for row in run.rows)]
+    ratios = [[row.speedup(series.ours, series.peers) for series in shown] for row in run.rows]
     powers = [math.log2(value) for values in ratios for value in values if value]
     low, high = math.floor(min([-0.5, *powers])), math.ceil(max([1, *powers]))
 
@@ -53,7 +54,7 @@ def svg(run: Run) -> str:
             y += GROUP_GAP
             marks.append(text(12, y + BAR + 4, group, FAINT))
         marks.append(text(LEFT - 8, y + BAR + 4, row.name, anchor="end"))
-        for i, (series, value) in enumerate(zip(SERIES, values, strict=True)):
+        for i, (series, value) in enumerate(zip(shown, values, strict=True)):
             if value is None:
                 continue
             start, end = sorted([parity, position(value or 1)])
@@ -63,7 +64,7 @@ def svg(run: Run) -> str:
 
     frame = [box(0, 0, WIDTH, y + 28, "#ffffff"), text(12, 24, "Hagane's speed-up (further right is better)", size=15)]
     frame.append(text(12, 42, run.machine, FAINT, size=11))
-    for i, series in enumerate(SERIES):
+    for i, series in enumerate(shown):
         frame += [box(LEFT + 260 * i, 56, BAR, BAR, series.color), text(LEFT + 260 * i + 16, 66, series.label)]
     for power in range(low, high + 1):
         x = position(2.0**power)

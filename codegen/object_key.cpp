@@ -81,15 +81,16 @@ class Encoder {
   }
 
   void add_one(const ir::loop::Instruction& instruction) {
-    const auto& [kind, type, operands, op, is_unsigned, literal, target, offset, picks, callee, body, otherwise,
-                 origin] = instruction;
-    add(kind, type, operands, op, is_unsigned, literal.dtype(), literal.bits(), target, offset, picks, callee, body,
-        otherwise);
+    const auto& [kind, type, operands, op, is_unsigned, literal, target, offset, aligned, picks, callee, body,
+                 otherwise, origin] = instruction;
+    add(kind, type, operands, op, is_unsigned, literal.dtype(), literal.bits(), target, offset, aligned, picks, callee,
+        body, otherwise);
   }
 
   void add_one(const ir::loop::Function& function) {
-    const auto& [tasks, scratch_bytes, buffers, locals, instructions, body] = function;
-    add(ir::to_string(tasks), ir::to_string(scratch_bytes), buffers, locals, instructions, body);
+    const auto& [tasks, scratch_bytes, threads, rounds, buffers, locals, instructions, body] = function;
+    add(ir::to_string(tasks), ir::to_string(scratch_bytes), threads, ir::to_string(rounds), buffers, locals,
+        instructions, body);
   }
 
   std::string bytes_;

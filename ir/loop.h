@@ -6,7 +6,14 @@
 #include "ir/op.h"
 
 /// Loop IR: a Kernel under a Schedule, as loops over scalar and vector values. Back ends only print it.
+///
+/// On a CPU one thread runs a task. On a GPU a task is a block of threads that all run the body, each with values and
+/// locals of its own, and scratch is the memory that they share.
 namespace hagane::ir::loop {
+
+inline constexpr int kWarpThreads = 32;
+/// On a GPU every buffer starts at a multiple of this, unless only one of its elements is used.
+inline constexpr int kWidestAccess = 16;
 
 /// `lanes` is 1 for a scalar, or else a power of two. It may exceed the machine's width, which unrolls.
 struct Type {
@@ -46,22 +53,34 @@ struct Instruction {
     Ramp,         // 0, 1, 2, ...
     Symbol,       // the value of symbol `target`
     Task,         // the number of this task
+    Thread,       // the number of this thread within it
+    Round,        // how often the function has run already
     Splat,        // (scalar)
     Shuffle,      // (a, b): lane i is lane `picks[i]` of a followed by b
     Apply,        // the machine operation `op`
     Cast,         // (x)
-    Bitcast,      // (x)
+    Bitcast,      // (x): on a GPU the lanes may change, as long as the bytes do not
     MultiplyAdd,  // (a, b, c)
     Call,         // the C math function `callee`, for each lane
 
-    Get,       // local `target`
+    // These have a value, and stay where they are.
+    Get,               // local `target`
+    Load,              // (index, stride, mask): see `Access`
+    Exchange,          // (value, thread). The Builder describes this and the others that only a GPU has
+    LoadMatrices,      // (index, stride, mask): `literal` has the dtype of the scratch, and is 1 to transpose
+    MultiplyMatrices,  // (a, b, c): `literal` has the dtype of the factors
+
     Set,       // (value): assigns local `target`
-    Load,      // (index, stride, mask): see `Access`
     Store,     // (index, stride, mask, value): lanes are written in ascending order
+    Update,    // (index, stride, mask, value): stores `op` of what is there and the value, atomically
     Prefetch,  // (index, stride, mask)
+    Copy,      // (index, stride, mask, place): starts to copy what a Load would give to that element of scratch
+    Commit,    // makes a group of this thread's copies that are in none
+    Await,     // waits until at most the last `target` of this thread's groups are under way
+    Barrier,   // waits for all threads of the task, and shows each what the others have written
     Loop,      // (extent): runs `body`, in which alone its value, the counter, is known
     If,        // (condition): runs `body` if any lane is set, and else `otherwise`
-    Fail,      // (failed, value, bound): if any lane is set, reports the first as check `target` and ends the task
+    Fail,      // (failed, value, bound): if any lane is set, reports the first as check `target` and ends the thread
   };
 
   /// The operands of a Load, Store or Prefetch, of elements of `type` in buffer `target`. With a scalar index, lane i
@@ -78,19 +97,22 @@ struct Instruction {
   Literal literal = {};
   int target = 0;
   int64_t offset = 0;
+  bool aligned = false;  // on a GPU: the lanes lie side by side, from a multiple of their bytes or of kWidestAccess
   std::vector<int> picks = {};
   std::string_view callee = {};  // interned
   Block body = {};
   Block otherwise = {};
   Origin origin = {};
 
-  bool has_effect() const { return kind > Kind::Get && kind != Kind::Load; }
+  bool has_effect() const { return kind >= Kind::Set; }
 };
 
 /// What one task of a launch does.
 struct Function {
   Expr tasks;          // how many there are; with none, the launch is skipped
   Expr scratch_bytes;  // for each task
+  int threads = 0;     // in each task on a GPU, in whole warps; 0 on a CPU
+  Expr rounds = 1;     // on a GPU: how often all the tasks run, each round after the one before
   std::vector<DType> buffers;
   std::vector<Type> locals;
   std::vector<Instruction> instructions;  // those that are in no block are unused

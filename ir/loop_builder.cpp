@@ -37,7 +37,8 @@ void remove_unused(Function& function) {
 
 }  // namespace
 
-Builder::Builder(std::span<const DType> buffers) : scopes_(1), open_scopes_{0} {
+Builder::Builder(std::span<const DType> buffers, int threads) : scopes_(1), open_scopes_{0} {
+  function_.threads = threads;
   function_.buffers.assign(buffers.begin(), buffers.end());
   for (int position = 0; position < std::ssize(buffers); ++position) regions_.push_back({position, 0});
 }

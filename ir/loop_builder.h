@@ -19,8 +19,11 @@ class Builder {
  public:
   using Body = std::function<void()>;
 
-  explicit Builder(std::span<const DType> buffers);
+  /// With `threads`, the function is for a GPU.
+  explicit Builder(std::span<const DType> buffers, int threads = 0);
   Function finish(Expr tasks) &&;
+
+  bool on_gpu() const { return function_.threads > 0; }
 
   /// What follows comes from this line of the user's program.
   void set_origin(const Origin& origin);
@@ -51,8 +54,9 @@ class Builder {
   /// by zero gives some value.
   Value apply_unsigned(Op op, Value a, Value b);
   /// A float that the integer cannot hold gives some value. Float16 converts only to and from Float32, and BFloat16
-  /// not at all.
+  /// likewise, but only on a GPU.
   Value cast(Value value, DType dtype);
+  /// On a GPU the dtype may have another size, which changes the number of lanes.
   Value bitcast(Value value, DType dtype);
   /// a * b + c, with one rounding where the machine can; integers wrap.
   Value multiply_add(Value a, Value b, Value c);
@@ -84,6 +88,31 @@ class Builder {
   void if_any(Value condition, const Body& body, const Body& otherwise = {});
   /// If any lane of `failed` is set, fills in the status with that lane of the i64 `value` and ends the task.
   void fail_if(Value failed, int check, Value value, Value bound);
+
+  // Only on a GPU. What involves other threads must be reached by all of them: of the warp, or for a barrier the task.
+
+  /// The number of this thread, as a variable.
+  Expr thread();
+  /// The number of this round, as a variable. It makes the function run `rounds` times.
+  Expr round(const Expr& rounds);
+  void barrier();
+  /// The `value` of that thread of this warp, from 0 to 31.
+  Value exchange(Value value, Value thread);
+  /// Like `store`, of Add, Mul, Maximum or Minimum of what is there and the value. Elements have 2 bytes or more.
+  void update(Op op, Memory memory, const Expr& index, Value value, Value mask = {});
+
+  /// Starts to copy `lanes` elements, which make 4, 8 or 16 aligned bytes, or zeros if the scalar mask is off.
+  void copy_async(Memory scratch, const Expr& place, Memory buffer, const Expr& index, int lanes, Value mask = {});
+  void commit_copies();
+  /// Other threads see the copies only after a barrier.
+  void await_copies(int groups_left);
+
+  /// PTX's `ldmatrix`: 1, 2 or 4 matrices of 8 rows of 16 bytes, as that many lanes of i32. Thread 8 m + r names the
+  /// start of row r of matrix m.
+  Value load_matrices(Memory scratch, const Expr& index, int matrices, bool transposed);
+  /// PTX's `mma.sync`, a * b + c, on fragments of i32x4, i32x2 and f32x4. It is m16n8k16 for 16-bit `factors`, and
+  /// m16n8k8 for float32, which it reads as TF32.
+  Value multiply_matrices(DType factors, Value a, Value b, Value c);
 
  private:
   using Kind = Instruction::Kind;

@@ -123,6 +123,8 @@ Instruction Builder::access(Kind kind, Memory memory, const Expr& index, int lan
   const Region& region = regions_[memory.id];
   const Expr place = region.start + index;
   Progression address{evaluate(place - place.constant()), integer(1)};
+  const int together = std::min(lanes, kWidestAccess / element_size(memory.dtype));
+  const bool aligned = on_gpu() && address.first.type.lanes == 1 && divide_exactly(place, together);
   if (address.first.type.lanes > 1) {
     lanes = std::max(lanes, address.first.type.lanes);
     address = as_progression(splat(address.first, lanes), kProgressionDepth).value_or(address);
@@ -137,7 +139,8 @@ Instruction Builder::access(Kind kind, Memory memory, const Expr& index, int lan
           .type = {memory.dtype, lanes},
           .operands = {address.first.id, address.step.id, mask.id},
           .target = region.target,
-          .offset = place.constant()};
+          .offset = place.constant(),
+          .aligned = aligned};
 }
 
 Value Builder::load(Memory memory, const Expr& index, int lanes, Value mask) {

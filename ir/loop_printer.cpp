@@ -21,8 +21,10 @@ class Printer {
   std::string print() && {
     int position = 0;
     const auto declare = [&](DType dtype) { return fmt::format("b{}: {}", position++, dtype); };
-    text_ = fmt::format("function({}) tasks {}, scratch {} bytes {{\n", joined(function_.buffers, declare),
-                        function_.tasks, function_.scratch_bytes);
+    text_ = fmt::format("function({}) tasks {}", joined(function_.buffers, declare), function_.tasks);
+    if (function_.threads > 0) text_ += fmt::format(" of {} threads", function_.threads);
+    if (function_.rounds != 1) text_ += fmt::format(", rounds {}", function_.rounds);
+    text_ += fmt::format(", scratch {} bytes {{\n", function_.scratch_bytes);
     print_block(function_.body);
     return std::move(text_) + "}\n";
   }
@@ -44,6 +46,15 @@ class Printer {
       case Kind::Store:
         return line(fmt::format("store {} {} = {}{}", to_string(instruction.type), address(instruction),
                                 operand(Instruction::kStored), condition(instruction)));
+      case Kind::Update:
+        return line(fmt::format("update {} {} {}= {}{}", to_string(instruction.type), address(instruction),
+                                instruction.op, operand(Instruction::kStored), condition(instruction)));
+      case Kind::Copy:
+        return line(fmt::format("copy {} scratch[{}] = {}{}", to_string(instruction.type),
+                                operand(Instruction::kStored), address(instruction), condition(instruction)));
+      case Kind::Commit: return line("commit");
+      case Kind::Await: return line(fmt::format("await all but {}", instruction.target));
+      case Kind::Barrier: return line("barrier");
       case Kind::Prefetch: return line("prefetch " + address(instruction));
       case Kind::Fail:
         return line(
@@ -83,6 +94,8 @@ class Printer {
       case Kind::Ramp: return "lane";
       case Kind::Symbol: return fmt::format("s{}", instruction.target);
       case Kind::Task: return "task";
+      case Kind::Thread: return "thread";
+      case Kind::Round: return "round";
       default: return {};
     }
   }
@@ -98,6 +111,11 @@ class Printer {
       case Kind::Bitcast: return "bitcast " + operands;
       case Kind::MultiplyAdd: return "multiply_add " + operands;
       case Kind::Call: return fmt::format("call {}({})", instruction.callee, operands);
+      case Kind::Exchange: return "exchange " + operands;
+      case Kind::MultiplyMatrices: return fmt::format("multiply_matrices {} {}", instruction.literal.dtype(), operands);
+      case Kind::LoadMatrices:
+        return fmt::format("load_matrices{} {}", instruction.literal.bits() != 0 ? ".transposed" : "",
+                           address(instruction));
       case Kind::Get: return fmt::format("local{}", instruction.target);
       case Kind::Load: return "load " + address(instruction) + condition(instruction);
       default: {

@@ -165,13 +165,14 @@ Value Builder::cast(Value value, DType dtype) {
 
 Value Builder::bitcast(Value value, DType dtype) {
   if (value.type.dtype == dtype) return value;
-  if (const auto known = literal(value)) {
+  const int lanes = value.type.lanes * element_size(value.type.dtype) / element_size(dtype);
+  if (const auto known = literal(value); known && lanes == value.type.lanes) {
     const uint64_t bits = known->bits();
     return constant(Literal::load(dtype, &bits), value.type.lanes);
   }
   const Instruction& source = function_.instructions[value.id];
   if (source.kind == Kind::Bitcast) return bitcast(value_of(source.operands[0]), dtype);
-  return hoist({.kind = Kind::Bitcast, .type = {dtype, value.type.lanes}, .operands = {value.id}});
+  return hoist({.kind = Kind::Bitcast, .type = {dtype, lanes}, .operands = {value.id}});
 }
 
 Value Builder::multiply_add(Value a, Value b, Value c) {

@@ -13,10 +13,13 @@ constexpr Type kIndexType{DType::Int64, 1};
 
 bool is_machine_float(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
 
-bool is_machine_cast(DType from, DType to) {
-  if (from == to || to == DType::Bool || from == DType::BFloat16 || to == DType::BFloat16) return false;
-  return (from != DType::Float16 || to == DType::Float32) && (to != DType::Float16 || from == DType::Float32);
+bool is_machine_cast(DType from, DType to, bool on_gpu) {
+  if (from == to || to == DType::Bool) return false;
+  if (!on_gpu && (from == DType::BFloat16 || to == DType::BFloat16)) return false;
+  return (!is_half(from) || to == DType::Float32) && (!is_half(to) || from == DType::Float32);
 }
+
+int bytes_of(Type type) { return type.lanes * element_size(type.dtype); }
 
 bool is_valid_apply(const Instruction& apply, const Types& operands) {
   if (operands.empty() || std::ssize(operands) != info(apply.op).operands) return false;
@@ -72,6 +75,7 @@ class Verifier {
   bool is_well_typed(const Instruction& instruction, const Types& operands) const {
     const Type type = instruction.type;
     const Type first = operands.empty() ? Type{} : operands.front();
+    const bool on_gpu = function_.threads > 0;
     const bool is_conversion = operands.size() == 1 && first.lanes == type.lanes;
     switch (instruction.kind) {
       case Kind::Constant: return operands.empty() && instruction.literal.dtype() == type.dtype;
@@ -81,9 +85,9 @@ class Verifier {
       case Kind::Splat: return operands == Types{{type.dtype, 1}} && type.lanes > 1;
       case Kind::Shuffle: return is_valid_shuffle(instruction, operands);
       case Kind::Apply: return is_valid_apply(instruction, operands);
-      case Kind::Cast: return is_conversion && is_machine_cast(first.dtype, type.dtype);
+      case Kind::Cast: return is_conversion && is_machine_cast(first.dtype, type.dtype, on_gpu);
       case Kind::Bitcast:
-        return is_conversion && element_size(first.dtype) == element_size(type.dtype) && first.dtype != DType::Bool &&
+        return (is_conversion || on_gpu) && bytes_of(first) == bytes_of(type) && first.dtype != DType::Bool &&
                type.dtype != DType::Bool;
       case Kind::MultiplyAdd: return is_machine_float(type.dtype) && operands == Types(3, type);
       case Kind::Call: return is_machine_float(type.dtype) && operands == Types(operands.size(), type);
@@ -96,8 +100,22 @@ class Verifier {
       case Kind::If: return operands.size() == 1 && first.dtype == DType::Bool;
       case Kind::Fail:
         return operands == Types{{DType::Bool, first.lanes}, {DType::Int64, first.lanes}, {DType::Int64, first.lanes}};
+      default: return on_gpu && is_valid_on_gpu(instruction, operands);
     }
-    return false;
+  }
+
+  bool is_valid_on_gpu(const Instruction& instruction, const Types& operands) const {
+    const Type type = instruction.type;
+    switch (instruction.kind) {
+      case Kind::Exchange: return operands == Types{type, kIndexType};
+      case Kind::LoadMatrices: return instruction.target == Instruction::kScratch && type.lanes <= 4;
+      case Kind::MultiplyMatrices: return operands == Types{{DType::Int32, 4}, {DType::Int32, 2}, {DType::Float32, 4}};
+      case Kind::Update: return is_valid_access(instruction, operands) && element_size(type.dtype) > 1;
+      case Kind::Copy:
+        return instruction.aligned && bytes_of(type) >= 4 && bytes_of(type) <= kWidestAccess &&
+               operands == Types{kIndexType, kIndexType, {DType::Bool, 1}, kIndexType};
+      default: return operands.empty();
+    }
   }
 
   bool names_local(const Instruction& instruction) const {
@@ -106,7 +124,7 @@ class Verifier {
   }
 
   bool is_valid_access(const Instruction& access, const Types& operands) const {
-    const bool stores = access.kind == Kind::Store;
+    const bool stores = access.kind == Kind::Store || access.kind == Kind::Update;
     if (operands.size() != (stores ? 4U : 3U) || (stores && operands[Instruction::kStored] != access.type))
       return false;
     if (access.kind == Kind::Prefetch && access.type.lanes != 1) return false;
@@ -128,7 +146,7 @@ class Verifier {
 }  // namespace
 
 void verify(const Function& function) {
-  for (const Expr& size : {function.tasks, function.scratch_bytes}) {
+  for (const Expr& size : {function.tasks, function.scratch_bytes, function.rounds}) {
     for_each_leaf(size, [](const Atom& leaf) {
       ensure(leaf.kind == Atom::Kind::Symbol, "the size of a launch depends on a variable");
     });

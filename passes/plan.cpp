@@ -24,14 +24,15 @@ std::string describe(const Placement& placement) {
 
 }  // namespace
 
-Plan plan(const ir::Graph& graph) {
+Plan plan(const ir::Graph& graph, Processor processor) {
+  const bool on_cpu = processor == Processor::Cpu;
   KernelGraph kernels = extract_kernels(graph, choose_realized(graph));
   merge_kernels(kernels);
-  split_reductions(kernels);
+  if (on_cpu) split_reductions(kernels);
   order_kernels(kernels);
-  form_bands(kernels);
+  if (on_cpu) form_bands(kernels);
   const std::vector<int> owners = share_memory(kernels);
-  unroll_windows(kernels);
+  if (on_cpu) unroll_windows(kernels);
   return place_buffers(std::move(kernels), owners);
 }
 

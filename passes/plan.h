@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 #include "ir/kernel.h"
 #include "passes/band.h"
+#include "passes/processor.h"
 
 namespace hagane::passes {
 
@@ -36,7 +37,7 @@ struct Plan {
 };
 
 /// Fuses a graph of primitives into kernels, orders them and places their buffers.
-Plan plan(const ir::Graph& graph);
+Plan plan(const ir::Graph& graph, Processor processor = Processor::Cpu);
 
 /// Each launch with its kernel, buffers, source lines and refused fusions.
 std::string to_string(const Plan& plan);

@@ -34,6 +34,17 @@ Point Point::at(const AxisList& axes, const Lanes& lanes) const {
   return moved;
 }
 
+Point Point::only_if(Value condition) const {
+  Point guarded = *this;
+  if (condition) guarded.condition_ = condition_ ? emit_->apply(Op::And, {condition_, condition}) : condition;
+  return guarded;
+}
+
+Value Point::mask(int lanes) const {
+  if (lanes == 1 || !lanes_.mask) return condition_;
+  return condition_ ? emit_->apply(Op::And, {lanes_.mask, condition_}) : lanes_.mask;
+}
+
 Value Point::value(int position) {
   if (!values_[position]) values_[position] = compute(position);
   return values_[position];
@@ -59,7 +70,7 @@ Point::Address Point::address(const Expr& index) {
 }
 
 Value Point::load(int buffer, const Address& address) {
-  return emit_->load(emit_->buffer(buffer), address.index, address.lanes, address.lanes > 1 ? lanes_.mask : Value());
+  return emit_->load(emit_->buffer(buffer), address.index, address.lanes, mask(address.lanes));
 }
 
 void Point::store(const ir::Store& store) {
@@ -69,8 +80,7 @@ void Point::store(const ir::Store& store) {
   if (place.lanes < stored.type.lanes) stored = emit_->shuffle(stored, stored, {0});
   if (store.combiner)
     stored = lower_pointwise(*emit_, *store.combiner, stored.type.dtype, {load(store.buffer, place), stored});
-  emit_->store(emit_->buffer(store.buffer), place.index, emit_->splat(stored, place.lanes),
-               place.lanes > 1 ? lanes_.mask : Value());
+  emit_->store(emit_->buffer(store.buffer), place.index, emit_->splat(stored, place.lanes), mask(place.lanes));
 }
 
 void Point::prefetch(int buffer, const Expr& index) { emit_->prefetch(emit_->buffer(buffer), address(index).index); }
@@ -109,7 +119,7 @@ Value Point::check(int position) {
 }
 
 void Point::fail_if(Value failed, int position, Value value, Value bound) {
-  if (lanes_.mask && failed.type.lanes > 1) failed = emit_->apply(Op::And, {failed, lanes_.mask});
+  if (const Value active = mask(failed.type.lanes)) failed = emit_->apply(Op::And, {failed, active});
   emit_->fail_if(failed, position + 1, value, bound);
 }
 

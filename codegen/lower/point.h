@@ -18,6 +18,11 @@ class Point {
   /// A copy that stands at several places at once. Only one list of axes can be vectorised.
   Point at(const AxisList& axes, const Lanes& lanes) const;
 
+  /// A copy that touches no memory, and fails no check, unless the scalar `condition` holds. It may be null.
+  Point only_if(ir::loop::Value condition) const;
+
+  /// Null if the point always exists.
+  ir::loop::Value condition() const { return condition_; }
   const Lanes& lanes() const { return lanes_; }
   ir::AxisSet placed() const { return placed_; }
 
@@ -30,17 +35,21 @@ class Point {
   /// An index or an extent of the kernel's, in terms of the loops.
   ir::Expr locate(const ir::Expr& index);
 
-  void store(const ir::Store& store);
-  /// Asks for the cache line of the first lane.
-  void prefetch(int buffer, const ir::Expr& index);
-
- private:
+  /// Where the lanes of an index lie, as the Builder's accesses take it.
   struct Address {
     ir::Expr index;
     int lanes;
   };
 
   Address address(const ir::Expr& index);
+  /// What an access of so many lanes is to be masked with. It may be null.
+  ir::loop::Value mask(int lanes) const;
+
+  void store(const ir::Store& store);
+  /// Asks for the cache line of the first lane.
+  void prefetch(int buffer, const ir::Expr& index);
+
+ private:
   ir::loop::Value load(int buffer, const Address& address);
   ir::loop::Value compute(int position);
   ir::loop::Value check(int position);
@@ -50,6 +59,7 @@ class Point {
   const ir::Kernel* kernel_;
   std::vector<ir::Expr> axes_;
   ir::AxisSet placed_ = 0;
+  ir::loop::Value condition_;
   Lanes lanes_;
   ir::Expr lane_;  // the variable that counts the lanes
   std::vector<ir::loop::Value> values_;

@@ -81,10 +81,10 @@ class Encoder {
   }
 
   void add_one(const ir::loop::Instruction& instruction) {
-    const auto& [kind, type, operands, op, is_unsigned, literal, target, offset, aligned, picks, callee, body,
+    const auto& [kind, type, operands, op, is_unsigned, exact, literal, target, offset, aligned, picks, callee, body,
                  otherwise, origin] = instruction;
-    add(kind, type, operands, op, is_unsigned, literal.dtype(), literal.bits(), target, offset, aligned, picks, callee,
-        body, otherwise);
+    add(kind, type, operands, op, is_unsigned, exact, literal.dtype(), literal.bits(), target, offset, aligned, picks,
+        callee, body, otherwise);
   }
 
   void add_one(const ir::loop::Function& function) {

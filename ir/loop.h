@@ -94,6 +94,7 @@ struct Instruction {
   std::vector<int> operands = {};
   Op op = Op::Constant;
   bool is_unsigned = false;  // how Apply reads integers
+  bool exact = false;        // an Apply that never wraps, since it is part of an index
   Literal literal = {};
   int target = 0;
   int64_t offset = 0;

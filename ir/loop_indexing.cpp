@@ -27,13 +27,18 @@ Expr Builder::variable(Value value, const Expr& extent) {
 // Scalars and vectors are combined apart, so that just one scalar is repeated.
 Value Builder::combine_outermost_first(Op op, std::vector<Value> values) {
   std::ranges::sort(values, {}, [&](Value value) { return std::pair(depth(value.id), value.id); });
+  const auto combine = [&](Value a, Value b) {
+    const Value result = apply(op, {a, b});
+    if (result.id != a.id && result.id != b.id) function_.instructions[result.id].exact = true;
+    return result;
+  };
   Value scalars = integer(op == Op::Mul ? 1 : 0);
   Value vectors = scalars;
   for (const Value value : values) {
     Value& partial = value.type.lanes == 1 ? scalars : vectors;
-    partial = apply(op, {partial, value});
+    partial = combine(partial, value);
   }
-  return apply(op, {scalars, vectors});
+  return combine(scalars, vectors);
 }
 
 Value Builder::evaluate(const Expr& expr) {

@@ -51,6 +51,7 @@ struct AttributeKey {
   X(kIgnoreIndex, "ignore_index", int64_t)       \
   X(kOffset, "offset", Expr)                     \
   X(kPadding, "padding", Axes)                   \
+  X(kResult, "result", int64_t)                  \
   X(kScale, "scale", double)                     \
   X(kShape, "shape", Shape)                      \
   X(kSize, "size", Expr)                         \

@@ -54,6 +54,7 @@ Dependence::Dependence(const Kernel& kernel) {
     }
     if (instruction.kind == Kind::Scan || instruction.kind == Kind::Sort)
       varies = outer_axes(kernel) | inner_axes(kernel);
+    if (instruction.kind == Kind::Attend) varies = axes(instruction.index);
     axes_.push_back(instruction.reduces() ? outer_axes(kernel) : varies);
     stages_.push_back(instruction.reduces() ? after + 1 : after);
   }
@@ -117,6 +118,7 @@ void verify(const Kernel& kernel) {
     if (instruction.kind == Kind::Reduce) ensure(kernel.kind == Kernel::Kind::Reduction, "a reduction is out of place");
     if (instruction.kind == Kind::Scan) ensure(kernel.kind == Kernel::Kind::Scan, "a scan is out of place");
     if (instruction.kind == Kind::Sort) ensure(kernel.kind == Kernel::Kind::Sort, "a sort is out of place");
+    if (instruction.kind == Kind::Attend) ensure(kernel.kind == Kernel::Kind::Attention, "attention is out of place");
     if (instruction.kind == Kind::Dot) ++dots;
     if (instruction.kind == Kind::Apply && info(instruction.op).attributes.empty()) {
       ensure(infer_types(instruction.op, operands, {}, instruction.origin).front().dtype == instruction.dtype,

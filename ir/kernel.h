@@ -20,6 +20,7 @@ struct Instruction {
     Scan,      // the `op` scan or cumargmax of the operands, going through the row in the order of `index`
     Sort,      // the position in the row of the next least operand 0. Only the first `index` points of a row have one
     Check,     // fails unless operand 0 is in [0, `index`), and defines the variable `Kernel::checked_id(position)`
+    Attend,    // element `index` of result `literal` of `op`, which is attention or attention_backward
   };
 
   Kind kind = Kind::Constant;
@@ -29,7 +30,8 @@ struct Instruction {
   Expr index = 0;
   int buffer = -1;
   Literal literal = {};
-  bool wrap = false;  // of a Check: a negative operand counts from the end
+  bool wrap = false;    // of a Check: a negative operand counts from the end
+  bool causal = false;  // of an Attend
   Origin origin = {};
 
   /// Whether it can fail at run time: a Check, or an integer division by something other than a constant.
@@ -64,6 +66,9 @@ struct Kernel {
     Scatter,      // stores at checked indices, in row-major order of the inner axes
     Scan,         // one Scan, among maps
     Sort,         // one Sort, which is all that it stores
+    /// Over batch..., query, key, depth and width, the last two being the columns of q and of v. Each operand of an
+    /// Attend is that of its op at this point. They all have the same operands, and are all that is stored.
+    Attention,
   };
 
   Kind kind = Kind::Map;

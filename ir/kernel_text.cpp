@@ -15,6 +15,9 @@ std::string definition(const Instruction& instruction, int position) {
     case Instruction::Kind::Load: return fmt::format("b{}[{}]", instruction.buffer, instruction.index);
     case Instruction::Kind::Dot: return fmt::format("dot({})", operands);
     case Instruction::Kind::Sort: return fmt::format("sort({}, first {})", operands, instruction.index);
+    case Instruction::Kind::Attend:
+      return fmt::format("{}({}{}).{}[{}]", instruction.op, operands, instruction.causal ? ", causal" : "",
+                         instruction.literal, instruction.index);
     case Instruction::Kind::Check:
       return fmt::format("check({}{}) as i{} < {}", operands, instruction.wrap ? ", wrap" : "",
                          Kernel::checked_id(position), instruction.index);
@@ -40,7 +43,7 @@ std::string domain(const Kernel& kernel, bool inner) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel, bool origins) {
-  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort"};
+  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort", "attention"};
   std::string text = kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) +
                      (kernel.serial ? ", serial {\n" : " {\n");
   for (size_t position = 0; position < kernel.body.size(); ++position) {

@@ -40,6 +40,7 @@ std::span<const Op> all_ops();
 std::optional<Op> parse_op(std::string_view name);
 inline std::string_view to_string(Op op) { return info(op).name; }
 inline bool is_pointwise(Op op) { return info(op).kind == OpKind::Pointwise || info(op).kind == OpKind::Math; }
+inline bool is_flash_attention(Op op) { return op == Op::FlashAttention || op == Op::FlashAttentionBackward; }
 inline bool is_scatter(Op op) {
   return op == Op::Scatter || op == Op::ScatterMul || op == Op::ScatterMax || op == Op::ScatterMin;
 }

@@ -172,6 +172,11 @@
   /* (out [batch..., l, f], log-sum-exp* [batch..., l]). Scale and bias have any float dtype. With `causal`, */       \
   /* query i sees keys 0 to i. A row whose scores are all minus infinity gives zeros. */                              \
   X(Attention,    "attention",     Composite, -1, attention,     "causal")                                            \
+  /* Result number `result` of attention or of attention_backward, permuted by `axes`. On a GPU these are not */      \
+  /* expanded: those with the same operands become one kernel. */                                                     \
+  X(FlashAttention,         "flash_attention",          Composite, -1, flash_attention, "axes causal result")         \
+  X(FlashAttentionBackward, "flash_attention_backward", Composite, -1, flash_attention_backward,                      \
+    "axes causal result")                                                                                             \
                                                                                                                       \
   /* (seed, stream), both i64[]: floats in [0, 1), and standard normal ones. */                                       \
   X(Uniform,      "uniform",       Composite,  2, uniform,       "dtype shape")                                       \

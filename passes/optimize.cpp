@@ -7,7 +7,7 @@
 
 namespace hagane::passes {
 
-ir::Graph optimize(ir::Graph graph, const PassLog& log) {
+ir::Graph optimize(ir::Graph graph, const PassLog& log, Processor /*processor*/) {
   log.run("expand-composites", graph, ir::expand_composites);
   log.run("simplify", graph, simplify);
   log.run("unroll-reductions", graph, unroll_reductions);

@@ -13,7 +13,7 @@ using ir::Op;
 using Kind = Instruction::Kind;
 
 auto identity(const Instruction& it) {
-  return std::tie(it.kind, it.dtype, it.op, it.operands, it.index, it.buffer, it.literal, it.wrap);
+  return std::tie(it.kind, it.dtype, it.op, it.operands, it.index, it.buffer, it.literal, it.wrap, it.causal);
 }
 
 uint64_t hash(const Instruction& instruction) {

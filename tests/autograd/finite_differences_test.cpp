@@ -234,7 +234,7 @@ TEST_CASE("every op that has a derivative is among the cases") {
   }
   for (const Op op : ir::all_ops()) {
     CAPTURE(to_string(op));
-    CHECK(covered.contains(op));
+    CHECK((covered.contains(op) || is_flash_attention(op)));  // a pass makes those, after differentiation
   }
 }
 

@@ -32,11 +32,14 @@ std::vector<DistinctKernel> group_launches(const Workload& workload);
 /// The kernel's functions that have tasks, verified.
 std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const Workload& workload, Decider& decider);
 
-struct CompiledKernels {
-  std::vector<std::shared_ptr<const KernelCode>> code;  // for each launch
+template <class Code>
+struct CodeOfLaunches {
+  std::vector<std::shared_ptr<const Code>> code;  // for each launch
   int new_kernels = 0;
   int disk_kernels = 0;
 };
+
+using CompiledKernels = CodeOfLaunches<KernelCode>;
 
 /// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
 /// both caches, to see every listing.

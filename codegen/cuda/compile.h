@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "codegen/compile_kernels.h"
+#include "codegen/lower/gpu/lower.h"
+#include "runtime/cuda/step.h"
+
+namespace hagane::codegen::cuda {
+
+/// What all the kernels of one program are scheduled for.
+struct Workload {
+  const passes::Plan& plan;
+  gpu::Target target;
+  std::span<const int64_t> hints;
+};
+
+/// A Kernel as the functions of one cubin and calls of cuBLASLt.
+struct KernelCode {
+  std::vector<runtime::cuda::Step::Work> steps;
+  std::vector<gpu::Lowered::Temporary> temporaries;
+};
+
+/// Launches that write an input do not share a kernel with those that do not, since they yield to failures.
+std::vector<DistinctKernel> group_launches(const Workload& workload);
+
+/// Lowers one kernel with the decider's choices in place of its own, and compiles it, past every cache.
+KernelCode compile_kernel(const Workload& workload, const DistinctKernel& kernel, Decider& decider);
+
+/// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
+/// both caches, and gets the stages "loops", "cuda" and "ptx". None of it needs a driver.
+CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
+                                           const passes::PassLog& log);
+
+}  // namespace hagane::codegen::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runtime/cuda/driver.h"
+
+namespace hagane::runtime::cuda {
+
+/// With no driver it is 0, and no Error.
+int device_count();
+
+/// A GPU with its primary context, which PyTorch and the CUDA runtime use too. It lives as long as the process.
+struct Device {
+  static constexpr int kMaxCount = 64;
+
+  /// It is an Error if there is no driver, no such device, or one older than sm_80.
+  static const Device& at(int index);
+
+  int index;
+  std::string name;
+  int architecture;  // as in sm_90
+  int multiprocessors;
+  int64_t max_blocks;        // of a launch
+  int64_t max_shared_bytes;  // of a block
+  ContextHandle context;
+};
+
+/// Makes the device's context the calling thread's while it lives, and then puts back what was there.
+class DeviceScope {
+ public:
+  explicit DeviceScope(const Device& device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  bool pushed_ = false;
+};
+
+/// The device whose memory this is. None for the host's.
+std::optional<int> device_of(const void* address);
+
+/// For destructors: calls `release` in the device's context if the driver is still there, and lets no Error out.
+template <class Release>
+void release_on(const Device& device, const Release& release) noexcept {
+  if (!driver_is_alive()) return;
+  try {
+    const DeviceScope scope(device);
+    release();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken context fails the next call as well
+  }
+}
+
+}  // namespace hagane::runtime::cuda

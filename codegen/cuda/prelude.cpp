@@ -62,6 +62,17 @@ INLINE {0} to_{0}(float x) {{
                      type);
 }
 
+std::string extreme(std::string_view name) {
+  return fmt::format(R"(
+INLINE float {0}_or_nan(float a, float b) {{
+  float y;
+  asm("{0}.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
+  return y;
+}}
+)",
+                     name);
+}
+
 std::vector<Definition> types() {
   return {{"INLINE", "#define INLINE __device__ __forceinline__\n"},
           {"EACH_LANE", "#define EACH_LANE(n) _Pragma(\"unroll\") for (int l = 0; l < n; ++l)\n"},
@@ -123,6 +134,8 @@ INLINE float fast_exp2(float x) {
   return y;
 }
 )"},
+          {"max_or_nan", extreme("max")},
+          {"min_or_nan", extreme("min")},
           {"maximum", "\ntemplate <class T> INLINE T maximum(T a, T b) { return a != a || a > b ? a : b; }\n"},
           {"minimum", "\ntemplate <class T> INLINE T minimum(T a, T b) { return a != a || a < b ? a : b; }\n"},
           {"magnitude", "\ntemplate <class T> INLINE T magnitude(T x) { return x < 0 ? T(0 - u64(x)) : x; }\n"},

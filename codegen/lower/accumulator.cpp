@@ -5,79 +5,51 @@
 #include <numeric>
 
 #include "codegen/lower/number.h"
-#include "codegen/lower/pointwise.h"
 
 namespace hagane::codegen {
 namespace {
 
-using ir::Literal;
 using ir::Op;
 using ir::loop::Local;
 using ir::loop::Value;
 
 bool is_dot(const ir::Instruction& reduction) { return reduction.kind == ir::Instruction::Kind::Dot; }
 
-Literal nowhere() { return Literal::highest(DType::Int64); }
-
 }  // namespace
+
+Reducer reducer_of(ir::loop::Builder& emit, const ir::Kernel& kernel, int position) {
+  const ir::Instruction& reduction = kernel.body[position];
+  return {emit, is_dot(reduction) ? Op::Sum : reduction.op, kernel.body[reduction.operands[0]].dtype};
+}
 
 Accumulator::Accumulator(ir::loop::Builder& emit, const ir::Kernel& kernel, int position,
                          const std::vector<int>& widths, int result_lanes, bool blocked)
     : emit_(emit),
       reduction_(kernel.body[position]),
-      op_(is_dot(reduction_) ? Op::Sum : reduction_.op),
-      dtype_(kernel.body[reduction_.operands[0]].dtype),
+      reducer_(reducer_of(emit, kernel, position)),
       result_lanes_(result_lanes) {
-  for (const int lanes : widths) {
-    const State start = identity(lanes);
-    partials_.push_back({emit.local(start.value), locates() ? emit.local(start.place) : Local()});
-  }
+  const DType dtype = reducer_.dtype();
+  for (const int lanes : widths) partials_.push_back(reducer_.partial(reducer_.identity(lanes)));
   if (orders_floats()) {
-    for (const int lanes : widths) nans_.push_back(emit.local(emit.constant({dtype_, 0}, lanes)));
+    for (const int lanes : widths) nans_.push_back(emit.local(emit.constant({dtype, 0}, lanes)));
   }
-  if (blocked && op_ == Op::Sum && is_floating_point(dtype_))
+  if (blocked && reducer_.op() == Op::Sum && is_floating_point(dtype))
     total_ = emit.local(emit.constant({DType::Float64, 0}, widths.back()));
-  if (total_ && dtype_ == DType::Float64) lost_ = emit.local(emit.get(*total_));
+  if (total_ && dtype == DType::Float64) lost_ = emit.local(emit.get(*total_));
 }
 
-Accumulator::State Accumulator::identity(int lanes) const {
-  Literal start(dtype_, op_ == Op::Prod ? 1 : 0);
-  if (op_ == Op::Amax || op_ == Op::Argmax) start = Literal::lowest(dtype_);
-  if (op_ == Op::Amin || op_ == Op::Argmin) start = Literal::highest(dtype_);
-  return {emit_.constant(start, lanes), locates() ? emit_.constant(nowhere(), lanes) : Value()};
-}
-
-Accumulator::State Accumulator::get(const Candidate<Local>& partial) const {
-  return {emit_.get(partial.value), locates() ? emit_.get(partial.place) : Value()};
-}
-
-void Accumulator::set(const Candidate<Local>& partial, const State& state) const {
-  emit_.set(partial.value, state.value);
-  if (locates()) emit_.set(partial.place, state.place);
-}
-
-Accumulator::State Accumulator::select(Value condition, const State& a, const State& b) const {
-  return {emit_.apply(Op::Select, {condition, a.value, b.value}),
-          locates() ? emit_.apply(Op::Select, {condition, a.place, b.place}) : Value()};
+// A GPU has an instruction for a maximum that keeps NaNs.
+bool Accumulator::orders_floats() const {
+  const bool orders = reducer_.op() == Op::Amax || reducer_.op() == Op::Amin;
+  return orders && is_floating_point(reducer_.dtype()) && !emit_.on_gpu();
 }
 
 Accumulator::State Accumulator::combine(const State& next, const State& so_far) const {
+  if (!orders_floats()) return reducer_.combine(next, so_far);
   const Value a = next.value;
   const Value b = so_far.value;
-  if (orders_floats()) {
-    const Value beats = op_ == Op::Amax ? emit_.apply(Op::Lt, {b, a}) : emit_.apply(Op::Lt, {a, b});
-    return {emit_.apply(Op::Select, {beats, a, b})};
-  }
-  if (!locates()) {
-    const Op op = op_ == Op::Sum ? Op::Add : op_ == Op::Prod ? Op::Mul : op_ == Op::Amax ? Op::Maximum : Op::Minimum;
-    return {lower_pointwise(emit_, op, a.type.dtype, {a, b})};
-  }
-  const auto test = [&](Op op, Value x, Value y) { return lower_pointwise(emit_, op, DType::Bool, {x, y}); };
-  const Value a_is_nan = test(Op::Ne, a, a);
-  const Value beats = test(Op::Or, op_ == Op::Argmax ? test(Op::Lt, b, a) : test(Op::Lt, a, b),
-                           test(Op::And, a_is_nan, test(Op::Eq, b, b)));
-  const Value matches = test(Op::Or, test(Op::Eq, a, b), a_is_nan);
-  return select(test(Op::Or, beats, test(Op::And, matches, test(Op::Lt, next.place, so_far.place))), next, so_far);
+  const Value beats = reducer_.op() == Op::Amax ? emit_.apply(Op::Lt, {b, a}) : emit_.apply(Op::Lt, {a, b});
+  return {emit_.apply(Op::Select, {beats, a, b})};
 }
 
 Accumulator::State Accumulator::fold(State state, int lanes) const {
@@ -85,8 +57,7 @@ Accumulator::State Accumulator::fold(State state, int lanes) const {
     std::vector<int> picks(state.value.type.lanes / 2);
     const auto half = [&](int first) {
       std::iota(picks.begin(), picks.end(), first);
-      return State{emit_.shuffle(state.value, state.value, picks),
-                   locates() ? emit_.shuffle(state.place, state.place, picks) : Value()};
+      return reducer_.each(state, [&](Value whole) { return emit_.shuffle(whole, whole, picks); });
     };
     const State low = half(0);
     state = combine(half(static_cast<int>(picks.size())), low);
@@ -97,27 +68,27 @@ Accumulator::State Accumulator::fold(State state, int lanes) const {
 void Accumulator::add(Point& point) {
   const int lanes = point.lanes().count;
   const auto& partial =
-      *std::ranges::find(partials_, lanes, [](const Candidate<Local>& it) { return it.value.type.lanes; });
+      *std::ranges::find(partials_, lanes, [](const Reducer::Partial& it) { return it.value.type.lanes; });
   const Value first = point.vector(reduction_.operands.front());
   const Value last = point.vector(reduction_.operands.back());
   emit_.set_origin(reduction_.origin);
-  const State so_far = get(partial);
-  const Value place = locates() ? emit_.splat(emit_.evaluate(point.locate(reduction_.index)), lanes) : Value();
+  const State so_far = reducer_.get(partial);
+  const Value place = reducer_.locates() ? emit_.splat(emit_.evaluate(point.locate(reduction_.index)), lanes) : Value();
   const State next =
       is_dot(reduction_) ? State{emit_.multiply_add(first, last, so_far.value)} : combine({first, place}, so_far);
   // Where each lane is a row of its own, an idle one harms nothing.
-  const bool masked = point.lanes().mask && result_lanes_ == 1;
-  set(partial, masked ? select(point.lanes().mask, next, so_far) : next);
+  const Value active = point.mask(result_lanes_ == 1 ? lanes : 1);
+  reducer_.set(partial, reducer_.select(active, next, so_far));
   if (!orders_floats()) return;
   const Local nans = nans_[&partial - partials_.data()];
   Value is_nan = emit_.apply(Op::Ne, {first, first});
-  if (masked) is_nan = emit_.apply(Op::And, {is_nan, point.lanes().mask});
+  if (active) is_nan = emit_.apply(Op::And, {is_nan, active});
   emit_.set(nans, emit_.apply(Op::Select, {is_nan, first, emit_.get(nans)}));
 }
 
 Accumulator::State Accumulator::gather_partials() const {
-  State state = fold(get(partials_.front()), partials_.back().value.type.lanes);
-  return partials_.size() > 1 ? combine(get(partials_.back()), state) : state;
+  State state = fold(reducer_.get(partials_.front()), partials_.back().value.type.lanes);
+  return partials_.size() > 1 ? combine(reducer_.get(partials_.back()), state) : state;
 }
 
 void Accumulator::end_block() {
@@ -130,12 +101,12 @@ void Accumulator::end_block() {
     const Number taken = after - before;
     emit_.set(*lost_, (((before - (after - taken)) + (block - taken)) + Number(emit_, emit_.get(*lost_))).value());
   }
-  for (const Candidate<Local>& partial : partials_) set(partial, identity(partial.value.type.lanes));
+  for (const Reducer::Partial& partial : partials_) reducer_.set(partial, reducer_.identity(partial.value.type.lanes));
 }
 
 Value Accumulator::with_nans(Value extreme) const {
   const Local result = emit_.local(extreme);
-  const Value nan = emit_.constant({dtype_, std::numeric_limits<double>::quiet_NaN()});
+  const Value nan = emit_.constant({reducer_.dtype(), std::numeric_limits<double>::quiet_NaN()});
   for (const Local& nans : nans_) {
     const Value is_nan = Number(emit_, emit_.get(nans)).is_nan().value();
     if (result_lanes_ > 1) return emit_.apply(Op::Select, {is_nan, nan, extreme});
@@ -144,20 +115,17 @@ Value Accumulator::with_nans(Value extreme) const {
   return emit_.get(result);
 }
 
-Value Accumulator::result() {
+Accumulator::State Accumulator::state() const {
   if (total_) {
     Number total(emit_, emit_.get(*total_));
     if (lost_) {
       const Number lost(emit_, emit_.get(*lost_));
       total = codegen::select(lost.is_nan(), total, total + lost);  // it is NaN once the total is infinite
     }
-    return emit_.cast(fold({total.value()}, result_lanes_).value, dtype_);
+    return {emit_.cast(fold({total.value()}, result_lanes_).value, reducer_.dtype())};
   }
   const State state = fold(gather_partials(), result_lanes_);
-  if (orders_floats()) return with_nans(state.value);
-  if (!locates()) return state.value;
-  const Value empty = emit_.apply(Op::Eq, {state.place, emit_.constant(nowhere())});
-  return emit_.apply(Op::Select, {empty, emit_.constant({DType::Int64, 0}), state.place});
+  return orders_floats() ? State{with_nans(state.value)} : state;
 }
 
 }  // namespace hagane::codegen

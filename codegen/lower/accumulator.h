@@ -3,8 +3,12 @@
 #include <vector>
 
 #include "codegen/lower/point.h"
+#include "codegen/lower/reducer.h"
 
 namespace hagane::codegen {
+
+/// That of the Reduce or Dot at `position`.
+Reducer reducer_of(ir::loop::Builder& emit, const ir::Kernel& kernel, int position);
 
 /// The running state of one Reduce or Dot over one row, or over as many rows as there are lanes.
 class Accumulator {
@@ -18,36 +22,26 @@ class Accumulator {
 
   void add(Point& point);
   void end_block();
-  ir::loop::Value result();
+  /// Of all that was added.
+  Reducer::State state() const;
+  ir::loop::Value result() const { return reducer_.result(state()); }
 
  private:
-  /// `place` is the position of `value`, for argmax and argmin.
-  template <class T>
-  struct Candidate {
-    T value;
-    T place = {};
-  };
-  using State = Candidate<ir::loop::Value>;
+  using State = Reducer::State;
 
-  bool locates() const { return op_ == ir::Op::Argmax || op_ == ir::Op::Argmin; }
   /// Then NaNs are noted apart, which leaves one quick instruction in the chain of comparisons.
-  bool orders_floats() const { return (op_ == ir::Op::Amax || op_ == ir::Op::Amin) && is_floating_point(dtype_); }
+  bool orders_floats() const;
   ir::loop::Value with_nans(ir::loop::Value extreme) const;
-  State identity(int lanes) const;
-  State get(const Candidate<ir::loop::Local>& partial) const;
-  void set(const Candidate<ir::loop::Local>& partial, const State& state) const;
-  State select(ir::loop::Value condition, const State& a, const State& b) const;
   State combine(const State& next, const State& so_far) const;
   State fold(State state, int lanes) const;
   State gather_partials() const;
 
   ir::loop::Builder& emit_;
   const ir::Instruction& reduction_;
-  ir::Op op_;
-  DType dtype_;  // of what is reduced
+  Reducer reducer_;
   int result_lanes_;
-  std::vector<Candidate<ir::loop::Local>> partials_;  // widest first
-  std::vector<ir::loop::Local> nans_;                 // for each partial, NaN in the lanes that have seen one
+  std::vector<Reducer::Partial> partials_;  // widest first
+  std::vector<ir::loop::Local> nans_;       // for each partial, NaN in the lanes that have seen one
   std::optional<ir::loop::Local> total_;
   std::optional<ir::loop::Local> lost_;  // to the total's rounding, where the terms are float64 too
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/lower/pointwise.h"
+#include "codegen/lower/stages.h"
 #include "ir/position.h"
 
 namespace hagane::codegen {
@@ -48,6 +49,19 @@ Value Point::mask(int lanes) const {
 Value Point::value(int position) {
   if (!values_[position]) values_[position] = compute(position);
   return values_[position];
+}
+
+void Point::hoist(const ir::Dependence& dependence, const std::vector<int>& needed, int stage) {
+  std::vector<bool> wanted(kernel_->body.size());
+  for (const int position : needed) wanted[position] = true;
+  for (int position = static_cast<int>(wanted.size()) - 1; position >= 0; --position) {
+    if (!wanted[position]) continue;
+    if ((dependence.axes(position) & ~placed_) == 0 && dependence.stage(position) <= stage) {
+      value(position);
+    } else {
+      for (const int input : inputs_of(kernel_->body[position])) wanted[input] = true;
+    }
+  }
 }
 
 Expr Point::locate(const Expr& index) {

@@ -29,6 +29,8 @@ class Point {
   /// A scalar if it is the same in all lanes.
   ir::loop::Value value(int position);
   ir::loop::Value vector(int position) { return emit_->splat(value(position), lanes_.count); }
+  /// Emits those of the values behind `needed` that will not change in the loops to come, in that stage of a row.
+  void hoist(const ir::Dependence& dependence, const std::vector<int>& needed, int stage);
   /// Supplies a value from elsewhere, as that of a reduction must be.
   void define(int position, ir::loop::Value value) { values_[position] = value; }
 

@@ -14,13 +14,13 @@ int bit_width(DType dtype) { return 8 * element_size(dtype); }
 
 /// A 16-bit float as a float32; anything else as it is.
 Number widen(Number x) {
-  if (x.dtype() != DType::BFloat16) return x.cast(ir::compute_dtype(x.dtype()));
+  if (x.dtype() != DType::BFloat16 || x.emit().on_gpu()) return x.cast(ir::compute_dtype(x.dtype()));
   return (x.bitcast(DType::Int16).cast(DType::Int32) << 16).bitcast(DType::Float32);
 }
 
 /// The way back from `widen`.
 Number narrow(Number x, DType dtype) {
-  if (dtype != DType::BFloat16) return x.cast(dtype);
+  if (dtype != DType::BFloat16 || x.emit().on_gpu()) return x.cast(dtype);
   const Number bits = x.bits();
   const Number to_nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   return select(x.is_nan(), 0x7fc0, to_nearest_even).cast(DType::Int16).bitcast(DType::BFloat16);
@@ -104,9 +104,31 @@ Number greatest_common_divisor(Number a, Number b) {
   return divisor.get();
 }
 
+/// CUDA's math library is inlined and uses the GPU's special function units, which no polynomial can match.
+std::optional<Number> from_gpu_library(Op op, Number a, Number b) {
+  switch (op) {
+    case Op::Exp:
+    case Op::Expm1:
+    case Op::Log:
+    case Op::Log1p:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sin:
+    case Op::Cos: return math::call_libm(to_string(op), {a});
+    case Op::Sigmoid: {
+      const Number decay = math::call_libm("exp", {-abs(a)});
+      return select(a > 0, 1, decay) / (decay + 1);
+    }
+    default: return op == Op::Pow && !b.literal() ? std::optional(math::call_libm("pow", {a, b})) : std::nullopt;
+  }
+}
+
 /// An op with one operand, `a`, or two. Neither is a 16-bit float.
 Number compute(Op op, Number a, Number b) {
   const bool on_floats = is_floating_point(a.dtype());
+  if (on_floats && a.emit().on_gpu()) {
+    if (const auto result = from_gpu_library(op, a, b)) return *result;
+  }
   switch (op) {
     case Op::Exp: return math::exp(a);
     case Op::Expm1: return math::expm1(a);

@@ -12,6 +12,7 @@ class RunningScan {
   /// The state before the first point. Nothing if the kernel has no Scan.
   static std::optional<RunningScan> start(ir::loop::Builder& emit, const ir::Kernel& kernel, int lanes);
 
+  const std::vector<int>& operands() const { return scan_->operands; }
   /// Takes in the next point, and defines the Scan's value there.
   void step(Point& point) const;
 

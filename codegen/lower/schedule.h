@@ -78,6 +78,9 @@ struct TileSchedule {
 };
 
 ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);
+AxisList axes_in(ir::AxisSet set);
+/// In the order in which a scatter, a scan or a sort goes through them, outermost first.
+AxisList ordered_inner_axes(const ir::Kernel& kernel);
 
 /// The position of a contraction's Dot.
 int find_dot(const ir::Kernel& kernel);

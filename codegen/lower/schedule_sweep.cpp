@@ -46,10 +46,8 @@ class SweepChooser {
   SweepSchedule choose(Decider& decider) const {
     SweepSchedule schedule = {.outer = accesses_.by_stride(outer_axes(kernel_), accesses_.all()),
                               .inner = accesses_.by_stride(inner_, accesses_.all())};
-    if (kernel_.kind == Kernel::Kind::Scatter) std::ranges::sort(schedule.inner);
-    if (const auto scan = std::ranges::find(kernel_.body, Instruction::Kind::Scan, &Instruction::kind);
-        scan != kernel_.body.end())
-      schedule.inner = in_order_of(scan->index, schedule.inner);
+    if (kernel_.kind == Kernel::Kind::Scatter || kernel_.kind == Kernel::Kind::Scan)
+      schedule.inner = ordered_inner_axes(kernel_);
 
     if (const auto axis = vector_axis(schedule)) {
       schedule.along_rows = kernel_.axes[*axis].inner;
@@ -111,13 +109,6 @@ class SweepChooser {
   }
 
   bool is_per_point(ir::AxisSet axes) const { return inner_ == 0 ? axes != 0 : (axes & inner_) != 0; }
-
-  /// The axes that `position` is the row-major place in, outermost first. Each one's stride divides those before it.
-  static AxisList in_order_of(const ir::Expr& position, AxisList axes) {
-    const auto stride = [&](int axis) { return stride_of(position, axis).value_or(0); };
-    std::ranges::sort(axes, [&](int a, int b) { return a != b && divide_exactly(stride(a), stride(b)); });
-    return axes;
-  }
 
   /// A symbolic extent may turn out far greater than its hint.
   int64_t length(int axis) const {
@@ -191,6 +182,22 @@ ir::Shape extents(const Kernel& kernel, const AxisList& axes) {
   ir::Shape shape;
   for (const int axis : axes) shape.push_back(kernel.axes[axis].extent);
   return shape;
+}
+
+AxisList axes_in(ir::AxisSet set) {
+  AxisList axes;
+  for (; set != 0; set &= set - 1) axes.push_back(std::countr_zero(set));
+  return axes;
+}
+
+// A scan's index is the row-major place in its axes, so each one's stride divides those before it.
+AxisList ordered_inner_axes(const Kernel& kernel) {
+  AxisList axes = axes_in(inner_axes(kernel));
+  const auto scan = std::ranges::find(kernel.body, Instruction::Kind::Scan, &Instruction::kind);
+  if (scan == kernel.body.end()) return axes;
+  const auto stride = [&](int axis) { return stride_of(scan->index, axis).value_or(0); };
+  std::ranges::sort(axes, [&](int a, int b) { return a != b && divide_exactly(stride(a), stride(b)); });
+  return axes;
 }
 
 SweepSchedule choose_sweep(const Kernel& kernel, const Target& target, std::span<const int64_t> hints,

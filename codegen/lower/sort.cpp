@@ -16,14 +16,6 @@ using ir::loop::Memory;
 constexpr int64_t kTaskElements = 1 << 10;
 constexpr int kMostLevels = 62;
 
-AxisList axes_where(const ir::Kernel& kernel, bool inner) {
-  AxisList list;
-  for (int axis = 0; axis < std::ssize(kernel.axes); ++axis) {
-    if (kernel.axes[axis].inner == inner) list.push_back(axis);
-  }
-  return list;
-}
-
 int find_sort(const ir::Kernel& kernel) {
   const auto sort = std::ranges::find(kernel.body, Instruction::Kind::Sort, &Instruction::kind);
   return static_cast<int>(sort - kernel.body.begin());
@@ -36,7 +28,7 @@ class MergeSort {
       : kernel_(kernel),
         position_(find_sort(kernel)),
         sort_(kernel.body[position_]),
-        inner_(axes_where(kernel, true)),
+        inner_(ordered_inner_axes(kernel)),
         length_(ir::element_count(extents(kernel, inner_))),
         kept_(min(sort_.index, length_)),
         slots_(2 * length_ + 1),  // a spent run is read one past its end
@@ -45,7 +37,7 @@ class MergeSort {
         places_(emit_.scratch(DType::Int64, slots_)) {}
 
   ir::loop::Function lower() && {
-    const AxisList outer = axes_where(kernel_, false);
+    const AxisList outer = axes_in(outer_axes(kernel_));
     const Expr rows = ir::element_count(extents(kernel_, outer));
     const Expr run = ceil_div(kTaskElements, max(length_, 1));
     const Expr tasks = ceil_div(rows, run);

@@ -74,19 +74,7 @@ class Sweep {
   /// Runs the body at each vector of a task's columns.
   using Columns = std::function<void(const std::function<void(Point)>&)>;
 
-  /// Emits those of the values behind `needed` that will not change in the loops to come.
-  void hoist(Point& point, const std::vector<int>& needed, int stage) const {
-    std::vector<bool> wanted(kernel_.body.size());
-    for (const int position : needed) wanted[position] = true;
-    for (int position = static_cast<int>(wanted.size()) - 1; position >= 0; --position) {
-      if (!wanted[position]) continue;
-      if ((dependence_.axes(position) & ~point.placed()) == 0 && dependence_.stage(position) <= stage) {
-        point.value(position);
-      } else {
-        for (const int input : inputs_of(kernel_.body[position])) wanted[input] = true;
-      }
-    }
-  }
+  void hoist(Point& point, const std::vector<int>& needed, int stage) const { point.hoist(dependence_, needed, stage); }
 
   /// What only a pass needs may not exist if the row is empty.
   void hoist_for_all_rows(Point& point) const {

@@ -1,6 +1,5 @@
 #include "codegen/compile_kernels.h"
 
-#include <map>
 #include <string>
 
 #include "codegen/disk_cache.h"
@@ -53,16 +52,8 @@ void make_code(const Workload& workload, const std::optional<DiskCache>& disk, b
   job.code = std::make_shared<const KernelCode>(std::move(code));
 }
 
-KernelKey key_with_choices(const DistinctKernel& distinct) {
-  std::string text = to_string(distinct.key);
-  for (const auto& [name, value] : distinct.choices) text += fmt::format("\n{} {}={}", name.size(), name, value);
-  return digest(text);
-}
-
 std::string heading(const Job& job, size_t variant) {
-  const std::span launches = job.distinct->launches;
-  std::string text = fmt::format("kernel {}", launches.front());
-  for (const int launch : launches.subspan(1)) text += fmt::format(", {}", launch);
+  std::string text = heading(*job.distinct);
   if (job.listings.size() > 1) text += fmt::format(" (size class {} of {})", variant + 1, job.listings.size());
   return text;
 }
@@ -86,16 +77,9 @@ void record_listings(const std::vector<Job>& jobs, const passes::PassLog& log) {
 }  // namespace
 
 std::vector<DistinctKernel> group_launches(const Workload& workload) {
-  std::vector<DistinctKernel> distinct;
-  std::map<KernelKey, size_t> positions;
-  for (int launch = 0; launch < std::ssize(workload.plan.launches); ++launch) {
-    const ir::Kernel& kernel = workload.plan.launches[launch].kernel;
-    const auto [entry, is_new] =
-        positions.emplace(kernel_key(kernel, workload.target, workload.hints), distinct.size());
-    if (is_new) distinct.push_back({.key = entry->first, .kernel = &kernel});
-    distinct[entry->second].launches.push_back(launch);
-  }
-  return distinct;
+  return group_launches(workload.plan, [&](const passes::Launch& launch) {
+    return kernel_key(launch.kernel, workload.target, workload.hints);
+  });
 }
 
 std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const Workload& workload, Decider& decider) {

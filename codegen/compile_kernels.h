@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "codegen/distinct_kernels.h"
 #include "codegen/kernel_cache.h"
 #include "codegen/lower/choices.h"
 #include "passes/pass_log.h"
@@ -18,26 +19,10 @@ struct Workload {
   std::span<const int64_t> hints;
 };
 
-/// A kernel, with the launches that share it.
-struct DistinctKernel {
-  KernelKey key;
-  const ir::Kernel* kernel;
-  std::vector<int> launches;
-  Choices choices;
-};
-
-/// Kernels are hashed before anything is lowered, so that a model's repeated layers compile once.
 std::vector<DistinctKernel> group_launches(const Workload& workload);
 
 /// The kernel's functions that have tasks, verified.
 std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const Workload& workload, Decider& decider);
-
-template <class Code>
-struct CodeOfLaunches {
-  std::vector<std::shared_ptr<const Code>> code;  // for each launch
-  int new_kernels = 0;
-  int disk_kernels = 0;
-};
 
 using CompiledKernels = CodeOfLaunches<KernelCode>;
 

@@ -6,12 +6,42 @@
 #include <chrono>
 
 #include "codegen/compile_kernels.h"
+#include "codegen/cuda/link.h"
 #include "codegen/link.h"
 #include "codegen/tune/tuner.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
+#include "runtime/cuda/blas_api.h"
 
 namespace hagane::codegen {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Leaves the graph optimised.
+passes::Plan make_plan(ir::Graph& graph, passes::Processor processor, const passes::PassLog& log) {
+  graph = passes::optimize(std::move(graph), log, processor);
+  log.record("optimized", graph);
+
+  passes::Plan plan = passes::plan(graph, processor);
+  if (log.enabled()) log.record("kernels", "txt", to_string(plan));
+  return plan;
+}
+
+template <class Code>
+Compiled with_figures(Compiled compiled, std::span<const DistinctKernel> distinct, const CodeOfLaunches<Code>& kernels,
+                      Clock::time_point start) {
+  const auto is_tuned = [](const DistinctKernel& kernel) { return !kernel.choices.empty(); };
+  compiled.kernels = static_cast<int>(kernels.code.size());
+  compiled.distinct_kernels = static_cast<int>(distinct.size());
+  compiled.new_kernels = kernels.new_kernels;
+  compiled.disk_kernels = kernels.disk_kernels;
+  compiled.tuned_kernels = static_cast<int>(std::ranges::count_if(distinct, is_tuned));
+  compiled.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  return compiled;
+}
+
+}  // namespace
 
 Compiled compile(ir::Graph graph, const passes::PassLog& log, const Tuning& tuning) {
   Target target = cpu::host_target();
@@ -20,27 +50,32 @@ Compiled compile(ir::Graph graph, const passes::PassLog& log, const Tuning& tuni
 }
 
 Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log, const Tuning& tuning) {
-  const auto start = std::chrono::steady_clock::now();
-
-  graph = passes::optimize(std::move(graph), log);
-  log.record("optimized", graph);
-
-  const passes::Plan plan = passes::plan(graph);
-  if (log.enabled()) log.record("kernels", "txt", to_string(plan));
-
+  const auto start = Clock::now();
+  const passes::Plan plan = make_plan(graph, passes::Processor::Cpu, log);
   const Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning);
-  const CompiledKernels kernels = compile_kernels(workload, distinct, log);
+  const auto kernels = compile_kernels(workload, distinct, log);
+  return with_figures({.program = std::make_shared<const runtime::Program>(link(plan, kernels.code))}, distinct,
+                      kernels, start);
+}
 
-  const auto is_tuned = [](const DistinctKernel& kernel) { return !kernel.choices.empty(); };
-  return {.program = std::make_shared<const runtime::Program>(link(plan, kernels.code)),
-          .kernels = static_cast<int>(plan.launches.size()),
-          .distinct_kernels = static_cast<int>(distinct.size()),
-          .new_kernels = kernels.new_kernels,
-          .disk_kernels = kernels.disk_kernels,
-          .tuned_kernels = static_cast<int>(std::ranges::count_if(distinct, is_tuned)),
-          .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+gpu::Target cuda_target(int device) {
+  const runtime::cuda::Device& found = runtime::cuda::Device::at(device);
+  return {.architecture = found.architecture,
+          .multiprocessors = found.multiprocessors,
+          .shared_bytes = found.max_shared_bytes,
+          .has_blas = runtime::cuda::lt::is_available()};
+}
+
+Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const passes::PassLog& log,
+                 const Tuning& /*tuning*/) {
+  const auto start = Clock::now();
+  const passes::Plan plan = make_plan(graph, passes::Processor::Gpu, log);
+  const cuda::Workload workload{plan, target, plan.hints};
+  const std::vector<DistinctKernel> distinct = cuda::group_launches(workload);
+  const auto kernels = cuda::compile_kernels(workload, distinct, log);
+  return with_figures({.cuda_program = cuda::link(graph, plan, kernels.code, device)}, distinct, kernels, start);
 }
 
 }  // namespace hagane::codegen

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "codegen/cpu/jit.h"
@@ -31,25 +32,50 @@ struct KernelCode {
 using KernelKey = Digest;
 
 KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
+/// For any target that `target` spells out.
+KernelKey kernel_key(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints);
 
 /// Finds any code that a Program still holds. It keeps alive only the `retained` kernels inserted last, so that a
 /// function which is dropped and traced again compiles nothing, while memory stays bounded. Any thread may use it.
-class KernelCache {
+template <class Code>
+class CodeCache {
  public:
-  explicit KernelCache(size_t retained) : retained_(retained) {}
+  explicit CodeCache(size_t retained) : retained_(retained) {}
 
   /// The one that all compiles of this process share.
-  static KernelCache& shared();
+  static CodeCache& shared() {
+    static CodeCache& cache = *new CodeCache(kRetainedKernels);  // a static's destructor may still compile
+    return cache;
+  }
 
-  std::shared_ptr<const KernelCode> find(const KernelKey& key);
-  void insert(const KernelKey& key, const std::shared_ptr<const KernelCode>& code);
+  std::shared_ptr<const Code> find(const KernelKey& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = entries_.find(key);
+    return entry != entries_.end() ? entry->second.lock() : nullptr;
+  }
+
+  void insert(const KernelKey& key, const std::shared_ptr<const Code>& code) {
+    const std::scoped_lock lock(mutex_);
+    entries_[key] = code;
+    newest_.push_back(code);
+    if (newest_.size() > retained_) newest_.pop_front();
+
+    if (entries_.size() > 2 * entries_after_sweep_) {
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      entries_after_sweep_ = entries_.size();
+    }
+  }
 
  private:
+  static constexpr size_t kRetainedKernels = 1024;
+
   std::mutex mutex_;
-  std::map<KernelKey, std::weak_ptr<const KernelCode>> entries_;
-  std::deque<std::shared_ptr<const KernelCode>> newest_;
+  std::map<KernelKey, std::weak_ptr<const Code>> entries_;
+  std::deque<std::shared_ptr<const Code>> newest_;
   size_t retained_;
   size_t entries_after_sweep_ = 0;
 };
+
+using KernelCache = CodeCache<KernelCode>;
 
 }  // namespace hagane::codegen

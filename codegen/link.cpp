@@ -1,36 +1,7 @@
 #include "codegen/link.h"
 
-#include <unordered_map>
-
-#include "ir/hash.h"
-
 namespace hagane::codegen {
 namespace {
-
-/// Numbers the distinct offsets into the arena, so that a call with symbolic sizes evaluates each only once.
-class BufferTable {
- public:
-  std::vector<runtime::Buffer> buffers_of(const passes::Launch& launch) {
-    std::vector<runtime::Buffer> buffers;
-    for (const passes::Placement& placement : launch.buffers) buffers.push_back(buffer_at(placement));
-    return buffers;
-  }
-
-  const std::vector<ir::Expr>& arena_offsets() const { return offsets_; }
-
- private:
-  runtime::Buffer buffer_at(const passes::Placement& placement) {
-    using Space = runtime::Buffer::Space;
-    if (placement.space == passes::Placement::Space::Input) return {Space::Input, placement.index};
-    if (placement.space == passes::Placement::Space::Output) return {Space::Output, placement.index};
-    const auto [entry, is_new] = positions_.emplace(placement.offset, static_cast<int>(offsets_.size()));
-    if (is_new) offsets_.push_back(placement.offset);
-    return {placement.space == passes::Placement::Space::Arena ? Space::Arena : Space::Scratch, entry->second};
-  }
-
-  std::vector<ir::Expr> offsets_;
-  std::unordered_map<ir::Expr, int, ir::Hasher> positions_;
-};
 
 /// The scratch of a band's kernel grows or shrinks steadily with the block, so the ends bound it.
 ir::Expr most_scratch(const ir::Expr& bytes, const passes::Band& band) {

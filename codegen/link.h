@@ -2,13 +2,40 @@
 
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "codegen/kernel_cache.h"
+#include "ir/hash.h"
 #include "passes/plan.h"
 #include "runtime/program.h"
 
 namespace hagane::codegen {
+
+/// Numbers the distinct offsets into the arena, so that a call with symbolic sizes evaluates each only once.
+class BufferTable {
+ public:
+  std::vector<runtime::Buffer> buffers_of(const passes::Launch& launch) {
+    std::vector<runtime::Buffer> buffers;
+    for (const passes::Placement& placement : launch.buffers) buffers.push_back(buffer_at(placement));
+    return buffers;
+  }
+
+  const std::vector<ir::Expr>& arena_offsets() const { return offsets_; }
+
+  runtime::Buffer buffer_at(const passes::Placement& placement) {
+    using Space = runtime::Buffer::Space;
+    if (placement.space == passes::Placement::Space::Input) return {Space::Input, placement.index};
+    if (placement.space == passes::Placement::Space::Output) return {Space::Output, placement.index};
+    const auto [entry, is_new] = positions_.emplace(placement.offset, static_cast<int>(offsets_.size()));
+    if (is_new) offsets_.push_back(placement.offset);
+    return {placement.space == passes::Placement::Space::Arena ? Space::Arena : Space::Scratch, entry->second};
+  }
+
+ private:
+  std::vector<ir::Expr> offsets_;
+  std::unordered_map<ir::Expr, int, ir::Hasher> positions_;
+};
 
 /// What each status that the kernel can leave means.
 std::vector<runtime::Check> checks_of(const ir::Kernel& kernel);

@@ -4,8 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "codegen/compile_kernels.h"
+#include "codegen/distinct_kernels.h"
 #include "codegen/lower/gpu/lower.h"
+#include "passes/pass_log.h"
 #include "runtime/cuda/step.h"
 
 namespace hagane::codegen::cuda {

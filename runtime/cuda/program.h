@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -54,7 +55,9 @@ class Program {
   int device_;
   std::vector<Step> steps_;
   MemoryPlan memory_;
-  mutable std::once_flag is_loaded_;
+  int64_t workspace_bytes_ = 0;
+  mutable std::mutex loading_;
+  mutable std::atomic<bool> is_loaded_ = false;
   mutable std::unique_ptr<Loaded> loaded_;
 };
 

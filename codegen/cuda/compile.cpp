@@ -1,0 +1,196 @@
+#include "codegen/cuda/compile.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "codegen/cuda/nvrtc.h"
+#include "codegen/cuda/source.h"
+#include "codegen/disk_cache.h"
+#include "runtime/thread_pool.h"
+
+namespace hagane::codegen::cuda {
+namespace {
+
+using runtime::cuda::Matmul;
+
+bool writes_an_input(const passes::Launch& launch) {
+  return std::ranges::any_of(launch.kernel.stores, [&](const ir::Store& store) {
+    return launch.buffers[store.buffer].space == passes::Placement::Space::Input;
+  });
+}
+
+/// What a profiler shows. It says nothing of the kernel's position, so that other programs find the same cubin.
+std::string name_of(const ir::Kernel& kernel) {
+  const std::string text = to_string(kernel, /*origins=*/false);
+  const auto kind_end = std::ranges::find_if(text, [](char letter) { return letter < 'a' || letter > 'z'; });
+  return fmt::format("{}_{}", std::string(text.begin(), kind_end), to_string(digest(text)).substr(0, 6));
+}
+
+/// A kernel on its way to NVRTC.
+struct Printed {
+  gpu::Lowered lowered;
+  Source source;
+};
+
+Printed lower_and_print(const Workload& workload, const DistinctKernel& distinct, Decider& decider, bool origins) {
+  const bool yields = writes_an_input(workload.plan.launches[distinct.launches.front()]);
+  gpu::Target target = workload.target;
+  if (yields) target.has_blas = false;  // cuBLASLt would write whether or not a check has failed
+
+  ir::verify(*distinct.kernel);
+  gpu::Lowered lowered = gpu::lower(*distinct.kernel, target, workload.hints, decider);
+  std::erase_if(lowered.steps, [](const gpu::Lowered::Step& step) {
+    const auto* const function = std::get_if<ir::loop::Function>(&step);
+    return (function != nullptr ? function->tasks : std::get<Matmul>(step).batches) == 0;
+  });
+  Source source = print(lowered, {.name = name_of(*distinct.kernel), .yields_to_failure = yields, .origins = origins});
+  return {std::move(lowered), std::move(source)};
+}
+
+KernelCode assemble(const Printed& printed, const std::function<std::string(const std::string&)>& make_cubin) {
+  const auto& [lowered, source] = printed;
+  std::shared_ptr<const runtime::cuda::Module> module;
+  if (!source.entries.empty()) module = std::make_shared<const runtime::cuda::Module>(make_cubin(source.text));
+
+  KernelCode code = {.temporaries = lowered.temporaries};
+  auto entry = source.entries.begin();
+  for (const gpu::Lowered::Step& step : lowered.steps) {
+    const auto* const function = std::get_if<ir::loop::Function>(&step);
+    if (function == nullptr) {
+      code.steps.emplace_back(std::get<Matmul>(step));
+      continue;
+    }
+    const auto& [name, buffers, symbols, takes_round, takes_status] = *entry++;
+    code.steps.emplace_back(runtime::cuda::Launch{module, name, function->tasks, function->threads,
+                                                  function->scratch_bytes, function->rounds, buffers, symbols,
+                                                  takes_round, takes_status});
+  }
+  return code;
+}
+
+/// The way of one distinct kernel to its code.
+struct Job {
+  const DistinctKernel* distinct;
+  std::shared_ptr<const KernelCode> code = {};
+  Printed printed = {};
+  Listing listing = {};
+  bool used_nvrtc = false;
+  bool used_disk = false;
+};
+
+std::string make_cubin(const std::string& source, int architecture, const std::optional<DiskCache>& disk,
+                       bool with_listing, Job& job) {
+  const Digest key = cubin_key(source, architecture);
+  if (std::optional<std::string> found = disk ? disk->find(key) : std::nullopt) {
+    job.used_disk = true;
+    return std::move(*found);
+  }
+  job.used_nvrtc = true;
+  std::string cubin = compile_to_cubin(source, architecture, with_listing ? &job.listing : nullptr);
+  if (disk) disk->store(key, cubin);
+  return cubin;
+}
+
+std::string describe(const Matmul& matmul) {
+  return fmt::format("cuBLASLt: {} x {}[{}, {}] by [{}, {}]{}", matmul.batches, matmul.a.dtype, matmul.rows,
+                     matmul.depth, matmul.depth, matmul.columns, matmul.bias ? " with a bias" : "");
+}
+
+std::string commented(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
+    if (end > 1) result.append("// ").append(text.substr(0, end));
+    text.remove_prefix(end);
+  }
+  return result;
+}
+
+void record_sources(std::span<const Job> jobs, const passes::PassLog& log) {
+  std::string loops;
+  std::string sources;
+  for (const Job& job : jobs) {
+    loops += fmt::format("# ==== {}\n", heading(*job.distinct));
+    sources += fmt::format("// ==== {}\n", heading(*job.distinct));
+    for (const gpu::Lowered::Step& step : job.printed.lowered.steps) {
+      if (const auto* const matmul = std::get_if<Matmul>(&step)) {
+        loops += describe(*matmul) + "\n\n";
+        sources += commented(describe(*matmul) + "\n");
+      } else {
+        loops += to_string(std::get<ir::loop::Function>(step)) + "\n";
+      }
+    }
+    sources += (job.printed.source.entries.empty() ? "" : job.printed.source.text) + "\n";
+  }
+  log.record("loops", "txt", loops);
+  log.record("cuda", "cu", sources);
+}
+
+void record_ptx(std::span<const Job> jobs, const passes::PassLog& log) {
+  std::string text;
+  for (const Job& job : jobs) {
+    if (!job.used_nvrtc) continue;
+    text +=
+        fmt::format("// ==== {}\n{}{}\n", heading(*job.distinct), commented(job.listing.resources), job.listing.ptx);
+  }
+  log.record("ptx", "ptx", text);
+}
+
+}  // namespace
+
+std::vector<DistinctKernel> group_launches(const Workload& workload) {
+  // Taking the target apart makes a new field a compile error here, rather than a wrong hit.
+  const auto& [architecture, multiprocessors, shared_bytes, has_blas, tf32] = workload.target;
+  const std::string target =
+      fmt::format("sm_{} {} {} {} {}", architecture, multiprocessors, shared_bytes, has_blas, tf32);
+  return codegen::group_launches(workload.plan, [&](const passes::Launch& launch) {
+    return kernel_key(launch.kernel, writes_an_input(launch) ? target + " yields" : target, workload.hints);
+  });
+}
+
+KernelCode compile_kernel(const Workload& workload, const DistinctKernel& kernel, Decider& decider) {
+  return assemble(lower_and_print(workload, kernel, decider, /*origins=*/false),
+                  [&](const std::string& source) { return compile_to_cubin(source, workload.target.architecture); });
+}
+
+CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
+                                           const passes::PassLog& log) {
+  auto& cache = CodeCache<KernelCode>::shared();
+  std::vector<Job> jobs;
+  for (const DistinctKernel& distinct : kernels)
+    jobs.push_back({&distinct, log.enabled() ? nullptr : cache.find(key_with_choices(distinct))});
+
+  const auto for_each_missing = [&](const std::function<void(Job&)>& work) {
+    runtime::parallel_for(std::ssize(jobs), [&](int64_t index) {
+      if (!jobs[index].code) work(jobs[index]);
+    });
+  };
+  for_each_missing([&](Job& job) {
+    Decider decider(job.distinct->choices);
+    job.printed = lower_and_print(workload, *job.distinct, decider, log.enabled());
+  });
+  if (log.enabled()) record_sources(jobs, log);  // before NVRTC, which may be missing or refuse them
+
+  // The longest go first, so that no thread is left alone with one at the end.
+  std::ranges::stable_sort(jobs, std::greater(), [](const Job& job) { return job.printed.source.text.size(); });
+  const auto disk = log.enabled() ? std::nullopt : DiskCache::from_environment();
+  for_each_missing([&](Job& job) {
+    job.code = std::make_shared<const KernelCode>(assemble(job.printed, [&](const std::string& source) {
+      return make_cubin(source, workload.target.architecture, disk, log.enabled(), job);
+    }));
+    cache.insert(key_with_choices(*job.distinct), job.code);
+  });
+  std::ranges::sort(jobs, {}, &Job::distinct);
+  if (log.enabled()) record_ptx(jobs, log);
+
+  CodeOfLaunches<KernelCode> compiled;
+  compiled.code.resize(workload.plan.launches.size());
+  for (const Job& job : jobs) {
+    for (const int launch : job.distinct->launches) compiled.code[launch] = job.code;
+    compiled.new_kernels += job.used_nvrtc;
+    compiled.disk_kernels += job.used_disk;
+  }
+  return compiled;
+}
+
+}  // namespace hagane::codegen::cuda

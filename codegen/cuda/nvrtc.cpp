@@ -1,0 +1,121 @@
+#include "codegen/cuda/nvrtc.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "ir/diagnostics.h"
+#include "runtime/cuda/library.h"
+
+namespace hagane::codegen::cuda {
+namespace {
+
+using runtime::cuda::Result;
+using ProgramHandle = struct OpaqueProgram*;
+
+constexpr ir::Origin kOrigin = {.op = "cuda"};
+constexpr Result kInvalidOption = 5;
+constexpr Result kCompilationFailed = 6;
+
+[[noreturn]] void report_error(const char* function, Result result);
+
+template <class... Parameters>
+using Function = runtime::cuda::CheckedFunction<Result(Parameters...), report_error>;
+
+/// Something that NVRTC has made, which takes two calls to get.
+struct Product {
+  Function<ProgramHandle, size_t*> size;
+  Function<ProgramHandle, char*> bytes;
+
+  std::string of(ProgramHandle program) const {
+    size_t count = 0;
+    size(program, &count);
+    std::string result(count, '\0');
+    bytes(program, result.data());
+    return result;
+  }
+
+  std::string text_of(ProgramHandle program) const {
+    std::string text = of(program);
+    if (text.ends_with('\0')) text.pop_back();
+    return text;
+  }
+};
+
+struct Nvrtc {
+  Nvrtc() {
+    const runtime::cuda::Library library("NVRTC", "HAGANE_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"});
+    const auto bind = [&](auto&... functions) { (library.bind(functions.unchecked, functions.name), ...); };
+    bind(version, create, destroy, compile, log.size, log.bytes, cubin.size, cubin.bytes, ptx.size, ptx.bytes);
+    library.bind(error_text, "nvrtcGetErrorString");
+    info.path = library.path();
+    if (version.unchecked(&info.major, &info.minor) != 0) ir::fail(kOrigin, "{} does not give its version", info.path);
+  }
+
+  Function<int*, int*> version{"nvrtcVersion"};
+  Function<ProgramHandle*, const char*, const char*, int, const char* const*, const char* const*> create{
+      "nvrtcCreateProgram"};
+  Function<ProgramHandle*> destroy{"nvrtcDestroyProgram"};
+  Function<ProgramHandle, int, const char* const*> compile{"nvrtcCompileProgram"};
+  Product log = {{"nvrtcGetProgramLogSize"}, {"nvrtcGetProgramLog"}};
+  Product cubin = {{"nvrtcGetCUBINSize"}, {"nvrtcGetCUBIN"}};
+  Product ptx = {{"nvrtcGetPTXSize"}, {"nvrtcGetPTX"}};
+  const char* (*error_text)(Result) = nullptr;
+  NvrtcInfo info;
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc& loaded = *new Nvrtc;
+  return loaded;
+}
+
+void report_error(const char* function, Result result) {
+  ir::fail(kOrigin, "{} failed: {}", function, nvrtc().error_text(result));
+}
+
+std::vector<std::string> options_for(int architecture) {
+  std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "-std=c++17",
+                                      "--fmad=false"};
+  const std::pair version(nvrtc().info.major, nvrtc().info.minor);
+  // It leaves out the declarations of textures and of the device's runtime, which take most of a small kernel's time.
+  if (version >= std::pair(12, 4)) options.emplace_back("--minimal");
+  // NVRTC's own cache would repeat ours, and starts the driver.
+  if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  return options;
+}
+
+}  // namespace
+
+const NvrtcInfo& nvrtc_info() { return nvrtc().info; }
+
+std::string compile_to_cubin(const std::string& source, int architecture, Listing* listing) {
+  const Nvrtc& api = nvrtc();
+  ProgramHandle program = nullptr;
+  api.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  const std::unique_ptr<ProgramHandle, Result (*)(ProgramHandle*)> owner(&program, api.destroy.unchecked);
+
+  const std::vector<std::string> texts = options_for(architecture);
+  std::vector<const char*> options;
+  for (const std::string& text : texts) options.push_back(text.c_str());
+  if (listing != nullptr) options.push_back("--ptxas-options=-v");
+
+  const Result result = api.compile.unchecked(program, static_cast<int>(options.size()), options.data());
+  if (result == kInvalidOption) {
+    ir::fail(kOrigin, "NVRTC {}.{} cannot compile for sm_{}: {}", api.info.major, api.info.minor, architecture,
+             api.log.text_of(program));
+  }
+  if (result == kCompilationFailed) ir::internal_error("NVRTC refused a kernel:\n" + api.log.text_of(program));
+  if (result != 0) ir::fail(kOrigin, "NVRTC failed with {}: {}", api.error_text(result), api.log.text_of(program));
+
+  if (listing != nullptr) *listing = {.ptx = api.ptx.text_of(program), .resources = api.log.text_of(program)};
+  return api.cubin.of(program);
+}
+
+Digest cubin_key(const std::string& source, int architecture) {
+  const auto& [major, minor, path] = nvrtc().info;
+  std::string text = fmt::format("cubin {}.{} {}\n", major, minor, path);  // only the file's name tells patches apart
+  for (const std::string& option : options_for(architecture)) text += option + "\n";
+  return digest(text + source);
+}
+
+}  // namespace hagane::codegen::cuda

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/call.h"
+#include "runtime/cuda/matmul_call.h"
+#include "runtime/cuda/step.h"
+
+namespace hagane::runtime::cuda {
+
+/// A step with its code on a device.
+struct LoadedStep {
+  LoadedStep(const Device& device, const Step& source);
+
+  const Step& step;
+  FunctionHandle function = nullptr;
+  void* status = nullptr;
+  int64_t site = 0;
+};
+
+/// The steps that have work at some values of the symbols, with every size evaluated and held against the device's
+/// limits. All that is left for a call is to look up addresses.
+class SizedSteps {
+ public:
+  /// Where the buffers of a call are. All are aligned.
+  struct Addresses {
+    std::span<void* const> inputs;
+    std::span<void* const> outputs;
+    std::byte* arena;
+    std::byte* workspace;  // of cuBLASLt
+  };
+
+  SizedSteps(const Device& device, std::span<const LoadedStep> steps, std::span<const ir::Expr> arena_offsets,
+             std::span<const int64_t> symbols);
+
+  std::span<const int64_t> symbols() const { return symbols_; }
+  int64_t launches() const { return launches_; }
+
+  /// The device's context is current. `after` is called for each step that has been queued.
+  void enqueue(const Addresses& addresses, StreamHandle stream,
+               const std::function<void(const Step&)>& after = {}) const;
+
+ private:
+  struct Sized {
+    const LoadedStep* loaded;
+    unsigned blocks = 0;
+    unsigned shared_bytes = 0;
+    int64_t rounds = 1;
+    std::optional<MatmulCall> matmul = {};
+  };
+
+  void add(const Device& device, const LoadedStep& loaded, const Launch& launch);
+  std::byte* address(const Addresses& addresses, const Step& step, int buffer) const;
+  void launch(const Sized& sized, const Addresses& addresses, std::span<int64_t> values, void** parameters,
+              StreamHandle stream) const;
+  void multiply(const Sized& sized, const Addresses& addresses, StreamHandle stream) const;
+
+  std::vector<int64_t> symbols_;
+  std::vector<int64_t> arena_offsets_;
+  std::vector<Sized> steps_;
+  size_t max_parameters_ = 0;
+  int64_t launches_ = 0;
+};
+
+}  // namespace hagane::runtime::cuda

@@ -18,6 +18,8 @@ class SharedTile {
 
   /// The matrix that lies so many after this one.
   SharedTile stage(const ir::Expr& number) const;
+  /// The same memory in plain order, which saves registers if it is only ever read along its rows.
+  SharedTile unswizzled() const;
 
   DType dtype() const { return dtype_; }
   int rows() const { return rows_; }
@@ -56,7 +58,11 @@ class SharedTile {
   ir::loop::Memory memory_;
   ir::Expr start_;
   ir::Expr thread_;
+  bool swizzled_ = true;
 };
+
+/// Vectors of one type as one. Their number is a power of two.
+ir::loop::Value concatenate(ir::loop::Builder& emit, std::span<const ir::loop::Value> parts);
 
 /// How many steps of the depth one `multiply_matrices` takes. Of its 16 by 8 sums, thread t of the warp has in lane l
 /// that of row t / 4 + l / 2 * 8 and column t % 4 * 2 + l % 2.

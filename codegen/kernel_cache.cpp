@@ -24,11 +24,11 @@ std::set<int> symbols_of(const ir::Kernel& kernel) {
 KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
   // Taking the target apart makes a new field a compile error here, rather than a wrong hit.
   const auto& [vector_bytes, vector_registers, l1_bytes, l2_bytes, threads] = target;
-  return kernel_key(kernel, fmt::format("{} {} {} {} {}", vector_bytes, vector_registers, l1_bytes, l2_bytes, threads),
-                    hints);
+  return kernel_key_for(
+      kernel, fmt::format("{} {} {} {} {}", vector_bytes, vector_registers, l1_bytes, l2_bytes, threads), hints);
 }
 
-KernelKey kernel_key(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints) {
+KernelKey kernel_key_for(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints) {
   std::string text = fmt::format("{}\n", target);
   // Hints steer the schedule, and a result's bits must not depend on what happened to be compiled before.
   for (const int symbol : symbols_of(kernel)) text += fmt::format("{}\n", hints[symbol]);

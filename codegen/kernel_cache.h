@@ -33,7 +33,7 @@ using KernelKey = Digest;
 
 KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints);
 /// For any target that `target` spells out.
-KernelKey kernel_key(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints);
+KernelKey kernel_key_for(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints);
 
 /// Finds any code that a Program still holds. It keeps alive only the `retained` kernels inserted last, so that a
 /// function which is dropped and traced again compiles nothing, while memory stays bounded. Any thread may use it.

@@ -144,7 +144,7 @@ std::vector<DistinctKernel> group_launches(const Workload& workload) {
   const std::string target =
       fmt::format("sm_{} {} {} {} {}", architecture, multiprocessors, shared_bytes, has_blas, tf32);
   return codegen::group_launches(workload.plan, [&](const passes::Launch& launch) {
-    return kernel_key(launch.kernel, writes_an_input(launch) ? target + " yields" : target, workload.hints);
+    return kernel_key_for(launch.kernel, writes_an_input(launch) ? target + " yields" : target, workload.hints);
   });
 }
 

@@ -77,7 +77,7 @@ std::vector<std::string> options_for(int architecture) {
   std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "-std=c++17",
                                       "--fmad=false"};
   const std::pair version(nvrtc().info.major, nvrtc().info.minor);
-  // It leaves out the declarations of textures and of the device's runtime, which take most of a small kernel's time.
+  // It leaves out the declarations of textures and of the device's runtime, which kernels never use.
   if (version >= std::pair(12, 4)) options.emplace_back("--minimal");
   // NVRTC's own cache would repeat ours, and starts the driver.
   if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");

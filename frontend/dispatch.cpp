@@ -3,7 +3,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
-#include "frontend/core/tensor_impl.h"
+#include "frontend/core/devices.h"
 #include "frontend/ops/promotion.h"
 
 namespace hagane {
@@ -18,6 +18,7 @@ std::vector<Variable> read_operands(const std::vector<Tensor>& operands) {
   std::vector<Variable> variables;
   variables.reserve(operands.size());
   for (const Tensor& operand : operands) variables.push_back(read(impl_of(operand)));
+  for (const Tensor& operand : operands) require_usable_on(context().site.device, *Access::impl(operand));
   if (context().symbols != nullptr) {
     for (Variable& variable : variables) variable = crop(variable, canonical_shape(variable.type().shape));
   }
@@ -112,6 +113,7 @@ void write(const Tensor& destination, const Tensor& value) {
     fail("cannot write {} into {}", describe(value), describe(destination));
   }
   const TensorImpl& target = impl_of(destination);
+  require_usable_on(target.storage->device, impl_of(value));
   write(target, read(impl_of(value)));
 }
 
@@ -168,7 +170,7 @@ Tensor Tensor::contiguous(Location where) const {
 
 Tensor Tensor::copy_(const Tensor& source, Location where) const {
   const detail::OpScope scope("copy_", where);
-  detail::write(*this, detail::broadcast_to(detail::cast(source, dtype()), detail::shape_of(*this)));
+  detail::write(*this, detail::broadcast_to(source.to(device(), dtype()), detail::shape_of(*this)));
   return *this;
 }
 

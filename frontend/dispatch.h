@@ -15,19 +15,29 @@
 #include <cstddef>
 #include <span>
 
+#include "frontend/core/context.h"
 #include "ir/op.h"
 
 namespace hagane::detail {
 
 /// Makes everything recorded while it lives one op of the user's. Scopes nest, and the outermost gives the name and
 /// the line to every node and error. Never call the user's own code under one. `name` must be a literal.
+///
+/// New tensors go to the device of those that the innermost scope has looked at, where a GPU counts before the CPU. So
+/// an op needs no word about devices. A scope that has looked at none takes that of the scope around it.
 class OpScope {
  public:
   OpScope(std::string_view name, Location where);
   ~OpScope();
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
+
+ private:
+  OpSite outer_site_;
 };
+
+/// For an op without operands: the device of its results, if the user has named one.
+void place_results_on(std::optional<Device> device);
 
 /// The name and line of the outermost OpScope.
 const ir::Origin& current_origin();

@@ -172,7 +172,7 @@ CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<c
   if (log.enabled()) record_sources(jobs, log);  // before NVRTC, which may be missing or refuse them
 
   // The longest go first, so that no thread is left alone with one at the end.
-  std::ranges::stable_sort(jobs, std::greater(), [](const Job& job) { return job.printed.source.text.size(); });
+  std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.printed.source.text.size(); });
   const auto disk = log.enabled() ? std::nullopt : DiskCache::from_environment();
   for_each_missing([&](Job& job) {
     job.code = std::make_shared<const KernelCode>(assemble(job.printed, [&](const std::string& source) {

@@ -27,6 +27,7 @@ struct Arguments {
   double seconds = 40;
   int64_t sample = 400;
   uint64_t seed = 0;
+  std::string device = "cpu";
 };
 
 /// A text as numbers, one for each character.
@@ -87,6 +88,7 @@ Timing train(Model& model, const Corpus& corpus, int64_t context, const Argument
   const auto step = compile_step(model, optimizer);
   hg::synchronize();
 
+  const hg::Device device = arguments.device;
   std::mt19937_64 random(arguments.seed);
   ProgressBar bar;
   std::vector<double> times;
@@ -96,7 +98,7 @@ Timing train(Model& model, const Corpus& corpus, int64_t context, const Argument
     optimizer.set_lr(kLearningRate * (0.55 + 0.45 * std::cos(std::numbers::pi * done)));
     const auto [tokens, targets] = corpus.batch(context, random);
     const Clock::time_point before = Clock::now();
-    const auto loss = step(tokens, targets).item<double>();
+    const auto loss = step(tokens.to(device), targets.to(device)).item<double>();
     times.push_back(seconds_since(before));
     done = std::min(1.0, std::max(static_cast<double>(times.size()) / static_cast<double>(arguments.steps),
                                   seconds_since(start) / arguments.seconds));
@@ -117,15 +119,15 @@ void report(const Timing& timing, int64_t context) {
   fmt::print("step time:    {:.1f} ms ({} x {} characters)\n", *timing.step_seconds * 1e3, kBatch, context);
 }
 
-std::string write(Model& model, const Corpus& corpus, int64_t context, int64_t count) {
+std::string write(Model& model, const Corpus& corpus, int64_t context, const Arguments& arguments) {
   constexpr double kTemperature = 0.7;
   const hg::NoGradGuard no_grad;
   const auto next = hg::compile(
       [&](const hg::Tensor& window) { return multinomial(softmax(model(window)[0][-1] / kTemperature, 0)); });
   std::vector<int64_t> window(corpus.tokens.begin(), corpus.tokens.begin() + context);
   std::string written;
-  for (int64_t i = 0; i < count; ++i) {
-    window.push_back(next(hg::tensor(window, {1, context})).item<int64_t>());
+  for (int64_t i = 0; i < arguments.sample; ++i) {
+    window.push_back(next(hg::tensor(window, {1, context}).to(arguments.device)).item<int64_t>());
     window.erase(window.begin());
     written += corpus.characters.at(static_cast<size_t>(window.back()));
   }
@@ -143,13 +145,16 @@ void run(const Arguments& arguments) {
 
   hg::manual_seed(arguments.seed);
   Model model(config);
+  const hg::Device device = arguments.device;
+  model.to(device);
   int64_t parameters = 0;
   for (const hg::Tensor& parameter : model.parameters()) parameters += parameter.numel();
-  fmt::print("Training {} parameters on {} characters ({} different), with {} threads\n", parameters,
-             corpus.tokens.size(), config.vocabulary, hg::get_num_threads());
+  fmt::print("Training {} parameters on {} characters ({} different), {}\n", parameters, corpus.tokens.size(),
+             config.vocabulary,
+             device.is_cpu() ? fmt::format("with {} threads", hg::get_num_threads()) : "on " + to_string(device));
 
   const Timing timing = train(model, corpus, config.context, arguments);
-  fmt::print("\n{}\n\n", write(model, corpus, config.context, arguments.sample));
+  fmt::print("\n{}\n\n", write(model, corpus, config.context, arguments));
   report(timing, config.context);
 }
 
@@ -165,6 +170,7 @@ int main(int argc, char** argv) try {
   app.add_option("--seconds", arguments.seconds, "Stop after this time, if sooner")->check(CLI::Range(0.001, 1e7));
   app.add_option("--sample", arguments.sample, "How many characters to write")->check(CLI::Range(0, 100'000'000));
   app.add_option("--seed", arguments.seed, "For the weights, the batches and the sample");
+  app.add_option("--device", arguments.device, "cpu, cuda, or the like of cuda:1");
   CLI11_PARSE(app, argc, argv);
   char_gpt::run(arguments);
   return 0;

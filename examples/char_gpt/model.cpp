@@ -35,7 +35,7 @@ Model::Model(const Config& config)
 }
 
 Tensor Model::forward(const Tensor& tokens) {
-  return head_(norm_(blocks_(tokens_(tokens) + positions_(hg::arange(tokens.size(1))))));
+  return head_(norm_(blocks_(tokens_(tokens) + positions_(hg::arange(tokens.size(1), tokens.device())))));
 }
 
 Tensor Model::loss(const Tensor& tokens, const Tensor& targets) {

@@ -17,6 +17,7 @@ struct Arguments {
   std::string folder;
   std::string prompt;
   int64_t count = 30;
+  std::string device = "cpu";
   bool explain = false;
 };
 
@@ -27,7 +28,7 @@ void print_now(std::string_view text) {
 
 void run(const Arguments& arguments) {
   text::require_utf8(arguments.prompt, "the prompt");
-  const Model model(arguments.folder);
+  const Model model(arguments.folder, arguments.device);
   const Config& config = model.config();
   const Tokenizer tokenizer(arguments.folder);
   std::vector<int64_t> prompt = tokenizer.encode(arguments.prompt);
@@ -50,7 +51,7 @@ void run(const Arguments& arguments) {
   hg::Tensor token;
   for (int64_t made = 0; made < arguments.count; ++made) {
     const Clock::time_point start = Clock::now();
-    token = made == 0 ? prefill(hg::tensor(prompt)) : decode(token, std::ssize(prompt) + made - 1);
+    token = made == 0 ? prefill(hg::tensor(prompt).to(arguments.device)) : decode(token, std::ssize(prompt) + made - 1);
     const auto number = token.item<int64_t>();
     milliseconds.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
     if (number == config.end_of_text) break;
@@ -80,6 +81,7 @@ int main(int argc, char** argv) try {
   app.add_option("--count", arguments.count, "How many tokens to add at most")
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 20));
+  app.add_option("--device", arguments.device, "cpu, cuda, or the like of cuda:1")->capture_default_str();
   app.add_flag("--explain", arguments.explain, "Say what was compiled");
   CLI11_PARSE(app, argc, argv);
   gpt2::run(arguments);

@@ -42,7 +42,7 @@ Config Config::read(const std::string& path) {
   return config;
 }
 
-Model::Model(const std::string& folder) : config_(Config::read(folder + "/config.json")) {
+Model::Model(const std::string& folder, hg::Device device) : config_(Config::read(folder + "/config.json")) {
   const std::string path = folder + "/model.safetensors";
   const hg::StateDict stored = hg::load_safetensors(path);
   const auto take = [&](const std::string& name, const std::vector<int64_t>& sizes) {
@@ -53,7 +53,7 @@ Model::Model(const std::string& folder) : config_(Config::read(folder + "/config
       throw std::runtime_error(fmt::format("{}: {} has sizes {}, but config.json implies {}", path, name,
                                            found->second.sizes().vec(), sizes));
     }
-    return found->second.to(hg::DType::Float32);
+    return found->second.to(device, hg::DType::Float32);
   };
   const auto affine = [&](const std::string& name, const std::vector<int64_t>& sizes) {
     return Affine{take(name + ".weight", sizes), take(name + ".bias", {sizes.back()})};
@@ -73,8 +73,8 @@ Model::Model(const std::string& folder) : config_(Config::read(folder + "/config
                        .mlp_norm = affine(prefix + "ln_2", {width}),
                        .mlp_in = affine(prefix + "mlp.c_fc", {width, config_.inner_width}),
                        .mlp_out = affine(prefix + "mlp.c_proj", {config_.inner_width, width}),
-                       .keys = hg::empty(cache),
-                       .values = hg::empty(cache)});
+                       .keys = hg::empty(cache, device),
+                       .values = hg::empty(cache, device)});
   }
 }
 
@@ -89,7 +89,7 @@ Tensor Model::attend(const Tensor& x, const Block& block, const hg::Size& positi
       linear(x, block.qkv.weight.t(), block.qkv.bias).unflatten(1, {3, config_.heads, -1}).permute({1, 2, 0, 3});
   block.keys.narrow(1, position, length).copy_(parts[1]);
   block.values.narrow(1, position, length).copy_(parts[2]);
-  const Tensor visible = hg::arange(end) <= hg::arange(position, end).unsqueeze(1);
+  const Tensor visible = hg::arange(end, x.device()) <= hg::arange(position, end, x.device()).unsqueeze(1);
   const Tensor mixed =
       scaled_dot_product_attention(parts[0], block.keys.narrow(1, 0, end), block.values.narrow(1, 0, end), visible);
   return linear(mixed.transpose(0, 1).flatten(1), block.attention_out.weight.t(), block.attention_out.bias);

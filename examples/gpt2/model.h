@@ -24,7 +24,7 @@ struct Config {
 class Model {
  public:
   /// Reads config.json and model.safetensors from `folder`, as Hugging Face stores them.
-  explicit Model(const std::string& folder);
+  explicit Model(const std::string& folder, hg::Device device = {});
 
   const Config& config() const { return config_; }
 

@@ -3,7 +3,6 @@
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
 #include "frontend/core/flush.h"
-#include "frontend/core/program_cache.h"
 #include "frontend/dispatch.h"
 
 namespace hagane::detail {
@@ -43,7 +42,7 @@ class CompiledNode : public TapeNode {
       const ir::TensorType type = at_symbols(backward_->tangent_types[i], symbols);
       tangents[i] = make_constant(ir::Literal(type.dtype, 0), type.shape);
     }
-    const auto computed = compute(tangents);
+    const auto computed = compute(tangents, backward_->site.device);
 
     std::vector<void*> sources;
     sources.reserve(saved_.for_program.size() + computed.size());
@@ -53,7 +52,8 @@ class CompiledNode : public TapeNode {
     std::vector<void*> destinations;
     for (const ir::TensorType& symbolic : backward_->gradient_types) {
       const ir::TensorType type = at_symbols(symbolic, symbols);
-      gradients.push_back({make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin()))});
+      const Device device = backward_->site.outputs[gradients.size()];
+      gradients.push_back({make_leaf(type, std::make_shared<Memory>(device, concrete_bytes(type), current_origin()))});
       destinations.push_back(gradients.back().value.memory()->data());
     }
     backward_->program().run(sources, destinations, symbols);
@@ -76,13 +76,13 @@ class CompiledNode : public TapeNode {
 
 }  // namespace
 
-const runtime::Program& Backward::program() {
+const Executable& Backward::program() {
   if (!is_compiled_) {
-    compiled_ = compile_program(graph_, log_, tuning_);
+    compiled_ = Executable(graph_, site, log_, tuning_);
     graph_ = {};
     is_compiled_ = true;
   }
-  return *compiled_.program;
+  return compiled_;
 }
 
 std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,

@@ -4,22 +4,27 @@
 
 #include <atomic>
 
-#include "codegen/driver.h"
 #include "frontend/compile/traced_tape.h"
+#include "frontend/core/executable.h"
 
 namespace hagane::detail {
 
 /// It is compiled when a gradient first reaches it, which in inference is never. Sizes are in the program's symbols.
 class Backward {
  public:
-  Backward(ir::Graph graph, TracedTape tape, passes::PassLog log, codegen::Tuning tuning)
-      : tape(std::move(tape)), graph_(std::move(graph)), log_(std::move(log)), tuning_(std::move(tuning)) {}
+  Backward(ir::Graph graph, Site site, TracedTape tape, passes::PassLog log, codegen::Tuning tuning)
+      : site(std::move(site)),
+        tape(std::move(tape)),
+        graph_(std::move(graph)),
+        log_(std::move(log)),
+        tuning_(std::move(tuning)) {}
 
   /// It needs an OpScope.
-  const runtime::Program& program();
+  const Executable& program();
   /// Null until it is compiled.
-  const codegen::Compiled* compiled() const { return is_compiled_ ? &compiled_ : nullptr; }
+  const Executable* compiled() const { return is_compiled_ ? &compiled_ : nullptr; }
 
+  Site site;
   std::vector<int> saved_inputs;  // of the forward program
   std::vector<ir::TensorType> saved_types;
   std::vector<ir::TensorType> tangent_types;
@@ -31,7 +36,7 @@ class Backward {
   ir::Graph graph_;
   passes::PassLog log_;
   codegen::Tuning tuning_;
-  codegen::Compiled compiled_;
+  Executable compiled_;
   std::atomic<bool> is_compiled_ = false;
 };
 

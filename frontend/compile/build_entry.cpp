@@ -1,10 +1,11 @@
 // From a finished trace to graphs and programs.
 
+#include <hagane/cuda.h>
+
 #include <set>
 
 #include "frontend/compile/recipes.h"
 #include "frontend/core/linearize.h"
-#include "frontend/core/program_cache.h"
 #include "passes/optimize.h"
 #include "passes/partition.h"
 
@@ -103,6 +104,12 @@ void add_inputs(const Trace& trace, std::span<Node* const> nodes, Entry& entry, 
     writer.add_input(trace.slots[i].placeholder, fmt::format("{}{}", kind, i));
   }
   entry.constants = writer.add_leaves(nodes, "literal");
+  for (Value& constant : entry.constants) {
+    const Memory& memory = *constant.memory();
+    if (memory.device() == trace.device) continue;
+    constant = make_leaf(constant.type(), copy_of(memory.device(), memory.data(), concrete_bytes(constant.type()),
+                                                  trace.device, current_origin()));
+  }
   for (const auto& [source, placeholder] : trace.scalars) {
     const char* kind = source.kind == ScalarSource::Kind::Argument ? "scalar"
                        : source.kind == ScalarSource::Kind::Seed   ? "seed"
@@ -125,6 +132,33 @@ TracedTape keep_tape(const Trace& trace, const Entry& entry, const BackwardPass&
   placeholders.resize(placeholders.size() + entry.constants.size());
   for (const auto& [source, placeholder] : trace.scalars) placeholders.push_back(placeholder);
   return {backward.edges, std::move(sinks), placeholders};
+}
+
+/// That of the joint graph.
+Site site_of(const Trace& trace, const Entry& entry, const BackwardPass& backward) {
+  Site site = {.device = trace.device, .tf32 = trace.device.is_cuda() && cuda::allow_tf32()};
+  for (const Trace::TracedSlot& slot : trace.slots) site.inputs.push_back(slot.stand_in->device);
+  site.inputs.insert(site.inputs.end(), entry.constants.size(), trace.device);
+  site.inputs.insert(site.inputs.end(), entry.scalars.size(), Device());
+  site.inputs.insert(site.inputs.end(), backward.tangents.size(), trace.device);
+  for (const Recipes::NewStorage& storage : entry.recipes.storages) site.outputs.push_back(storage.device);
+  for (const int input : backward.inputs) site.outputs.push_back(trace.guards.inputs[input].device);
+  return site;
+}
+
+/// What the forward half saves, and the tangents, are on the programs' device.
+std::pair<Site, Site> sites_of_halves(const Site& joint, const passes::Partition& halves, int outputs) {
+  Site forward = joint;
+  forward.inputs.resize(halves.forward.inputs().size());
+  forward.outputs.resize(outputs);
+  forward.outputs.resize(halves.forward.outputs.size(), joint.device);
+
+  Site backward = joint;
+  backward.inputs.clear();
+  for (const int input : halves.saved_inputs) backward.inputs.push_back(joint.inputs[input]);
+  backward.inputs.resize(halves.backward.inputs().size(), joint.device);
+  backward.outputs.erase(backward.outputs.begin(), backward.outputs.begin() + outputs);
+  return {std::move(forward), std::move(backward)};
 }
 
 std::vector<ir::TensorType> types_of(const ir::Graph& graph, std::span<const ir::Port> ports) {
@@ -172,33 +206,37 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
     log.record("joint", writer.graph);
   }
 
-  entry.guards = trace.guards;
   entry.recipes = std::move(outcome.recipes);
+  Site site = site_of(trace, entry, backward);  // it adds a guard
+  entry.guards = trace.guards;
   entry.random_draws = trace.random_draws;
   entry.hints = trace.symbols.hints();
-  return {std::move(writer.graph), static_cast<int>(backward.tangents.size()), std::move(backward.inputs),
-          std::move(tape)};
+  return {std::move(writer.graph), std::move(site), static_cast<int>(backward.tangents.size()),
+          std::move(backward.inputs), std::move(tape)};
 }
 
 void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log, const codegen::Tuning& tuning) {
   if (captured.tangents == 0) {
-    entry.forward = compile_program(std::move(captured.graph), log, tuning);
+    entry.forward = Executable(std::move(captured.graph), captured.site, log, tuning);
     return;
   }
-  const ir::Graph joint = passes::optimize(std::move(captured.graph), log);
+  const auto processor = captured.site.device.is_cuda() ? passes::Processor::Gpu : passes::Processor::Cpu;
+  const ir::Graph joint = passes::optimize(std::move(captured.graph), log, processor);
   const int outputs = static_cast<int>(entry.recipes.storages.size());
   const int inputs = static_cast<int>(joint.inputs().size()) - captured.tangents;
   passes::Partition halves = passes::partition_by_min_cut(joint, inputs, outputs);
   log.record("forward", halves.forward);
   log.record("backward", halves.backward);
 
-  entry.backward = std::make_shared<Backward>(std::move(halves.backward), std::move(*captured.tape), log, tuning);
+  const auto [forward_site, backward_site] = sites_of_halves(captured.site, halves, outputs);
+  entry.backward =
+      std::make_shared<Backward>(std::move(halves.backward), backward_site, std::move(*captured.tape), log, tuning);
   entry.backward->saved_inputs = std::move(halves.saved_inputs);
   entry.backward->saved_types = types_of(halves.forward, std::span(halves.forward.outputs).subspan(outputs));
   entry.backward->tangent_types = types_of(joint, std::span(joint.inputs()).subspan(inputs));
   entry.backward->gradient_inputs = std::move(captured.gradient_inputs);
   entry.backward->gradient_types = types_of(joint, std::span(joint.outputs).subspan(outputs));
-  entry.forward = compile_program(std::move(halves.forward), log, tuning);
+  entry.forward = Executable(std::move(halves.forward), forward_site, log, tuning);
 }
 
 }  // namespace hagane::detail

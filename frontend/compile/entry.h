@@ -20,6 +20,7 @@ struct Recipes {
     Sized<ir::TensorType> type;
     int64_t static_bytes = 0;
     ir::Origin origin;
+    Device device;
     int reusable_grad = -1;  // an input whose new grad is all that it holds, and whose old grad is not read
     int base = -1;           // of that grad
   };
@@ -70,7 +71,7 @@ struct Entry {
   int random_draws = 0;
   std::vector<int> program_symbols;  // which of the trace's symbols it has
 
-  codegen::Compiled forward;
+  Executable forward;
   std::shared_ptr<Backward> backward;
   Recipes recipes;
 
@@ -84,6 +85,7 @@ struct Entry {
 /// A forward graph, or a joint one whose last inputs are tangents and whose last outputs are gradients.
 struct CapturedGraph {
   ir::Graph graph;
+  Site site;
   int tangents = 0;
   std::vector<int> gradient_inputs;  // among `Guards::inputs`
   std::optional<TracedTape> tape;

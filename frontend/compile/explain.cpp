@@ -20,9 +20,13 @@ int64_t total_bytes(std::span<const ir::TensorType> types, std::span<const int64
   return bytes;
 }
 
-std::string describe_kernels(const codegen::Compiled& compiled) {
-  return fmt::format("{} ({} new, {} from disk{})", counted(compiled.kernels, "kernel"), compiled.new_kernels,
-                     compiled.disk_kernels,
+/// The CPU goes without saying.
+std::string place_of(Device device) { return device.is_cuda() ? " on " + to_string(device) : ""; }
+
+std::string describe_kernels(const Executable& program) {
+  const codegen::Compiled& compiled = program.compiled();
+  return fmt::format("{}{} ({} new, {} from disk{})", counted(compiled.kernels, "kernel"), place_of(program.device()),
+                     compiled.new_kernels, compiled.disk_kernels,
                      compiled.tuned_kernels > 0 ? fmt::format(", {} tuned", compiled.tuned_kernels) : "");
 }
 
@@ -32,18 +36,18 @@ std::string describe_programs(const Entry& entry) {
   for (const int symbol : entry.program_symbols) symbols.push_back(entry.hints[symbol]);
   const Backward* backward = entry.backward.get();
   const int64_t saved = backward != nullptr ? total_bytes(backward->saved_types, symbols) : 0;
-  int64_t peak = saved + entry.forward.program->arena_bytes(symbols);
+  int64_t peak = saved + entry.forward.arena_bytes(symbols);
   for (const auto& storage : entry.recipes.storages) peak += total_bytes({storage.type.value.get(), 1}, entry.hints);
 
   std::string text = fmt::format("{}, {}, compile time {:.1f} ms, peak memory {}\n", counted(entry.nodes, "node"),
                                  describe_kernels(entry.forward), entry.seconds * 1e3, byte_size(peak));
   if (backward == nullptr) return text;
   text += fmt::format("  backward: {} saved, ", byte_size(saved));
-  const codegen::Compiled* compiled = backward->compiled();
+  const Executable* compiled = backward->compiled();
   if (compiled == nullptr) return text + "not compiled until it is needed\n";
-  peak = saved + compiled->program->arena_bytes(symbols) + total_bytes(backward->gradient_types, symbols);
+  peak = saved + compiled->arena_bytes(symbols) + total_bytes(backward->gradient_types, symbols);
   return text + fmt::format("{}, compile time {:.1f} ms, peak memory {}\n", describe_kernels(*compiled),
-                            compiled->seconds * 1e3, byte_size(peak));
+                            compiled->compiled().seconds * 1e3, byte_size(peak));
 }
 
 std::string describe_input(const Guards& guards, int index) {
@@ -52,6 +56,7 @@ std::string describe_input(const Guards& guards, int index) {
   if (input.same_as >= 0) return fmt::format("{} is {}", name, guards.input_name(input.same_as));
   std::string text = fmt::format("{} is {}{} with strides {}", name, input.layout->dtype,
                                  ir::to_string(input.layout->sizes), ir::to_string(input.layout->strides));
+  text += place_of(input.device);
   if (input.requires_grad) text += ", requires grad";
   if (input.has_grad) text += *input.has_grad ? ", has a grad" : ", has no grad";
   if (const int first = input.slot >= 0 ? guards.slots[input.slot].first_input : index; first != index) {

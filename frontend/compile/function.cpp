@@ -182,6 +182,7 @@ class Function {
     for (const SettingUse& use : entry->guards.settings) {
       if (use.written) *use.cell = use.initial;  // the call sets it again
     }
+    captured.site.replays = options_.mode == Mode::ReduceOverhead;
     compile_entry(*entry, std::move(captured), log, tuning());
     entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     publish(std::move(entry));

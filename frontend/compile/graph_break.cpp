@@ -81,7 +81,7 @@ void Trace::connect_placeholders() {
   std::vector<Node*> recorded;
   for (const auto& node : alive(nodes_)) recorded.push_back(node.get());
   for (Node* node : creation_order(recorded)) {
-    for (const Value& operand : node->operands) node->reads_exposed |= operand.node->reads_exposed;
+    for (const Value& operand : node->operands) node->inherit(*operand.node);
   }
 }
 
@@ -140,6 +140,8 @@ void Trace::break_unless_replayable(const Items& results) {
   if (const TensorImpl* escaped = find_escaped(results)) {
     break_graph_at(escaped->storage->value.node->origin,
                    "a traced tensor outlives the function without being its result");
+  } else if (uses_two_gpus) {
+    break_graph("the function uses more than one GPU");
   } else if (*guards.is_stale) {
     break_graph("the function reassigns a captured tensor; write into it with copy_ instead");
   }
@@ -153,6 +155,7 @@ Guards Trace::guards_of_break() const {
     kept.inputs.push_back({.source = input.source,
                            .index = input.index,
                            .layout = input.layout,
+                           .device = input.device,
                            .same_as = input.same_as,
                            .requires_grad = input.requires_grad,
                            .history = input.history});

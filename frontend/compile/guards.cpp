@@ -91,6 +91,13 @@ class Checker {
           !count(tensor.layout->dtype == guard.layout->dtype && tensor.layout->rank() == guard.layout->rank())) {
         return miss_layout(i);
       }
+      if (!count(tensor.storage->device == guard.device)) {
+        return miss([&] {
+          return fmt::format("{} moved from {} to {}", guards_.input_name(i), guard.device, tensor.storage->device);
+        });
+      }
+      if (guard.captured_storage != nullptr && guard.captured_storage != tensor.storage.get())
+        return miss_input(i, "moved to another device and back");
       if (!count(bool(tensor.base->edge) == guard.requires_grad)) return miss_input(i, "changed in requires_grad");
       if (guard.history && *guard.history != history_of(tensor))
         return miss_input(i, "changed in being a leaf or a view");

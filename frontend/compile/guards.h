@@ -35,6 +35,8 @@ struct InputGuard {
   TensorImpl* captured = nullptr;
   /// What its dtype, sizes and strides have to be. Null if it is captured, since those never change.
   std::shared_ptr<const Layout> layout;
+  Device device;
+  const Storage* captured_storage = nullptr;  // it changes when a module is moved
 
   int slot = -1;
   int same_as = -1;          // an earlier input that is the same tensor

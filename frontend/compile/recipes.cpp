@@ -86,7 +86,8 @@ class OutcomeBuilder {
       const bool fixed = is_static(type.shape);
       recipes().storages.push_back({{std::make_shared<const ir::TensorType>(type), fixed},
                                     fixed ? concrete_bytes(type) : 0,
-                                    storage.value.node->origin});
+                                    storage.value.node->origin,
+                                    storage.device});
       outcome_.outputs.push_back(storage.value);
       uses_.push_back(0);
     }

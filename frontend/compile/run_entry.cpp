@@ -55,7 +55,7 @@ class Runner {
     gather_numbers();
     allocate_outputs();
     const std::shared_ptr<TapeNode> node = entry_.backward ? prepare_backward() : nullptr;
-    entry_.forward.program->run(scratch_.sources, scratch_.destinations, scratch_.symbols);
+    entry_.forward.run(scratch_.sources, scratch_.destinations, scratch_.symbols);
     make_tensors(node);
     Items results = make_results();
     replay_effects(node);
@@ -130,8 +130,9 @@ class Runner {
       }
       std::shared_ptr<const ir::TensorType> type = recipe.type.value;
       if (!recipe.type.is_static) type = concrete_type(*type, binding_.symbols);
-      auto memory = std::allocate_shared<Memory>(
-          Recycling<Memory>(), recipe.type.is_static ? recipe.static_bytes : concrete_bytes(*type), recipe.origin);
+      auto memory = std::allocate_shared<Memory>(Recycling<Memory>(), recipe.device,
+                                                 recipe.type.is_static ? recipe.static_bytes : concrete_bytes(*type),
+                                                 recipe.origin);
       scratch_.destinations.push_back(memory->data());
       scratch_.storages.push_back(make_settled_storage(std::move(type), std::move(memory)));
     }
@@ -158,7 +159,8 @@ class Runner {
     for (const int input : backward.tape.inputs()) saved.for_tape.push_back(save_input(input));
     for (const ir::TensorType& symbolic : backward.saved_types) {
       const ir::TensorType type = at_symbols(symbolic, scratch_.symbols);
-      saved.for_program.push_back({make_leaf(type, std::make_shared<Memory>(concrete_bytes(type), current_origin()))});
+      saved.for_program.push_back(
+          {make_leaf(type, std::make_shared<Memory>(backward.site.device, concrete_bytes(type), current_origin()))});
       scratch_.destinations.push_back(saved.for_program.back().value.memory()->data());
     }
     std::vector<Edge> edges;

@@ -27,6 +27,8 @@ Trace::~Trace() {
 
 void Trace::adopt(const std::shared_ptr<Storage>& storage) {
   storage->is_traced = true;
+  if (device.is_cpu()) device = storage->device;
+  uses_two_gpus |= storage->device.is_cuda() && storage->device != device;
   storages_.push_back(storage);
 }
 

@@ -100,6 +100,9 @@ class Trace {
   std::vector<TracedSlot> slots;
   std::vector<std::pair<ScalarSource, Value>> scalars;
   int random_draws = 0;
+  /// Where the program is to run: on a GPU if any of its tensors is there.
+  Device device;
+  bool uses_two_gpus = false;
   std::unordered_set<const TensorImpl*> watched;
 
  private:

@@ -151,6 +151,8 @@ TensorImpl& Trace::add_input(NewInput input) {
   const auto layout = is_captured ? real.layout : std::make_shared<const Layout>(add_layout(input));
   InputGuard guard = input.guard;
   guard.layout = is_captured ? nullptr : layout;
+  guard.device = real.storage->device;
+  guard.captured_storage = is_captured ? real.storage.get() : nullptr;
   guard.requires_grad = bool(real.base->edge);
 
   const auto [found, is_new] = slot_by_storage_.try_emplace(real.storage.get(), slots.size());
@@ -161,6 +163,7 @@ TensorImpl& Trace::add_input(NewInput input) {
 
   const std::shared_ptr<Base> base = make_base(layout);
   base->input = index;
+  base->device = guard.device;
   base->is_leaf = real.base->is_leaf;
   if (guard.requires_grad) base->edge = {std::make_shared<Sink>(base)};
   const std::shared_ptr<TensorImpl> stand_in = make_impl(storage, base);
@@ -196,7 +199,7 @@ void Trace::add_slot(const TensorImpl& real, const Layout& layout, bool is_captu
   const Layout distinct = without_repeats(layout);
   const ir::TensorType part = {layout.dtype, permuted(distinct.sizes, memory_order(layout))};
   const Value placeholder = make_placeholder(is_captured ? *real.storage->type : part);
-  const std::shared_ptr<Storage> stand_in = make_storage(placeholder);
+  const std::shared_ptr<Storage> stand_in = make_storage(placeholder, real.storage->device);
   stand_in->slot = static_cast<int>(slots.size());
   if (!is_captured) stand_in->origin = layout.offset;
   slots.push_back({real.storage, stand_in, placeholder});

@@ -18,8 +18,9 @@ std::mutex& recorder_lock() {
 
 }  // namespace
 
-OpScope::OpScope(std::string_view name, Location where) {
+OpScope::OpScope(std::string_view name, Location where) : outer_site_(context().site) {
   Context& current = context();
+  current.site.is_own = false;
   if (current.scope_depth++ > 0) return;
   recorder_lock().lock();
   current.origin = {name, where.file_name(), static_cast<int>(where.line())};
@@ -32,6 +33,7 @@ OpScope::~OpScope() {
     current.origin = {};
     recorder_lock().unlock();
   }
+  current.site = outer_site_;
   --current.scope_depth;
 }
 

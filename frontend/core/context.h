@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hagane/device.h>
+
 #include <cstdint>
 
 #include "ir/diagnostics.h"
@@ -8,6 +10,12 @@ namespace hagane::detail {
 
 class SymbolTable;
 class Trace;
+
+/// The device of the op that is being recorded.
+struct OpSite {
+  Device device;
+  bool is_own = false;  // or else it is that of the op around it
+};
 
 /// What one thread is doing. Everything that threads share (storages, pending nodes, the tape) is touched only under
 /// an OpScope, which holds the recorder's lock; a compiled call on settled tensors needs none.
@@ -18,6 +26,7 @@ struct Context {
 
   int scope_depth = 0;
   ir::Origin origin;
+  OpSite site;
 
   int64_t pending_work = 0;  // nodes and writes since the last flush
   bool must_flush = false;   // a pending value reads memory that the user can reach

@@ -4,7 +4,7 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
-#include "frontend/core/tensor_impl.h"
+#include "frontend/core/devices.h"
 #include "frontend/dispatch.h"
 
 namespace hagane {
@@ -19,9 +19,10 @@ ir::Shape fixed_shape(const Sizes& sizes) { return to_shape(sizes.vec()); }
 Tensor tensor_from_bytes(DType dtype, const Sizes& sizes, const std::function<void(std::span<std::byte>)>& fill) {
   const auto type = std::make_shared<const ir::TensorType>(ir::TensorType{dtype, fixed_shape(sizes)});
   const int64_t bytes = concrete_bytes(*type);
-  auto memory = std::make_shared<Memory>(bytes, current_origin());
+  auto memory = std::make_shared<Memory>(Device(), bytes, current_origin());
   fill({memory->data(), static_cast<size_t>(bytes)});
-  if (context().trace != nullptr) return make_tensor({make_leaf(*type, std::move(memory))});
+  if (context().trace != nullptr)
+    return make_tensor({make_leaf(*type, std::move(memory))}, identity_order(type->rank()), Device());
   auto layout = std::make_shared<const Layout>(contiguous_layout(dtype, type->shape));
   return Access::wrap(make_impl(make_settled_storage(type, std::move(memory)), make_base(std::move(layout))));
 }
@@ -44,16 +45,20 @@ Tensor tensor(const Scalar& value, Location where) {
   return detail::scalar_tensor(value, value.dtype() == DType::Float64 ? DType::Float32 : value.dtype());
 }
 
-Tensor empty(const Sizes& sizes, DType dtype, Location where) {
+Tensor empty(const Sizes& sizes, TensorOptions options, Location where) {
   const detail::OpScope scope("empty", where);
-  return detail::scalar_tensor(0, dtype, detail::to_shape(sizes));
+  detail::place_results_on(options.device);
+  return detail::scalar_tensor(0, options.dtype.value_or(DType::Float32), detail::to_shape(sizes));
 }
 
-Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dtype, std::function<void()> release,
-                 Location where) {
+Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, TensorOptions options,
+                 std::function<void()> release, Location where) {
   using namespace detail;
   const OpScope scope("from_blob", where);
   break_graph("the memory may not outlive the call; wrap it outside the function");
+  const DType dtype = options.dtype.value_or(DType::Float32);
+  const Device device = options.device.value_or(Device());
+  require_device(device);
   const std::vector<int64_t> steps = strides.vec();
   const auto layout = std::make_shared<const Layout>(Layout{dtype, fixed_shape(sizes), {steps.begin(), steps.end()}});
   if (steps.size() != sizes.size() || std::ranges::any_of(steps, [](int64_t stride) { return stride < 0; })) {
@@ -63,19 +68,22 @@ Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dty
     fail("the address of a tensor of shape {} is null", describe(layout->sizes));
   if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) != 0)
     fail("the address {} is not aligned for {}", data, dtype);
+  if (device.is_cuda() && !is_empty(*layout) && runtime::cuda::device_of(data) != device.index)
+    fail("the address {} is not in the memory of {}", data, device);
 
   const ir::Shape extent = is_row_major(*layout) ? layout->sizes : ir::Shape{span_of(*layout)};
   static std::byte nothing;  // a settled storage has an address
-  auto memory = std::make_shared<Memory>(data != nullptr ? data : &nothing, std::move(release));
+  auto memory = std::make_shared<Memory>(device, data != nullptr ? data : &nothing, std::move(release));
   auto storage = make_settled_storage(std::make_shared<const ir::TensorType>(ir::TensorType{dtype, extent}), memory);
   auto base = std::make_shared<Base>(Base{layout});
   return Access::wrap(make_impl(std::move(storage), std::move(base)));
 }
 
-Tensor from_blob(void* data, const Sizes& sizes, DType dtype, Location where) {
+Tensor from_blob(void* data, const Sizes& sizes, TensorOptions options, Location where) {
   const detail::OpScope scope("from_blob", where);
-  const detail::Layout layout = detail::contiguous_layout(dtype, detail::fixed_shape(sizes));
-  return from_blob(data, sizes, detail::to_sizes(layout.strides), dtype);
+  const detail::Layout layout =
+      detail::contiguous_layout(options.dtype.value_or(DType::Float32), detail::fixed_shape(sizes));
+  return from_blob(data, sizes, detail::to_sizes(layout.strides), options);
 }
 
 }  // namespace hagane

@@ -6,6 +6,7 @@
 
 #include "frontend/core/linearize.h"
 #include "frontend/core/program_cache.h"
+#include "runtime/cuda/copy.h"
 
 namespace hagane::detail {
 namespace {
@@ -14,15 +15,13 @@ using ir::Op;
 using Storages = std::vector<std::shared_ptr<Storage>>;
 using NodeSet = std::unordered_set<const Node*>;
 
-std::shared_ptr<Memory> allocate(const Node& node, int result) {
-  return std::make_shared<Memory>(concrete_bytes(node.types[result]), node.origin);
-}
+constexpr int64_t kMaxBytesFilledByCopy = 1 << 20;
 
 /// Settles a storage whose value is in `memory`.
 void finish(Storage& storage, std::shared_ptr<Memory> memory) {
   if (storage.is_exposed && memory != storage.memory) {
     if (storage.earlier.front().node.use_count() > 1) move_to_copy(storage.earlier.front());
-    std::memcpy(storage.memory->data(), memory->data(), concrete_bytes(*storage.type));
+    copy_bytes(storage.device, storage.memory->data(), memory->device(), memory->data(), concrete_bytes(*storage.type));
   } else {
     storage.memory = std::move(memory);
   }
@@ -44,6 +43,20 @@ void fill(std::byte* data, int64_t bytes, const ir::Literal& value) {
   }
 }
 
+/// Null if a program would be quicker.
+std::shared_ptr<Memory> filled_memory(Device device, int64_t bytes, const ir::Literal& value,
+                                      const ir::Origin& origin) {
+  if (device.is_cuda() && value.bits() == 0) {
+    auto zeros = std::make_shared<Memory>(device, bytes, origin);
+    runtime::cuda::fill_with_zeros(zeros->data(), bytes, stream_of(device));
+    return zeros;
+  }
+  if (device.is_cuda() && bytes > kMaxBytesFilledByCopy) return nullptr;
+  auto memory = std::make_shared<Memory>(Device(), bytes, origin);
+  fill(memory->data(), bytes, value);
+  return device.is_cpu() ? memory : copy_of(Device(), memory->data(), bytes, device, origin);
+}
+
 /// Settles a storage that is a constant or a copy, neither of which is worth compiling.
 bool settle_without_program(Storage& storage) {
   const Value* source = &storage.value;
@@ -60,17 +73,16 @@ bool settle_without_program(Storage& storage) {
   if (is_copy && source->memory() == storage.memory) {
     storage.value = Value(*source);
     finish(storage, storage.memory);
-  } else if (is_copy && is_only_user && source->memory().use_count() == 1 && !source->memory()->exposed()) {
+  } else if (is_copy && is_only_user && source->memory().use_count() == 1 && !source->memory()->exposed() &&
+             source->memory()->device() == storage.device) {
     finish(storage, source->memory());
   } else {
-    const auto memory = allocate(*storage.value.node, storage.value.result);
     const int64_t bytes = concrete_bytes(*storage.type);
-    if (is_copy) {
-      std::memcpy(memory->data(), source->memory()->data(), bytes);
-    } else {
-      fill(memory->data(), bytes, source->node->attributes[ir::attr::kValue]);
-    }
-    finish(storage, memory);
+    const ir::Origin& origin = storage.value.node->origin;
+    auto memory = is_copy ? copy_of(source->memory()->device(), source->memory()->data(), bytes, storage.device, origin)
+                          : filled_memory(storage.device, bytes, source->node->attributes[ir::attr::kValue], origin);
+    if (!memory) return false;
+    finish(storage, std::move(memory));
   }
   return true;
 }
@@ -125,20 +137,25 @@ bool writes_a_part(const Value& value) {
   return node->op == Op::Overwrite || node->op == Op::Scatter;
 }
 
-/// A graph of recorded nodes with the memory to run it on.
+/// A graph of recorded nodes with the memory to run it on. If it reads from a GPU, it does not run on the CPU.
 class Run {
  public:
-  explicit Run(std::span<Node* const> order) {
+  Run(std::span<Node* const> order, Device device) : site_{device} {
     for (const Value& leaf : writer.add_leaves(order, "x")) {
       inputs_.push_back(leaf.memory()->data());
+      site_.inputs.push_back(leaf.memory()->device());
+      if (site_.device.is_cpu()) site_.device = site_.inputs.back();
       input_bytes_.push_back(concrete_bytes(leaf.type()));
     }
     writer.append(order);
   }
 
-  std::shared_ptr<Memory> add_output(ir::Value value) {
+  std::shared_ptr<Memory> add_output(ir::Value value) { return add_output(value, site_.device); }
+
+  std::shared_ptr<Memory> add_output(ir::Value value, Device device) {
     const ir::Node& node = writer.graph.producer(value);
-    auto memory = std::make_shared<Memory>(concrete_bytes(node.types[value.result]), node.origin);
+    auto memory = std::make_shared<Memory>(device, concrete_bytes(node.types[value.result]), node.origin);
+    site_.outputs.push_back(device);
     writer.graph.outputs.push_back({fmt::format("y{}", outputs_.size()), value});
     outputs_.push_back(memory->data());
     return memory;
@@ -155,11 +172,12 @@ class Run {
     return false;
   }
 
-  void execute() const { run_cached(writer.graph, inputs_, outputs_); }
+  void execute() const { run_cached(writer.graph, site_, inputs_, outputs_); }
 
   GraphWriter writer;
 
  private:
+  Site site_;
   std::vector<void*> inputs_;
   std::vector<int64_t> input_bytes_;
   std::vector<void*> outputs_;
@@ -174,7 +192,7 @@ int reusable_input(const Storage& storage, const Run& run, const Survivors& surv
 
 }  // namespace
 
-void evaluate(Storages storages) {
+void evaluate(Storages storages, Device device) {
   std::erase_if(storages, [](const auto& storage) { return settle_without_program(*storage); });
   if (storages.empty()) return;
 
@@ -187,14 +205,14 @@ void evaluate(Storages storages) {
 
   // An update in place cannot be undone, so where something can fail the checks run first. That pays only for a write
   // to a part of a storage: one to all of it costs the same in new memory.
-  Run run(order);
+  Run run(order, device);
   std::vector<std::shared_ptr<Memory>> destinations;
   std::map<std::pair<const Node*, int>, std::shared_ptr<Memory>> homes;
   for (const auto& storage : storages) {
     const Value& value = storage->value;
     const int input = fallible.empty() || writes_a_part(value) ? reusable_input(*storage, run, survivors) : -1;
     if (input >= 0) run.writer.graph.updates.push_back({input, run.writer[value]});
-    destinations.push_back(input >= 0 ? storage->memory : run.add_output(run.writer[value]));
+    destinations.push_back(input >= 0 ? storage->memory : run.add_output(run.writer[value], storage->device));
     homes.try_emplace({value.node.get(), value.result}, destinations.back());
   }
   for (const Node* node : survivors.to_compute) {
@@ -203,7 +221,7 @@ void evaluate(Storages storages) {
       if (!home) home = run.add_output(run.writer.find(*node, result));
     }
   }
-  if (!run.writer.graph.updates.empty() && !fallible.empty()) run_checks(fallible);
+  if (!run.writer.graph.updates.empty() && !fallible.empty()) run_checks(fallible, device);
   run.execute();
 
   // Operands are dropped last, so that no node is destroyed before its turn.
@@ -211,13 +229,14 @@ void evaluate(Storages storages) {
   for (Node* node : survivors.to_compute) {
     for (int result = 0; result < std::ssize(node->types); ++result) node->memories.push_back(homes[{node, result}]);
     node->reads_exposed = std::ranges::any_of(node->memories, [](const auto& memory) { return memory->exposed(); });
+    node->device = node->memories.front()->device();
     std::ranges::move(std::exchange(node->operands, {}), std::back_inserter(dropped));
   }
   dropped.clear();
   for (size_t i = 0; i < storages.size(); ++i) finish(*storages[i], std::move(destinations[i]));
 }
 
-void run_checks(std::span<Node* const> nodes) {
+void run_checks(std::span<Node* const> nodes, Device device) {
   // Gathering at a scatter's indices fails just as the scatter would, without a copy of its base.
   std::vector<Value> gathers;
   std::vector<Node*> roots;
@@ -235,7 +254,7 @@ void run_checks(std::span<Node* const> nodes) {
     gathers.push_back(make_node(Op::Gather, std::move(operands), attributes, {type}, node->origin));
     roots.push_back(gathers.back().node.get());
   }
-  Run run(creation_order(roots));
+  Run run(creation_order(roots), device);
   std::vector<std::shared_ptr<Memory>> results;
   results.reserve(roots.size());
   for (const Node* root : roots) results.push_back(run.add_output(run.writer.find(*root, 0)));
@@ -243,9 +262,9 @@ void run_checks(std::span<Node* const> nodes) {
 }
 
 void move_to_copy(const Value& leaf) {
-  auto copy = allocate(*leaf.node, leaf.result);
-  std::memcpy(copy->data(), leaf.memory()->data(), concrete_bytes(leaf.type()));
-  leaf.node->memories[leaf.result] = std::move(copy);
+  const Device device = leaf.memory()->device();
+  leaf.node->memories[leaf.result] =
+      copy_of(device, leaf.memory()->data(), concrete_bytes(leaf.type()), device, leaf.node->origin);
 }
 
 }  // namespace hagane::detail

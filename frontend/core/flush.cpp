@@ -1,9 +1,11 @@
 #include "frontend/core/flush.h"
 
+#include <map>
 #include <unordered_map>
 
 #include "frontend/core/context.h"
 #include "frontend/core/evaluate.h"
+#include "frontend/core/executable.h"
 #include "frontend/core/linearize.h"
 #include "frontend/dispatch.h"
 
@@ -53,7 +55,7 @@ void roll_back(Storage& storage, const std::shared_ptr<Failure>& failure, const 
 }
 
 /// Runs the checks of each node that can fail, one at a time, and rolls back whatever depends on those that do.
-std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages) {
+std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device device) {
   std::vector<Node*> roots;
   for (const auto& storage : storages) {
     roots.push_back(storage->value.node.get());
@@ -66,7 +68,7 @@ std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages) {
     for (const Value& operand : node->operands) {
       if (!failure) failure = failures[operand.node.get()];
     }
-    if (!failure && can_fail(*node)) failure = failure_of([&] { run_checks({&node, 1}); });
+    if (!failure && can_fail(*node)) failure = failure_of([&] { run_checks({&node, 1}, device); });
     if (!first) first = failure;
     failures[node] = std::move(failure);
   }
@@ -78,25 +80,56 @@ std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages) {
   return first;
 }
 
-std::shared_ptr<Failure> recover(Storages storages) {
+/// Leaves a storage as it was when it was last settled.
+void abandon(Storage& storage, const std::shared_ptr<Failure>& failure) {
+  storage.value = storage.memory ? storage.earlier.front() : Value{};
+  storage.earlier.clear();
+  storage.is_pending = false;
+  storage.failure = failure;
+}
+
+std::shared_ptr<Failure> recover(Storages storages, Device device) {
   const auto drop_finished = [&] { std::erase_if(storages, [](const auto& storage) { return !storage->is_pending; }); };
   drop_finished();
-  std::shared_ptr<Failure> first = isolate_failed_nodes(storages);
+  std::shared_ptr<Failure> first = isolate_failed_nodes(storages, device);
   drop_finished();
-  if (!failure_of([&] { evaluate(storages); })) return first;
+  if (!failure_of([&] { evaluate(storages, device); })) return first;
 
   // No check is at fault, so it is the likes of running out of memory.
   drop_finished();
   for (const auto& storage : storages) {
-    const auto failure = failure_of([&] { evaluate({storage}); });
+    const auto failure = failure_of([&] { evaluate({storage}, device); });
     if (!failure) continue;
     if (!first) first = failure;
-    storage->value = storage->memory ? storage->earlier.front() : Value{};
-    storage->earlier.clear();
-    storage->is_pending = false;
-    storage->failure = failure;
+    abandon(*storage, failure);
   }
   return first;
+}
+
+std::shared_ptr<Failure> settle_on(Device device, const Storages& storages) {
+  try {
+    evaluate(storages, device);
+    return nullptr;
+  } catch (const EarlierFailure& error) {
+    // On the CPU the call that failed would have thrown, and none of this would have been recorded.
+    auto failure = std::make_shared<Failure>(Failure{error.what()});
+    for (const auto& storage : storages) {
+      if (storage->is_pending) abandon(*storage, failure);
+    }
+    return failure;
+  } catch (const std::exception&) {
+    return recover(storages, device);
+  }
+}
+
+/// The CPU comes first. One of its storages is left to a GPU if it reads from there, as the gradient of a number does.
+std::map<int, Storages> by_device(Storages storages) {
+  std::map<int, Storages> groups;
+  for (auto& storage : storages) {
+    const Device device = storage->device.is_cuda() ? storage->device : storage->value.node->device;
+    groups[device.is_cuda() ? device.index : -1].push_back(std::move(storage));
+  }
+  return groups;
 }
 
 }  // namespace
@@ -110,14 +143,16 @@ void add_pending(const std::shared_ptr<Storage>& storage) {
 std::shared_ptr<Failure> flush(std::thread::id recorder) {
   Context& current = context();
   const ScopedValue<Trace*> untraced(current.trace, nullptr);
-  const Storages storages = take_pending(recorder);
-  std::shared_ptr<Failure> failure = failure_of([&] { evaluate(storages); });
-  if (failure) failure = recover(storages);
+  std::shared_ptr<Failure> first;
+  for (const auto& [gpu, storages] : by_device(take_pending(recorder))) {
+    const auto failure = settle_on(gpu < 0 ? Device() : Device(Device::Type::CUDA, gpu), storages);
+    if (!first) first = failure;
+  }
   if (recorder == std::this_thread::get_id()) {
     current.pending_work = 0;
     current.must_flush = false;
   }
-  return failure;
+  return first;
 }
 
 std::byte* settle(Storage& storage) {
@@ -132,9 +167,9 @@ void release_readers(Storage& storage) {
   storage.value = {};
 }
 
-Storages compute(std::span<const Value> values) {
+Storages compute(std::span<const Value> values, std::optional<Device> device) {
   Storages storages;
-  for (const Value& value : values) storages.push_back(make_storage(value));
+  for (const Value& value : values) storages.push_back(make_storage(value, device.value_or(value.node->device)));
   for (const auto& storage : storages) settle(*storage);
   return storages;
 }

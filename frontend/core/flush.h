@@ -1,7 +1,7 @@
 #pragma once
 
-// Running what has been recorded. A flush computes all of a thread's pending storages in one program, so that a loop
-// which records the same ops each time also flushes the same graphs. Everything here needs an OpScope.
+// Running what has been recorded. A flush computes all of a thread's pending storages in one program for each device,
+// so that a loop which records the same ops each time also flushes the same graphs. Everything here needs an OpScope.
 
 #include "frontend/core/storage.h"
 
@@ -20,7 +20,7 @@ std::byte* settle(Storage& storage);
 /// Lets a settled storage's memory be overwritten: pending readers run, and the tape gets a copy if it needs one.
 void release_readers(Storage& storage);
 
-/// Flushes, with `values` too. Gives a settled storage for each.
-std::vector<std::shared_ptr<Storage>> compute(std::span<const Value> values);
+/// Flushes, with `values` too. Gives a settled storage for each: on `device`, or else wherever it reads from.
+std::vector<std::shared_ptr<Storage>> compute(std::span<const Value> values, std::optional<Device> device = {});
 
 }  // namespace hagane::detail

@@ -5,6 +5,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
+#include "frontend/core/devices.h"
 
 namespace hagane {
 namespace detail {
@@ -28,7 +29,7 @@ void accumulate(Base& base, const Value& gradient) {
   if (const std::shared_ptr<TensorImpl> grad = grad_of(base)) {
     write(*grad, apply(ir::Op::Add, {crop(read(*grad), gradient.type().shape), {gradient}}));
   } else {
-    replace_grad(base, Access::impl(make_tensor({gradient}, memory_order(*base.layout))));
+    replace_grad(base, Access::impl(make_tensor({gradient}, memory_order(*base.layout), base.device)));
   }
 }
 
@@ -53,6 +54,7 @@ Edge start_at(const Tensor& output, const Tensor& gradient) {
   if (gradient.defined() && !same_shape(shape_of(gradient), shape_of(output))) {
     fail("{} cannot be the gradient of {}", describe(gradient), describe(output));
   }
+  if (gradient.defined()) require_usable_on(output.device(), impl_of(gradient));
   const ScopedValue taping(context().grad_enabled, true);
   return read(impl_of(output)).edge;
 }
@@ -60,7 +62,7 @@ Edge start_at(const Tensor& output, const Tensor& gradient) {
 Variable first_gradient(const Tensor& output, const Tensor& gradient) {
   const ir::Shape shape = impl_of(output).layout->sizes;
   if (!gradient.defined()) return {make_constant(ir::Literal(output.dtype(), 1), shape)};
-  return crop(read(impl_of(cast(gradient, output.dtype()))), shape);
+  return crop(read(impl_of(gradient.to(output.dtype()))), shape);
 }
 
 Edge target_at(const Tensor& input, size_t position) {
@@ -107,6 +109,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
   }
   self.base->edge = requires_grad ? detail::Edge{std::make_shared<detail::Sink>(self.base)} : detail::Edge{};
   self.base->is_leaf = requires_grad;
+  self.base->device = self.storage->device;
   return *this;
 }
 
@@ -130,6 +133,7 @@ void Tensor::set_grad(const Tensor& grad, Location where) const {
   if (grad.dtype() != dtype() || !detail::same_shape(detail::shape_of(grad), detail::shape_of(*this))) {
     fail("{} cannot be the gradient of {}", describe(grad), describe(*this));
   }
+  if (grad.device() != device()) fail("a tensor on {} cannot be the gradient of one on {}", grad.device(), device());
   detail::replace_grad(*self.base, impl_of(grad).shared_from_this());
 }
 
@@ -167,7 +171,8 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std
   std::vector<Tensor> gradients(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (arrived[i].value) {
-      gradients[i] = make_tensor(with_own_edge(arrived[i]));
+      gradients[i] =
+          make_tensor(with_own_edge(arrived[i]), identity_order(arrived[i].type().rank()), inputs[i].device());
     } else if (!options.allow_unused) {
       fail("no gradient reaches input {}, {}; set allow_unused if that is expected", i, describe(inputs[i]));
     }

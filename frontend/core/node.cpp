@@ -38,6 +38,11 @@ Node::~Node() {
   }
 }
 
+void Node::inherit(const Node& operand) {
+  reads_exposed |= operand.reads_exposed;
+  if (device.is_cpu()) device = operand.device;
+}
+
 Value make_node(ir::Op op, std::vector<Value> operands, const ir::Attributes& attributes) {
   ir::Attributes current = context().symbols != nullptr ? attributes.with_sizes(simplified_size) : attributes;
   auto types = ir::infer_types(op, types_of(operands), current, current_origin());
@@ -51,7 +56,7 @@ Value make_node(ir::Op op, std::vector<Value> operands, ir::Attributes attribute
   node->operands = std::move(operands);
   node->attributes = std::move(attributes);
   node->origin = origin;
-  for (const Value& operand : node->operands) node->reads_exposed |= operand.node->reads_exposed;
+  for (const Value& operand : node->operands) node->inherit(*operand.node);
 
   Context& current = context();
   if (current.trace != nullptr) {
@@ -69,12 +74,13 @@ Value make_constant(const ir::Literal& value, const ir::Shape& shape) {
 Value make_leaf(ir::TensorType type, std::shared_ptr<Memory> memory) {
   auto node = new_node({std::move(type)});
   node->reads_exposed = memory->exposed();
+  node->device = memory->device();
   node->memories.push_back(std::move(memory));
   return {std::move(node)};
 }
 
 Value make_scalar_leaf(const ir::Literal& value) {
-  auto memory = std::make_shared<Memory>(element_size(value.dtype()));
+  auto memory = std::make_shared<Memory>(Device(), element_size(value.dtype()));
   value.store(memory->data());
   return make_leaf({value.dtype(), {}}, std::move(memory));
 }
@@ -89,7 +95,7 @@ void replace_placeholder(const Value& placeholder, const Value& value) {
   node.op = ir::Op::Reshape;
   node.attributes = {ir::attr::kShape(value.type().shape)};
   node.operands = {value};
-  node.reads_exposed = value.node->reads_exposed;
+  node.inherit(*value.node);
 }
 
 void simplify_sizes(ir::Attributes& attributes, std::vector<ir::TensorType>& types) {

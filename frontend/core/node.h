@@ -35,11 +35,16 @@ struct Node {
   /// One for each result once they are computed, at which point the operands are dropped.
   std::vector<std::shared_ptr<Memory>> memories;
   bool reads_exposed = false;
+  /// A GPU that it reads from, if there is one. A node can be computed on any device, but that one copies the least.
+  Device device;
 
   Node() = default;
   ~Node();
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
+
+  /// Takes over what has to be known of the memory that an operand reads.
+  void inherit(const Node& operand);
 
   bool is_computed() const { return !memories.empty(); }
   /// Computed, or a placeholder for an input of a trace.

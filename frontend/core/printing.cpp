@@ -1,8 +1,7 @@
 #include <ostream>
 
 #include "frontend/compile/trace.h"
-#include "frontend/core/flush.h"
-#include "frontend/core/tensor_impl.h"
+#include "frontend/core/host_view.h"
 
 namespace hagane {
 namespace detail {
@@ -23,9 +22,9 @@ class Printer {
 
   std::string print() {
     if (is_empty(layout_)) return "[]";
-    print_block(0, layout_.offset.constant());
+    print_block(0, 0);
     text_.clear();
-    print_block(0, layout_.offset.constant());
+    print_block(0, 0);
     return text_;
   }
 
@@ -68,7 +67,9 @@ std::string to_string(const Tensor& tensor, Location where) {
   const detail::OpScope scope("print", where);
   detail::break_graph("a tensor's value is read");
   const detail::TensorImpl& real = detail::impl_of(tensor);
-  return detail::Printer(*real.layout, detail::settle(*real.storage)).print() + " " + detail::describe(tensor);
+  const std::string values = detail::Printer(*real.layout, detail::HostView(real).first_element()).print();
+  return fmt::format("{} {}{}", values, detail::describe(tensor),
+                     tensor.is_cuda() ? " on " + to_string(tensor.device()) : "");
 }
 
 std::ostream& operator<<(detail::LocatedStream stream, const Tensor& tensor) {

@@ -1,6 +1,6 @@
 #include "frontend/core/program_cache.h"
 
-#include <hagane/compile.h>
+#include <hagane/cuda.h>
 #include <xxhash.h>
 
 #include <deque>
@@ -9,21 +9,24 @@
 #include "frontend/core/generalize.h"
 #include "frontend/core/node.h"
 
-namespace hagane {
-namespace detail {
+namespace hagane::detail {
 namespace {
 
 constexpr size_t kMaxStructures = 512;
 constexpr size_t kMaxProgramsPerStructure = 8;
 
-std::atomic<int64_t> programs_compiled = 0;
-
 using Key = std::pair<uint64_t, uint64_t>;
 
-/// Hashes everything about a graph but its Numbers.
+/// Hashes everything about a graph and its site but its Numbers.
 class StructureHasher {
  public:
-  explicit StructureHasher(const ir::Graph& graph) {
+  StructureHasher(const ir::Graph& graph, const Site& site) {
+    add(site.device);
+    if (site.device.is_cuda()) {
+      add(site.tf32);
+      add(site.inputs);
+      add(site.outputs);
+    }
     for (ir::NodeId id = 0; id < graph.size(); ++id) add_node(graph, graph[id]);
     add(graph.outputs.size());
     for (const ir::Port& output : graph.outputs) add(output.value);
@@ -56,6 +59,7 @@ class StructureHasher {
 
   void add(std::integral auto value) { words_.push_back(static_cast<uint64_t>(value)); }
   void add(double value) { add(std::bit_cast<uint64_t>(value)); }
+  void add(Device device) { add(device.is_cuda() ? device.index : -1); }
   void add(DType dtype) { add(static_cast<int>(dtype)); }
   void add(const ir::Literal& literal) { add(literal.dtype()); }
   void add(const ir::Expr& /*size*/) {}
@@ -71,7 +75,7 @@ class StructureHasher {
 
 struct Version {
   Pattern pattern;
-  std::shared_ptr<const runtime::Program> program;
+  Executable program;
 };
 
 struct Structure {
@@ -80,10 +84,10 @@ struct Structure {
   uint64_t last_use = 0;
 };
 
-Structure& find_structure(const ir::Graph& graph) {
+Structure& find_structure(const ir::Graph& graph, const Site& site) {
   static auto& structures = *new std::map<Key, Structure>;
   static uint64_t clock = 0;
-  Structure& found = structures[StructureHasher(graph).key()];
+  Structure& found = structures[StructureHasher(graph, site).key()];
   found.last_use = ++clock;
   if (structures.size() > kMaxStructures) {
     structures.erase(std::ranges::min_element(structures, {}, [](const auto& entry) { return entry.second.last_use; }));
@@ -91,37 +95,31 @@ Structure& find_structure(const ir::Graph& graph) {
   return found;
 }
 
-const Version& add_version(Structure& structure, const ir::Graph& graph, const Numbers& numbers) {
+const Version& add_version(Structure& structure, const ir::Graph& graph, Site site, const Numbers& numbers) {
   structure.variation.observe(numbers);
   Generalized general = generalize(graph, numbers, structure.variation);
   const passes::PassLog log = codegen::open_dump({}, "lazy");
   log.record("captured", general.graph);
-  Version version = {std::move(general.pattern), compile_program(std::move(general.graph), log).program};
+  site.inputs.resize(general.graph.inputs().size());  // the constants that vary come from the CPU
+  Version version = {std::move(general.pattern), Executable(std::move(general.graph), site, log)};
   if (structure.versions.size() == kMaxProgramsPerStructure) structure.versions.pop_front();
   return structure.versions.emplace_back(std::move(version));
 }
 
 }  // namespace
 
-codegen::Compiled compile_program(ir::Graph graph, const passes::PassLog& log, const codegen::Tuning& tuning) {
-  ++programs_compiled;
-  return codegen::compile(std::move(graph), log, tuning);
-}
-
-void run_cached(const ir::Graph& graph, std::vector<void*> inputs, std::span<void* const> outputs) {
-  Structure& structure = find_structure(graph);
+void run_cached(const ir::Graph& graph, Site site, std::vector<void*> inputs, std::vector<void*> outputs) {
+  site.tf32 = site.device.is_cuda() && cuda::allow_tf32();
+  Structure& structure = find_structure(graph, site);
   Numbers numbers = numbers_of(graph);
   const auto found =
       std::ranges::find_if(structure.versions, [&](const Version& old) { return old.pattern.fits(numbers); });
-  const Version& version = found != structure.versions.end() ? *found : add_version(structure, graph, numbers);
+  const Version& version =
+      found != structure.versions.end() ? *found : add_version(structure, graph, std::move(site), numbers);
   for (size_t i = 0; i < numbers.constants.size(); ++i) {
     if (!version.pattern.constants[i]) inputs.push_back(&numbers.constants[i]);
   }
-  version.program->run(inputs, outputs, version.pattern.symbols(numbers));
+  version.program.run_checked(inputs, outputs, version.pattern.symbols(numbers));
 }
 
-}  // namespace detail
-
-int64_t compile_count() { return detail::programs_compiled; }
-
-}  // namespace hagane
+}  // namespace hagane::detail

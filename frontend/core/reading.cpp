@@ -5,7 +5,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
 #include "frontend/core/flush.h"
-#include "frontend/core/tensor_impl.h"
+#include "frontend/core/host_view.h"
 
 namespace hagane {
 namespace detail {
@@ -25,13 +25,14 @@ int64_t count_of(const Layout& layout) { return ir::element_count(layout.sizes).
 
 void gather_elements(const TensorImpl& tensor, std::byte* destination, DType dtype) {
   const Layout& layout = *tensor.layout;
-  const std::byte* source = first_element(tensor);
   const int64_t count = count_of(layout);
   const int width = element_size(layout.dtype);
-  if (count > 0 && dtype == layout.dtype && is_row_major(layout)) {
-    std::memcpy(destination, source, count * width);
+  if (dtype == layout.dtype && is_row_major(layout)) {
+    copy_bytes(Device(), destination, tensor.storage->device, first_element(tensor), count * width);
     return;
   }
+  const HostView view(tensor);
+  const std::byte* source = view.first_element();
   std::vector<int64_t> index(layout.rank());
   int64_t offset = 0;
   for (int64_t done = 0; done < count; ++done, destination += element_size(dtype)) {
@@ -50,14 +51,22 @@ void gather_elements(const TensorImpl& tensor, std::byte* destination, DType dty
 
 }  // namespace
 
+HostView::HostView(const TensorImpl& tensor) : first_(detail::first_element(tensor)) {
+  const Layout& layout = *tensor.layout;
+  if (tensor.storage->device.is_cpu()) return;
+  const int64_t bytes = is_empty(layout) ? 0 : span_of(layout).constant() * element_size(layout.dtype);
+  copy_ = copy_of(tensor.storage->device, first_, bytes, Device(), current_origin());
+  first_ = copy_->data();
+}
+
 void with_bytes(const Tensor& tensor, const std::function<void(std::span<const std::byte>)>& use) {
   const OpScope scope("read", Location());
   const TensorImpl& real = real_tensor(tensor);
   const size_t bytes = count_of(*real.layout) * element_size(real.layout->dtype);
   if (is_row_major(*real.layout)) {
-    use({first_element(real), bytes});
+    use({HostView(real).first_element(), bytes});
   } else {
-    const Memory copy(static_cast<int64_t>(bytes), current_origin());
+    const Memory copy(Device(), static_cast<int64_t>(bytes), current_origin());
     gather_elements(real, copy.data(), real.layout->dtype);
     use({copy.data(), bytes});
   }
@@ -70,7 +79,7 @@ Scalar Tensor::item(Location where) const {
   const detail::TensorImpl& real = detail::real_tensor(*this);
   if (detail::count_of(*real.layout) != 1)
     detail::fail("needs a tensor of one element, not {}", detail::describe(*this));
-  return detail::to_scalar(ir::Literal::load(dtype(), detail::first_element(real)));
+  return detail::to_scalar(ir::Literal::load(dtype(), detail::HostView(real).first_element()));
 }
 
 size_t Tensor::count_for_reading(Location where) const {

@@ -12,8 +12,9 @@ void Failure::report() {
   throw Error(message);
 }
 
-std::shared_ptr<Storage> make_storage(Value value) {
+std::shared_ptr<Storage> make_storage(Value value, Device device) {
   auto storage = std::make_shared<Storage>();
+  storage->device = device;
   storage->type = std::make_shared<const ir::TensorType>(value.type());
   if (Trace* trace = context().trace) trace->adopt(storage);
   assign(storage, std::move(value));
@@ -24,6 +25,7 @@ std::shared_ptr<Storage> make_settled_storage(std::shared_ptr<const ir::TensorTy
                                               std::shared_ptr<Memory> memory) {
   auto storage = std::allocate_shared<Storage>(Recycling<Storage>());
   storage->type = std::move(type);
+  storage->device = memory->device();
   storage->data.store(memory->data(), std::memory_order_relaxed);
   storage->is_exposed = memory->exposed();
   storage->memory = std::move(memory);

@@ -21,6 +21,7 @@ struct Failure {
 struct Storage {
   /// The type of every value it has. Its shape is that of the op that made it, which keeps index arithmetic simple.
   std::shared_ptr<const ir::TensorType> type;
+  Device device;
   /// No other storage has it, and the only node that may is `value`, or `earlier.front()` while pending.
   std::shared_ptr<Memory> memory;
   /// The address of `memory` if it is settled and has no failure to report. This is all that a compiled call reads.
@@ -40,7 +41,7 @@ struct Storage {
   ir::Expr origin = 0;  // the element of the real storage at which such an input starts
 };
 
-std::shared_ptr<Storage> make_storage(Value value);
+std::shared_ptr<Storage> make_storage(Value value, Device device);
 std::shared_ptr<Storage> make_settled_storage(std::shared_ptr<const ir::TensorType> type,
                                               std::shared_ptr<Memory> memory);
 

@@ -54,7 +54,7 @@ bool Tensor::is_alias_of(const Tensor& other) const { return impl_of(*this).stor
 
 DType Tensor::dtype() const { return impl_of(*this).layout->dtype; }
 
-Device Tensor::device() const { return {}; }
+Device Tensor::device() const { return impl_of(*this).storage->device; }
 
 int64_t Tensor::dim() const { return impl_of(*this).layout->rank(); }
 

@@ -48,7 +48,10 @@ void check_writable(const TensorImpl& tensor) {
 TensorImpl& impl_of(const Tensor& tensor) {
   TensorImpl* impl = Access::impl(tensor).get();
   if (impl == nullptr) fail("the tensor is undefined");
-  Trace* trace = context().trace;
+  Context& current = context();
+  if (current.scope_depth > 0 && (!current.site.is_own || current.site.device.is_cpu()))
+    current.site = {impl->storage->device, true};
+  Trace* trace = current.trace;
   if (impl->trace == 0) return trace != nullptr ? trace->capture(tensor) : *impl;
   if (trace == nullptr || trace->id() != impl->trace) fail("the tensor belongs to a trace on another thread");
   return *impl;
@@ -71,10 +74,14 @@ std::shared_ptr<TensorImpl> make_impl(std::shared_ptr<Storage> storage, std::sha
   return impl;
 }
 
-Tensor make_tensor(const Variable& variable, const ir::Axes& order) {
+Tensor make_tensor(const Variable& variable, const ir::Axes& order, Device device) {
   auto layout = std::make_shared<const Layout>(dense_layout(variable.type().dtype, variable.type().shape, order));
-  auto storage = make_storage(permute({variable.value}, order).value);
+  auto storage = make_storage(permute({variable.value}, order).value, device);
   return Access::wrap(make_impl(std::move(storage), make_base(std::move(layout), variable.edge)));
+}
+
+Tensor make_tensor(const Variable& variable, const ir::Axes& order) {
+  return make_tensor(variable, order, context().site.device);
 }
 
 Tensor make_tensor(const Variable& variable) { return make_tensor(variable, identity_order(variable.type().rank())); }

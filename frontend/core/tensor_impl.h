@@ -13,6 +13,7 @@ struct Base {
   Edge edge;             // null unless it requires grad
   bool is_leaf = false;  // `edge` is its own Sink
   std::shared_ptr<TensorImpl> grad;
+  Device device;   // of a leaf that requires grad, and so of its grad
   int input = -1;  // if it stands for an input of the trace
 };
 
@@ -45,7 +46,8 @@ TensorImpl& impl_of(const Tensor& tensor);
 std::shared_ptr<Base> make_base(std::shared_ptr<const Layout> layout, Edge edge = {});
 /// A tensor that is not a view.
 std::shared_ptr<TensorImpl> make_impl(std::shared_ptr<Storage> storage, std::shared_ptr<Base> base);
-/// A tensor with a storage of its own, whose dimensions lie in `order`.
+/// A tensor with a storage of its own, whose dimensions lie in `order`. Without a device, it is on the op's.
+Tensor make_tensor(const Variable& variable, const ir::Axes& order, Device device);
 Tensor make_tensor(const Variable& variable, const ir::Axes& order);
 Tensor make_tensor(const Variable& variable);
 /// A view that `steps` lead to from `tensor`; without steps, one that is read from the storage by its layout.

@@ -4,7 +4,8 @@
 #include <ranges>
 #include <set>
 
-#include "frontend/core/access.h"
+#include "frontend/compile/trace.h"
+#include "frontend/core/devices.h"
 #include "frontend/dispatch.h"
 #include "frontend/nn/state.h"
 
@@ -144,6 +145,15 @@ IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict, Lo
 
 void Module::train(bool mode) {
   for (const auto& [path, module] : walk()) module->training_.set(mode ? 1 : 0);
+}
+
+void Module::to(Device device, Location where) {
+  const OpScope scope("to", where);
+  std::vector<Tensor> tensors = parameters();
+  std::ranges::move(buffers(), std::back_inserter(tensors));
+  std::erase_if(tensors, [&](const Tensor& tensor) { return tensor.device() == device; });
+  if (!tensors.empty()) detail::break_graph("a module is moved to another device");
+  detail::move_to(device, tensors);
 }
 
 void Module::requires_grad_(bool requires_grad, Location where) {

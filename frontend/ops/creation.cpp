@@ -12,9 +12,11 @@ namespace {
 
 using namespace detail;
 
-Tensor filled(std::string_view name, Location where, const Sizes& sizes, const Scalar& value, DType dtype) {
+Tensor filled(std::string_view name, Location where, const Sizes& sizes, const Scalar& value,
+              const TensorOptions& options) {
   const OpScope scope(name, where);
-  return to_stored_value(value, dtype, to_shape(sizes));
+  place_results_on(options.device);
+  return to_stored_value(value, options.dtype.value_or(result_type({value})), to_shape(sizes));
 }
 
 Tensor filled_like(std::string_view name, Location where, const Tensor& input, const Scalar& value,
@@ -48,12 +50,16 @@ int64_t real_range_length(const Scalar& start, const Scalar& end, const Scalar& 
 
 }  // namespace
 
-Tensor zeros(const Sizes& sizes, DType dtype, Location where) { return filled("zeros", where, sizes, 0, dtype); }
+Tensor zeros(const Sizes& sizes, TensorOptions options, Location where) {
+  return filled("zeros", where, sizes, 0.0, options);
+}
 
-Tensor ones(const Sizes& sizes, DType dtype, Location where) { return filled("ones", where, sizes, 1, dtype); }
+Tensor ones(const Sizes& sizes, TensorOptions options, Location where) {
+  return filled("ones", where, sizes, 1.0, options);
+}
 
-Tensor full(const Sizes& sizes, const Scalar& value, std::optional<DType> dtype, Location where) {
-  return filled("full", where, sizes, value, dtype.value_or(result_type({value})));
+Tensor full(const Sizes& sizes, const Scalar& value, TensorOptions options, Location where) {
+  return filled("full", where, sizes, value, options);
 }
 
 Tensor empty_like(const Tensor& input, std::optional<DType> dtype, Location where) {
@@ -73,35 +79,39 @@ Tensor full_like(const Tensor& input, const Scalar& value, std::optional<DType> 
   return filled_like("full_like", where, input, value, dtype);
 }
 
-Tensor arange(const Scalar& end, std::optional<DType> dtype, Location where) { return arange(0, end, 1, dtype, where); }
+Tensor arange(const Scalar& end, TensorOptions options, Location where) { return arange(0, end, 1, options, where); }
 
-Tensor arange(const Scalar& start, const Scalar& end, std::optional<DType> dtype, Location where) {
-  return arange(start, end, 1, dtype, where);
+Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options, Location where) {
+  return arange(start, end, 1, options, where);
 }
 
-Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, std::optional<DType> dtype, Location where) {
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, TensorOptions options, Location where) {
   const OpScope scope("arange", where);
+  place_results_on(options.device);
   const bool is_real = is_floating_point(result_type({start, end, step}));
   const ir::Expr length = is_real ? real_range_length(start, end, step) : integer_range_length(start, end, step);
   const Tensor counter = cast(iota(to_shape({to_size(length)}), 0), is_real ? DType::Float64 : DType::Int64);
-  return cast(counter * step + start, dtype.value_or(is_real ? DType::Float32 : DType::Int64));
+  return cast(counter * step + start, options.dtype.value_or(is_real ? DType::Float32 : DType::Int64));
 }
 
 // Counting from the nearer end makes both ends exact.
-Tensor linspace(const Scalar& start, const Scalar& end, const Size& steps, DType dtype, Location where) {
+Tensor linspace(const Scalar& start, const Scalar& end, const Size& steps, TensorOptions options, Location where) {
   const OpScope scope("linspace", where);
+  place_results_on(options.device);
   const Tensor counter = cast(iota(to_shape({steps}), 0), DType::Float64);
   const Tensor last = scalar_tensor(steps - 1, DType::Float64);
   const Tensor step = (scalar_tensor(end, DType::Float64) - start) / maximum(last, 1);
-  return cast(hagane::where(counter * 2 <= last, start + step * counter, end - step * (last - counter)), dtype);
+  return cast(hagane::where(counter * 2 <= last, start + step * counter, end - step * (last - counter)),
+              options.dtype.value_or(DType::Float32));
 }
 
-Tensor eye(const Size& n, DType dtype, Location where) { return eye(n, n, dtype, where); }
+Tensor eye(const Size& n, TensorOptions options, Location where) { return eye(n, n, options, where); }
 
-Tensor eye(const Size& n, const Size& m, DType dtype, Location where) {
+Tensor eye(const Size& n, const Size& m, TensorOptions options, Location where) {
   const OpScope scope("eye", where);
+  place_results_on(options.device);
   const ir::Shape shape = to_shape({n, m});
-  return cast(iota(shape, 0) == iota(shape, 1), dtype);
+  return cast(iota(shape, 0) == iota(shape, 1), options.dtype.value_or(DType::Float32));
 }
 
 }  // namespace hagane

@@ -130,6 +130,14 @@ std::pair<Op, ir::Literal> scatter_reduction(std::string_view reduce, DType dtyp
   fail(R"(reduce must be "sum", "prod", "mean", "amax" or "amin", not "{}")", reduce);
 }
 
+/// As in PyTorch, these indices may be on the CPU wherever `x` is.
+std::vector<Tensor> beside(const Tensor& x, std::vector<Tensor> indices) {
+  for (Tensor& index : indices) {
+    if (index.defined() && !index.is_cuda()) index = index.to(x.device());
+  }
+  return indices;
+}
+
 /// NumPy's indexing by arrays. The indices are broadcast together, and their shape takes the place of the indexed
 /// dimensions if those are neighbours, or else comes first.
 class AdvancedIndex {
@@ -244,18 +252,19 @@ Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, con
 
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices, Location where) {
   const OpScope scope("index", where);
-  return AdvancedIndex(input, indices).read(input);
+  return AdvancedIndex(input, beside(input, indices)).read(input);
 }
 
 Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, const Operand& values, bool accumulate,
                  Location where) {
   const OpScope scope("index_put", where);
+  const std::vector<Tensor> near = beside(input, indices);
   if (values.is_tensor()) require_same_dtype(input, values.tensor());
   if (!accumulate && (!values.is_tensor() || values.tensor().dim() == 0) && is_leading_mask(input, indices)) {
     const ir::Shape shape = joined(shape_of(indices[0]), ir::Shape(input.dim() - indices[0].dim(), 1));
-    return masked_fill(input, reshaped(indices[0], shape), values);
+    return masked_fill(input, reshaped(near[0], shape), values);
   }
-  return AdvancedIndex(input, indices).write(input, to_stored_value(values, input.dtype()), accumulate);
+  return AdvancedIndex(input, near).write(input, to_stored_value(values, input.dtype()), accumulate);
 }
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx, Location where) {

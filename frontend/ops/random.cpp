@@ -41,14 +41,16 @@ Tensor coin_flips(const ir::Shape& shape, const Operand& p) {
 
 }  // namespace
 
-Tensor rand(const Sizes& sizes, DType dtype, Location where) {
+Tensor rand(const Sizes& sizes, TensorOptions options, Location where) {
   const OpScope scope("rand", where);
-  return draw(Op::Uniform, to_shape(sizes), dtype);
+  place_results_on(options.device);
+  return draw(Op::Uniform, to_shape(sizes), options.dtype.value_or(DType::Float32));
 }
 
-Tensor randn(const Sizes& sizes, DType dtype, Location where) {
+Tensor randn(const Sizes& sizes, TensorOptions options, Location where) {
   const OpScope scope("randn", where);
-  return draw(Op::Normal, to_shape(sizes), dtype);
+  place_results_on(options.device);
+  return draw(Op::Normal, to_shape(sizes), options.dtype.value_or(DType::Float32));
 }
 
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype, Location where) {
@@ -61,12 +63,14 @@ Tensor randn_like(const Tensor& input, std::optional<DType> dtype, Location wher
   return draw(Op::Normal, shape_of(input), dtype.value_or(input.dtype()));
 }
 
-Tensor randint(const Size& high, const Sizes& sizes, DType dtype, Location where) {
-  return randint(0, high, sizes, dtype, where);
+Tensor randint(const Size& high, const Sizes& sizes, TensorOptions options, Location where) {
+  return randint(0, high, sizes, options, where);
 }
 
-Tensor randint(const Size& low, const Size& high, const Sizes& sizes, DType dtype, Location where) {
+Tensor randint(const Size& low, const Size& high, const Sizes& sizes, TensorOptions options, Location where) {
   const OpScope scope("randint", where);
+  place_results_on(options.device);
+  const DType dtype = options.dtype.value_or(DType::Int64);
   const int64_t lowest = size_hint(to_expr(low));
   const int64_t bound = size_hint(to_expr(high));
   if (low >= high) fail("there is no integer in [{}, {})", lowest, bound);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/core/tensor_impl.h"
+#include "frontend/core/devices.h"
 #include "frontend/dispatch.h"
 #include "frontend/nn/state.h"
 
@@ -57,13 +57,28 @@ void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location wh
     std::vector<Tensor>& state = group.state.emplace_back(group.rule.state_names.size());
     for (Tensor& tensor : state) tensor = zeros_like(parameter);
   }
-  group.lr = full({}, group.rule.lr, DType::Float64);
-  group.steps = zeros({group.parameters.size()}, DType::Float64);
+  const TensorOptions counters = {DType::Float64, group.parameters.front().device()};
+  group.lr = full({}, group.rule.lr, counters);
+  group.steps = zeros({group.parameters.size()}, counters);
   groups_.push_back(std::move(group));
   group_count_.set(std::ssize(groups_));
 }
 
+/// For parameters that have moved since the optimizer was made.
+void Optimizer::Group::follow_parameters() const {
+  const auto follow = [](const Tensor& parameter, const Tensor& tensor) {
+    const Device device = detail::Access::impl(parameter)->storage->device;
+    if (detail::Access::impl(tensor)->storage->device != device) detail::move_to(device, {tensor});
+  };
+  follow(parameters.front(), lr);
+  follow(parameters.front(), steps);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    for (const Tensor& tensor : state[i]) follow(parameters[i], tensor);
+  }
+}
+
 void Optimizer::Group::step() const {
+  follow_parameters();
   std::vector<size_t> active;
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (parameters[i].grad().defined()) active.push_back(i);
@@ -73,13 +88,14 @@ void Optimizer::Group::step() const {
   if (active.size() == parameters.size()) {
     steps += 1;
   } else {
-    steps += tensor(increments);
+    steps += tensor(increments).to(steps.device());
   }
 
   const std::vector<Tensor> factors = rule.factors(lr, steps);
   for (const size_t i : active) {
     Update update{parameters[i], parameters[i].grad(), state[i], {}};
-    for (const Tensor& factor : factors) update.factors.push_back(factor.dim() == 0 ? factor : factor[i]);
+    for (const Tensor& factor : factors)
+      update.factors.push_back((factor.dim() == 0 ? factor : factor[i]).to(parameters[i].device()));
     rule.apply(update);
   }
 }
@@ -116,6 +132,7 @@ const Optimizer::Group& Optimizer::group_at(size_t index) const {
 void Optimizer::set_lr(const Scalar& lr, std::optional<size_t> group, Location where) {
   const OpScope scope("set_lr", where);
   require_learning_rate(lr);
+  for (const Group& each : groups_) each.follow_parameters();
   if (group) {
     group_at(*group).lr.fill_(lr);
   } else {
@@ -157,10 +174,10 @@ Tensor clip_grad_norm_(const std::vector<Tensor>& parameters, const Scalar& max_
   const std::vector<Tensor> gradients = gradients_of(parameters);
   if (gradients.empty()) return zeros({});
   std::vector<Tensor> norms;
-  for (const Tensor& grad : gradients) norms.push_back(norm(grad, norm_type));
+  for (const Tensor& grad : gradients) norms.push_back(norm(grad, norm_type).to(gradients.front().device()));
   Tensor total = norm(stack(norms), norm_type);
   const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
-  for (const Tensor& grad : gradients) grad *= factor;
+  for (const Tensor& grad : gradients) grad *= factor.to(grad.device());
   return total;
 }
 

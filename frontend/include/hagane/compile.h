@@ -13,7 +13,7 @@ class Module;
 
 enum class Mode : uint8_t {
   Default,         ///< Schedules come from heuristics, and nothing is measured.
-  ReduceOverhead,  ///< The same code, but the worker threads stay awake between calls.
+  ReduceOverhead,  ///< The same code, but the worker threads stay awake between calls, and a GPU replays a graph.
   MaxAutotune,     ///< The first call times candidate schedules, and keeps those that win in the tuning file.
 };
 

@@ -4,6 +4,7 @@
 
 #include <hagane/autograd.h>
 #include <hagane/compile.h>
+#include <hagane/cuda.h>
 #include <hagane/files.h>
 #include <hagane/image_layers.h>
 #include <hagane/image_ops.h>

@@ -187,6 +187,9 @@ class Module {
   void eval() { train(false); }
   bool is_training() const { return training_.get() != 0; }
 
+  /// Moves the parameters, their grads and the buffers. Handles to them, an optimizer's too, stay valid.
+  void to(Device device, Location where = Location::current());
+
   void requires_grad_(bool requires_grad = true, Location where = Location::current());
   void zero_grad(Location where = Location::current());
 

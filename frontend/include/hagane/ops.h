@@ -6,37 +6,36 @@
 
 namespace hagane {
 
-// Creation. Without a dtype, a floating-point value gives float32 and an integer int64.
+// Creation. Without a dtype, a floating-point value gives float32 and an integer int64. The `_like` forms keep
+// the device.
 
-Tensor zeros(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
-Tensor ones(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
-Tensor full(const Sizes& sizes, const Scalar& value, std::optional<DType> dtype = {},
-            Location where = Location::current());
+Tensor zeros(const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
+Tensor ones(const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
+Tensor full(const Sizes& sizes, const Scalar& value, TensorOptions options = {}, Location where = Location::current());
 Tensor empty_like(const Tensor& input, std::optional<DType> dtype = {}, Location where = Location::current());
 Tensor zeros_like(const Tensor& input, std::optional<DType> dtype = {}, Location where = Location::current());
 Tensor ones_like(const Tensor& input, std::optional<DType> dtype = {}, Location where = Location::current());
 Tensor full_like(const Tensor& input, const Scalar& value, std::optional<DType> dtype = {},
                  Location where = Location::current());
-Tensor arange(const Scalar& end, std::optional<DType> dtype = {}, Location where = Location::current());
-Tensor arange(const Scalar& start, const Scalar& end, std::optional<DType> dtype = {},
+Tensor arange(const Scalar& end, TensorOptions options = {}, Location where = Location::current());
+Tensor arange(const Scalar& start, const Scalar& end, TensorOptions options = {}, Location where = Location::current());
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, TensorOptions options = {},
               Location where = Location::current());
-Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, std::optional<DType> dtype = {},
-              Location where = Location::current());
-Tensor linspace(const Scalar& start, const Scalar& end, const Size& steps, DType dtype = DType::Float32,
+Tensor linspace(const Scalar& start, const Scalar& end, const Size& steps, TensorOptions options = {},
                 Location where = Location::current());
-Tensor eye(const Size& n, DType dtype = DType::Float32, Location where = Location::current());
-Tensor eye(const Size& n, const Size& m, DType dtype = DType::Float32, Location where = Location::current());
+Tensor eye(const Size& n, TensorOptions options = {}, Location where = Location::current());
+Tensor eye(const Size& n, const Size& m, TensorOptions options = {}, Location where = Location::current());
 Tensor tril(const Tensor& input, const Size& diagonal = 0, Location where = Location::current());
 Tensor triu(const Tensor& input, const Size& diagonal = 0, Location where = Location::current());
 
 // Random numbers, from the stream that `manual_seed` restarts.
 
-Tensor rand(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
-Tensor randn(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
+Tensor rand(const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
+Tensor randn(const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype = {}, Location where = Location::current());
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype = {}, Location where = Location::current());
-Tensor randint(const Size& high, const Sizes& sizes, DType dtype = DType::Int64, Location where = Location::current());
-Tensor randint(const Size& low, const Size& high, const Sizes& sizes, DType dtype = DType::Int64,
+Tensor randint(const Size& high, const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
+Tensor randint(const Size& low, const Size& high, const Sizes& sizes, TensorOptions options = {},
                Location where = Location::current());
 Tensor bernoulli(const Tensor& probabilities, Location where = Location::current());
 Tensor multinomial(const Tensor& weights, int64_t num_samples = 1, bool replacement = false,

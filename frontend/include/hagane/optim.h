@@ -61,6 +61,7 @@ class Optimizer {
     Tensor lr;
     Tensor steps;
 
+    void follow_parameters() const;
     void step() const;
   };
 

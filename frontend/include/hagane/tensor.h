@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hagane/device.h>
 #include <hagane/dtype.h>
 #include <hagane/error.h>
 #include <hagane/op_lists.h>
@@ -61,16 +62,6 @@ template <class T>
 concept Element = std::same_as<T, bool> || std::same_as<T, uint8_t> || std::signed_integral<T> ||
                   std::same_as<T, float> || std::same_as<T, double>;
 
-/// Where a tensor's memory is.
-struct Device {
-  enum class Type : uint8_t { CPU };
-
-  Type type = Type::CPU;
-  int index = 0;
-
-  bool operator==(const Device&) const = default;
-};
-
 /// A handle to a strided view of shared storage, with PyTorch's semantics. Copying the handle copies no elements, and
 /// a const handle can still write them. Ops are recorded and run when a value is read, which is never visible.
 class Tensor {
@@ -94,6 +85,9 @@ class Tensor {
 
   DType dtype() const;
   Device device() const;
+  bool is_cuda() const { return device().is_cuda(); }
+  /// For a new tensor with this dtype and device.
+  TensorOptions options() const { return {dtype(), device()}; }
   int64_t dim() const;
   Size size(int64_t dim, Location where = Location::current()) const;
   Sizes sizes() const;
@@ -124,7 +118,8 @@ class Tensor {
     }
   }
 
-  /// The first element's address, valid while the storage lives. From then on, ops on the storage run at once.
+  /// The first element's address, valid while the storage lives. From then on, ops on the storage run at once;
+  /// on a GPU, where it is an address in the device's memory, they are queued at once on the default stream.
   void* data_ptr(Location where = Location::current()) const;
   template <Element T>
   T* data_ptr(Location where = Location::current()) const {
@@ -165,7 +160,12 @@ class Tensor {
 
   Tensor contiguous(Location where = Location::current()) const;
   Tensor clone(Location where = Location::current()) const;
-  /// Writes `source`, broadcast and converted, into this tensor's elements.
+  /// This very tensor if it is on that device already. Gradients flow back through the copy.
+  Tensor to(Device device, Location where = Location::current()) const;
+  Tensor to(Device device, DType dtype, Location where = Location::current()) const;
+  Tensor cpu(Location where = Location::current()) const;
+  Tensor cuda(Location where = Location::current()) const;
+  /// Writes `source`, from any device, broadcast and converted, into this tensor's elements.
   Tensor copy_(const Tensor& source, Location where = Location::current()) const;
   Tensor fill_(const Scalar& value, Location where = Location::current()) const;
 
@@ -232,16 +232,21 @@ Tensor tensor(std::initializer_list<T> values, Location where = Location::curren
 Tensor tensor(const Scalar& value, Location where = Location::current());
 
 /// A tensor whose elements are unspecified.
-Tensor empty(const Sizes& sizes, DType dtype = DType::Float32, Location where = Location::current());
+Tensor empty(const Sizes& sizes, TensorOptions options = {}, Location where = Location::current());
 
 /// Wraps the caller's memory without a copy. Ops on it run before they return, so the memory may be read and written
-/// between them. It must outlive the tensor and its views; `release` is called when they are gone.
-Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, DType dtype, std::function<void()> release = {},
-                 Location where = Location::current());
-Tensor from_blob(void* data, const Sizes& sizes, DType dtype, Location where = Location::current());
+/// between them. It must outlive the tensor and its views; `release` is called when they are gone. Memory
+/// on a GPU needs its device among the options.
+Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, TensorOptions options,
+                 std::function<void()> release = {}, Location where = Location::current());
+Tensor from_blob(void* data, const Sizes& sizes, TensorOptions options, Location where = Location::current());
 template <Element T>
 Tensor from_blob(T* data, const Sizes& sizes, Location where = Location::current()) {
   return from_blob(data, sizes, detail::dtype_of<T>(), where);
+}
+template <Element T>
+Tensor from_blob(T* data, const Sizes& sizes, Device device, Location where = Location::current()) {
+  return from_blob(data, sizes, TensorOptions(detail::dtype_of<T>(), device), where);
 }
 
 /// Restarts the random numbers. They are the same with and without `compile`.

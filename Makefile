@@ -9,12 +9,14 @@
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make bench [ARGS=...]   measure the PyTorch backend beside its peers, into build/bench; ARGS=--help lists options
 #   make bench-cpp          measure the C++ API beside PyTorch
+#   make gpu-bundle [GPU_PYTHON=python3.12]
+#                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
 
 BIN := build/release/bin
 PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
-.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench bench-cpp configure test-tools
+.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -58,6 +60,11 @@ bench: test-tools configure
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench
 	HAGANE_BIN=$(BIN) "$(PYTHON)" tools/bench/compare.py
+
+gpu-bundle: test-tools configure
+	cmake --preset release --log-level=WARNING -DHAGANE_GPU_PYTHON="$$(command -v "$(or $(GPU_PYTHON),$(PYTHON))" || echo "$(GPU_PYTHON)")"
+	$(BUILD) --target hagane_gpu_python hagane_command test_cuda char_gpt
+	tools/gpu_bundle/pack build/release
 
 configure:
 	@tools/setup.sh build

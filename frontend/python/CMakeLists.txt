@@ -1,16 +1,34 @@
 # The Python package. `PYTHONPATH=build/PRESET/python` makes it importable, and known to torch.compile, without pip.
-nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-                    conversions.cpp launcher.cpp module.cpp torch_threads.cpp)
-target_compile_definitions(hagane_python PRIVATE HAGANE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hagane_python PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen ${CMAKE_DL_LIBS})
-
-# A second visible LLVM in the process (Triton, Numba) would crash it, so only the module's entry point is exported.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(hagane_python PRIVATE LINKER:--version-script=${exports})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(site ${PROJECT_BINARY_DIR}/python)
-set_target_properties(hagane_python PROPERTIES
-                      OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${site}/hagane LINK_DEPENDS ${exports})
+
+# Makes TARGET the module hagane._core, in FOLDER.
+function(hagane_extension target folder)
+  target_compile_definitions(${target} PRIVATE HAGANE_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${target} PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen ${CMAKE_DL_LIBS})
+  # A second visible LLVM in the process (Triton, Numba) would crash it, so only the module's entry point is exported.
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
+endfunction()
+
+nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+hagane_extension(hagane_python ${site}/hagane)
 install(TARGETS hagane_python LIBRARY DESTINATION hagane COMPONENT python EXCLUDE_FROM_ALL)
+
+# The same module for the interpreter of another machine, from the same objects of the other layers.
+set(HAGANE_GPU_PYTHON "" CACHE FILEPATH "A Python with headers, of the version that is to run the GPU bundle")
+if(HAGANE_GPU_PYTHON)
+  execute_process(COMMAND ${HAGANE_GPU_PYTHON} -c
+                          "import sysconfig as s; print(s.get_path('include'), s.get_config_var('EXT_SUFFIX'), sep=';')"
+                  OUTPUT_VARIABLE facts OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  list(POP_FRONT facts headers suffix)
+  add_library(hagane_gpu_python MODULE EXCLUDE_FROM_ALL ${sources} ${NB_DIR}/src/nb_combined.cpp)
+  target_include_directories(hagane_gpu_python SYSTEM PRIVATE ${headers} ${NB_DIR}/include ${NB_DIR}/ext/robin_map/include)
+  target_compile_options(hagane_gpu_python PRIVATE -fno-strict-aliasing -fvisibility=hidden)
+  set_target_properties(hagane_gpu_python PROPERTIES PREFIX "" SUFFIX ${suffix} EXPORT_COMPILE_COMMANDS OFF)
+  hagane_extension(hagane_gpu_python ${PROJECT_BINARY_DIR}/gpu-python)
+endif()
 
 file(MAKE_DIRECTORY ${site}/hagane)
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} hagane/*.py)

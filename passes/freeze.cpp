@@ -16,4 +16,11 @@ Frozen freeze(ir::Graph graph, std::span<const int> frozen, const PanelWidths& w
   return split_frozen(graph, frozen);
 }
 
+Frozen freeze_for_gpu(ir::Graph graph, std::span<const int> frozen, const PassLog& log) {
+  log.run("fold-scales", graph, [&](const ir::Graph& old) { return fold_scales(old, frozen); });
+  graph = optimize(std::move(graph), log, Processor::Gpu);
+  log.run("join-matmuls", graph, [&](const ir::Graph& old) { return join_matmuls(old, frozen); });
+  return split_frozen(graph, frozen);
+}
+
 }  // namespace hagane::passes

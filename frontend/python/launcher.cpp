@@ -1,6 +1,7 @@
 #include "frontend/python/launcher.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "frontend/python/conversions.h"
 #include "frontend/python/torch_threads.h"
@@ -26,23 +27,30 @@ nb::object Launcher::Extents::at(std::span<const int64_t> symbols) const {
 }
 
 Launcher::Port::Port(nb::handle layout, const ir::TensorType& type)
-    : dtype(layout[0]), sizes(layout[1]), strides(layout[2]), bytes(byte_count(type)) {}
+    : dtype(layout[0]), element(TensorView::Element::of(type.dtype)), sizes(layout[1]), strides(layout[2]), bytes(byte_count(type)) {}
 
 Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb::list& inputs, const nb::list& outputs,
-                   const nb::object& tensors)
+                   const nb::object& tensors, std::optional<Gpu> gpu)
     : compiled_(std::move(compiled)),
+      gpu_(std::move(gpu)),
+      device_{gpu_ ? TensorView::Device::kCuda : TensorView::Device::kCpu, gpu_ ? gpu_->index() : 0},
       symbol_count_(graph.symbols.size()),
       updates_(!graph.updates.empty()),
-      allocate_(tensors.attr("allocate")),
+      torch_device_(tensors.attr("device_at")(gpu_ ? nb::cast(gpu_->index()) : nb::none())),
+      allocate_(gpu_ ? gpu_->allocate() : nb::object(tensors.attr("allocate"))),
       zeros_(tensors.attr("zeros")),
       conform_(tensors.attr("conform")),
       duplicate_(tensors.attr("duplicate")),
-      write_back_(tensors.attr("write_back")) {
+      write_back_(tensors.attr("write_back")),
+      is_neg_(tensors.attr("is_neg")) {
   ir::ensure(inputs.size() == graph.inputs().size() && outputs.size() == graph.outputs.size(), "a port has no layout");
   for (size_t i = 0; i < inputs.size(); ++i) inputs_.emplace_back(inputs[i], graph.type(graph.inputs()[i].value));
   for (size_t i = 0; i < outputs.size(); ++i) outputs_.emplace_back(outputs[i], graph.type(graph.outputs[i].value));
   for (const ir::Update& update : graph.updates) inputs_[update.input].updated = true;
+  if (!gpu_) find_last_uses();
+}
 
+void Launcher::find_last_uses() {
   const std::vector<runtime::Step>& steps = compiled_.program->steps();
   for (int step = 0; step < std::ssize(steps); ++step) {
     for (const auto [space, index] : steps[step].buffers) {
@@ -55,11 +63,20 @@ Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb:
   std::ranges::sort(by_last_use_, {}, [&](size_t i) { return inputs_[i].used_until; });
 }
 
-void* Launcher::address(nb::handle tensor) const { return PyLong_AsVoidPtr(tensor.attr(data_ptr_)().ptr()); }
+void* Launcher::address(nb::handle tensor) const {
+  const std::optional<TensorView> view = view_(tensor);
+  return view ? view->address() : nullptr;
+}
 
-bool Launcher::fits(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const {
-  return nb::getattr(tensor, dtype_).is(port.dtype) && port.sizes.at(symbols).equal(nb::getattr(tensor, shape_)) &&
-         port.strides.at(symbols).equal(tensor.attr(stride_)()) && tensor.attr(is_neg_)().is(Py_False);
+void* Launcher::address_if_fit(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const {
+  const std::optional<TensorView> view = view_(tensor);
+  if (!view || view->device != device_ || view->element != port.element) return nullptr;
+  if (std::cmp_not_equal(view->rank, port.sizes.rank())) return nullptr;
+  for (int axis = 0; axis < view->rank; ++axis) {
+    if (view->sizes[axis] != port.sizes.at(axis, symbols)) return nullptr;
+    if (view->sizes[axis] != 1 && view->strides[axis] != port.strides.at(axis, symbols)) return nullptr;
+  }
+  return is_neg_(tensor).is(Py_False) ? view->address() : nullptr;
 }
 
 /// The updated inputs whose memory reaches into that of another input.
@@ -103,8 +120,25 @@ Launcher::Releases Launcher::plan_releases(std::span<const nb::object> held, std
   return releases;
 }
 
+void Launcher::run_on_cpu(const runtime::Arguments& arguments, std::span<nb::object> held) const {
+  const Releases releases = plan_releases(held, arguments.symbols);
+  const auto release = [&](size_t pause) {
+    const nb::gil_scoped_acquire locked;
+    for (const size_t i : releases.inputs[pause]) held[i].reset();
+  };
+  const nb::gil_scoped_release unlocked;
+  follow_torch_thread_count();
+  if (releases.pauses.empty()) {
+    compiled_.program->run(arguments.inputs, arguments.outputs, arguments.symbols);
+  } else {
+    compiled_.program->run(arguments, releases.pauses, release);
+  }
+}
+
 nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, size_t trusted) const {
   ir::ensure(inputs.size() == inputs_.size() && symbols.size() == symbol_count_, "a launch has the wrong arguments");
+  std::optional<Gpu::Scope> scope;
+  if (gpu_) scope.emplace(*gpu_);
   std::vector<nb::object> held(inputs_.size());
   std::vector<void*> addresses(inputs_.size());
   std::vector<std::pair<nb::object, nb::object>> stand_ins;  // an updated input, and the copy that is written for it
@@ -118,11 +152,11 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = inputs_[i];
     const bool is_missing = inputs[i].is_none() && !port.updated;
-    held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols)) : inputs[i];
-    addresses[i] = address(held[i]);
-    if (is_missing || i + trusted >= inputs_.size() || (addresses[i] != nullptr && fits(held[i], port, symbols)))
-      continue;
-    replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype));
+    held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols), torch_device_) : inputs[i];
+    const bool is_trusted = is_missing || i + trusted >= inputs_.size();
+    addresses[i] = is_trusted ? address(held[i]) : address_if_fit(held[i], port, symbols);
+    if (is_trusted || addresses[i] != nullptr) continue;
+    replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype, torch_device_));
   }
   inputs.clear();
   if (updates_) {
@@ -141,19 +175,11 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
     outputs.append(output);
   }
 
-  const Releases releases = plan_releases(held, symbols);
-  const auto release = [&](size_t pause) {
-    const nb::gil_scoped_acquire locked;
-    for (const size_t i : releases.inputs[pause]) held[i].reset();
-  };
-  {
-    const nb::gil_scoped_release unlocked;
-    follow_torch_thread_count();
-    if (releases.pauses.empty()) {
-      compiled_.program->run(addresses, output_addresses, symbols);
-    } else {
-      compiled_.program->run({addresses, output_addresses, symbols}, releases.pauses, release);
-    }
+  const runtime::Arguments arguments{addresses, output_addresses, symbols};
+  if (gpu_) {
+    gpu_->run(*compiled_.cuda_program, arguments);
+  } else {
+    run_on_cpu(arguments, held);
   }
   for (const auto& [original, copy] : stand_ins) write_back_(original, copy);
   return outputs;

@@ -1,6 +1,7 @@
 // hagane._core: graphs, the compiler and Programs. hagane/_core.pyi describes it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -70,13 +71,13 @@ Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
 
 /// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass.
 passes::Partition partition(const Graph& joint, std::vector<int> primals, const std::vector<int>& tangents,
-                            const std::vector<int>& fleeting, int primal_outputs, const passes::PassLog& log) {
+                            const std::vector<int>& fleeting, int primal_outputs, bool on_gpu, const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   const int primal_inputs = static_cast<int>(primals.size());
   primals.insert(primals.end(), tangents.begin(), tangents.end());
   Graph graph = reorder_inputs(joint, primals);
   log.record("joint", graph);
-  graph = passes::optimize(std::move(graph), log);
+  graph = passes::optimize(std::move(graph), log, on_gpu ? passes::Processor::Gpu : passes::Processor::Cpu);
   // The partitioner saves a copy of an input that is updated.
   const size_t updates = graph.updates.size();
   for (const int input : fleeting) graph.updates.push_back({input, graph.inputs().at(input).value});
@@ -85,9 +86,10 @@ passes::Partition partition(const Graph& joint, std::vector<int> primals, const 
   return halves;
 }
 
-Frozen freeze(const Graph& graph, const std::vector<int>& inputs, const passes::PassLog& log) {
+Frozen freeze(const Graph& graph, const std::vector<int>& inputs, bool on_gpu, const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   log.record("unfrozen", graph);
+  if (on_gpu) return passes::freeze_for_gpu(graph, inputs, log);
   return passes::freeze(graph, inputs, codegen::panel_widths(codegen::cpu::host_target()), log);
 }
 
@@ -96,11 +98,16 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-codegen::Compiled compile_unlocked(const Graph& graph, const passes::PassLog& log, const codegen::Tuning& tuning) {
+codegen::Compiled compile_unlocked(const Graph& graph, const std::optional<Gpu>& gpu, const passes::PassLog& log, const codegen::Tuning& tuning) {
   const nb::gil_scoped_release unlocked;
   follow_torch_thread_count();
   log.record("captured", graph);
-  return codegen::compile(graph, log, tuning);
+  return gpu ? codegen::compile(graph, gpu->target(), gpu->index(), log, tuning) : codegen::compile(graph, log, tuning);
+}
+
+void synchronize(int device) {
+  const nb::gil_scoped_release unlocked;
+  runtime::cuda::synchronize(runtime::cuda::Device::at(device));
 }
 
 void bind_graph(nb::module_& module) {
@@ -161,12 +168,15 @@ void bind_compiler(nb::module_& module) {
             codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals};
       });
 
+  nb::class_<Gpu>(module, "Gpu").def(nb::init<int, bool, bool, const nb::object&>());
+  module.def("synchronize", synchronize);
+
   nb::class_<Launcher>(module, "Launcher")
       .def("__init__",
            [](Launcher* self, const Graph& graph, const nb::list& inputs, const nb::list& outputs,
-              const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning) {
-             new (self) Launcher(graph, compile_unlocked(graph, log, tuning), inputs, outputs, tensors);
-           })
+              const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning, const std::optional<Gpu>& gpu) {
+             new (self) Launcher(graph, compile_unlocked(graph, gpu, log, tuning), inputs, outputs, tensors, gpu);
+           }, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("run", &Launcher::run, nb::arg(), nb::arg(), nb::arg() = 0)
       .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
       .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; })

@@ -64,6 +64,7 @@ def partition(
     tangents: Sequence[int],
     fleeting: Sequence[int],
     primal_outputs: int,
+    on_gpu: bool,
     log: PassLog,
     /,
 ) -> Partition: ...
@@ -74,10 +75,15 @@ class Frozen:
     kept_inputs: list[int]
     folded_values: int
 
-def freeze(graph: Graph, inputs: Sequence[int], log: PassLog, /) -> Frozen: ...
+def freeze(graph: Graph, inputs: Sequence[int], on_gpu: bool, log: PassLog, /) -> Frozen: ...
 
 class Tuning:
     def __init__(self, search: bool, seconds: float, file: str, /) -> None: ...
+
+class Gpu:
+    def __init__(self, index: int, tf32: bool, replays: bool, calls: object, /) -> None: ...
+
+def synchronize(device: int, /) -> None: ...
 
 class Launcher:
     kernels: int
@@ -92,6 +98,7 @@ class Launcher:
         tensors: ModuleType,
         log: PassLog,
         tuning: Tuning,
+        gpu: Gpu | None,
         /,
     ) -> None: ...
     def run(self, inputs: list[Any], symbols: Sequence[int], trusted: int = 0, /) -> list[Any]: ...

@@ -16,8 +16,9 @@ from torch.utils._pytree import tree_leaves
 
 import hagane.lowerings  # noqa: F401  # fills the registry
 from hagane import _core, report
+from hagane.devices import KINDS, GpuSettings, wants_tf32
 from hagane.host import as_boxed_function
-from hagane.launch import Launch
+from hagane.launch import Compiler, Launch
 from hagane.nodes import op_name, source_line
 from hagane.options import Options
 from hagane.partition import partition
@@ -35,14 +36,14 @@ def traced_tensors(nodes: Iterable[fx.Node]) -> list[torch.Tensor]:
     return [x for node in nodes for x in tree_leaves(node.meta.get("example_value")) if isinstance(x, torch.Tensor)]
 
 
-def require_cpu(module: fx.GraphModule) -> None:
+def require_known_devices(module: fx.GraphModule) -> None:
     for node in module.graph.nodes:
         for value in traced_tensors([node]):
-            if value.device.type != "cpu":
+            if value.device.type not in KINDS:
                 what = "an input" if node.op == "placeholder" else f"the result of {op_name(node)} ({place_of(node)})"
                 raise _core.Error(
-                    f"hagane compiles for the CPU only, but {what} is on the device '{value.device}': "
-                    "move the model and its inputs to the CPU, or choose another backend"
+                    f"hagane compiles for the CPU and CUDA only, but {what} is on the device '{value.device}': "
+                    "move the model and its inputs to one of those, or choose another backend"
                 )
 
 
@@ -64,9 +65,10 @@ class Compilation:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file)
+        tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file)
         self._name = str(CompileContext.current_compile_id() or "0")
         self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
+        self._compiler = Compiler(self._log, tuning, GpuSettings(wants_tf32(), options.cuda_graphs))
         self._partition_seconds = 0.0
         self._accepts_missing_tangents = False
         self._metadata: Any = None  # AOTAutograd's, of the forward graph
@@ -111,7 +113,7 @@ class Compilation:
         weights = weights_of(module) if self._options.freezing and kind == "inference" else set()
         for node in launches_in(module):
             frozen = [position for position, source in enumerate(Launch.inputs_of(node)) if source in weights]
-            for launcher in node.target.compile(self._log, self._tuning, frozen):
+            for launcher in node.target.compile(self._compiler, frozen):
                 graph.programs += 1
                 graph.kernels += launcher.kernels
                 graph.new_kernels += launcher.new_kernels
@@ -146,7 +148,7 @@ class Backend:
         options: Mapping[str, Any] | None = None,
     ) -> Callable[..., Any]:
         settings = Options.parse(mode, options)
-        require_cpu(module)
+        require_known_devices(module)
         return Compilation(settings).run(module, inputs)
 
     def reset(self) -> None:

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.fx import Node
 
 from hagane import _core, tensors
+from hagane.devices import CPU, GpuSettings, wants_tf32
 from hagane.freezing import FrozenProgram
 from hagane.host import Host
 from hagane.layout import Layout
@@ -40,6 +42,14 @@ def as_eager_raises(failure: _core.IndexFailure) -> Exception:
     return RuntimeError(message) if message.startswith(RAISE_RUNTIME_ERROR) else IndexError(message)
 
 
+def synchronize(device: torch.device | str | int | None = None) -> None:
+    """Waits for a GPU, by default the current one, and raises the error of a check that a kernel has failed there."""
+    try:
+        _core.synchronize(torch.cuda._get_device_index(device, optional=True))
+    except _core.IndexFailure as failure:
+        raise as_eager_raises(failure) from None
+
+
 def output_layouts(graph: _core.Graph, positions: Iterable[int]) -> list[Layout]:
     """For outputs that only another of our Programs reads."""
     return [Layout.row_major(DTYPES[dtype], shape) for _, dtype, shape in map(graph.output, positions)]
@@ -49,11 +59,17 @@ def is_static(layout: Layout) -> bool:
     return all(isinstance(size, int) for size in layout.shape + layout.strides)
 
 
-def compile_graph(
-    graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout], log: _core.PassLog, tuning: _core.Tuning
-) -> _core.Launcher:
-    taken, given = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
-    return _core.Launcher(graph, taken, given, tensors, log, tuning)
+@dataclass(frozen=True)
+class Compiler:
+    log: _core.PassLog
+    tuning: _core.Tuning
+    gpus: GpuSettings
+
+    def compile(
+        self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]
+    ) -> _core.Launcher:
+        taken, given = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
+        return _core.Launcher(graph, taken, given, tensors, self.log, self.tuning, self.gpus.gpu(device))
 
 
 class Launch:
@@ -61,8 +77,9 @@ class Launch:
 
     __name__ = "launch"
 
-    def __init__(self, graph: _core.Graph, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> None:
+    def __init__(self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> None:
         self._graph = graph
+        self._device = device
         self._inputs = inputs
         self._outputs = outputs
         self._run: Run | None = None
@@ -79,26 +96,26 @@ class Launch:
         """What `append_to` was given."""
         return node.args[0].args[0]
 
-    def compile(self, log: _core.PassLog, tuning: _core.Tuning, frozen: Sequence[int]) -> list[_core.Launcher]:
+    def compile(self, compiler: Compiler, frozen: Sequence[int]) -> list[_core.Launcher]:
         """`frozen` lists the inputs that are taken to keep their values."""
         frozen = [i for i in frozen if is_static(self._inputs[i])]
-        split = _core.freeze(self._graph, frozen, log) if frozen else None
+        split = _core.freeze(self._graph, frozen, self._device != CPU, compiler.log) if frozen else None
         if split is None or split.folded_values == 0:
-            program = compile_graph(self._graph, self._inputs, self._outputs, log, tuning)
+            program = compiler.compile(self._graph, self._device, self._inputs, self._outputs)
             self._run = program.run
             return [program]
         folded = output_layouts(split.once, range(split.folded_values))
-        once = compile_graph(split.once, [self._inputs[i] for i in frozen], folded, log, UNTUNED)
+        once = replace(compiler, tuning=UNTUNED).compile(split.once, self._device, [self._inputs[i] for i in frozen], folded)
         kept = [self._inputs[i] for i in split.kept_inputs]
-        each_call = compile_graph(split.each_call, kept + folded, self._outputs, log, tuning)
+        each_call = compiler.compile(split.each_call, self._device, kept + folded, self._outputs)
         self._run = FrozenProgram(once, frozen, each_call, split.kept_inputs).run
         return [once, each_call]
 
     @torch.compiler.disable
     def _compile_late(self) -> Run:
         """Compiled autograd runs a backward graph without having passed it to its compiler."""
-        log = _core.open_dump("", "backward")
-        self._run = compile_graph(self._graph, self._inputs, self._outputs, log, UNTUNED).run
+        compiler = Compiler(_core.open_dump("", "backward"), UNTUNED, GpuSettings(wants_tf32()))
+        self._run = compiler.compile(self._graph, self._device, self._inputs, self._outputs).run
         return self._run
 
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:

@@ -7,11 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+MODES = {
+    "default": (),
+    "reduce-overhead": ("cuda_graphs",),
+    "max-autotune": ("cuda_graphs", "max_autotune"),
+    "max-autotune-no-cudagraphs": ("max_autotune",),
+}
 
 
 @dataclass(frozen=True)
 class Options:
+    cuda_graphs: bool = False
     dump: str = ""  # a folder for every stage of each compile
     fallback: bool = True
     freezing: bool = False
@@ -23,7 +29,7 @@ class Options:
     def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
         if mode is not None and mode not in MODES:
             raise ValueError(f"hagane: unknown mode {mode!r}; the modes are {', '.join(MODES)}")
-        settings: dict[str, Any] = {"max_autotune": (mode or "").startswith("max-autotune")}
+        settings: dict[str, Any] = dict.fromkeys(MODES[mode or "default"], True)
         defaults = {field.name: field.default for field in fields(Options)}
         for key, given in (options or {}).items():
             name = str(key).replace("-", "_")

@@ -9,6 +9,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from hagane import _core
+from hagane.devices import CPU, device_of, main_device
 from hagane.host import Host
 from hagane.launch import Launch, output_layouts
 from hagane.nodes import SIZE_QUERIES, aten, example
@@ -45,6 +46,8 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
         if is_free(node, segment):
             continue
         if not runs_on_host(node, segment, forward):
+            if device_of(node) != segment.device:
+                raise Unsupported("it computes on several devices")
             segment.lower(node)
         elif is_in_backward(node) or waits_for(node, segment):
             raise Unsupported("it reads a value halfway")
@@ -68,7 +71,7 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     for node in joint.graph.find_nodes(op="placeholder"):
         (backward if is_tangent(node) else forward).copy(node)
     tangents = list(backward.graph.nodes)
-    segment = Segment(forward, backward)
+    segment = Segment(main_device(joint.graph), forward, backward)
     lower_whole(joint, segment, forward)
 
     outputs = tree_leaves(joint.graph.output_node().args[0])
@@ -86,12 +89,12 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     }
     fleeting = [position for position, entry in enumerate(early) if entry.source in copied]
     order = [x.position for x in early], [x.position for x in late]
-    cut = _core.partition(segment.builder.graph, *order, fleeting, count, log)
+    cut = _core.partition(segment.builder.graph, *order, fleeting, count, segment.device != CPU, log)
     kept = [early[position] for position in cut.saved_inputs]
     saved_layouts = output_layouts(cut.forward, range(count, count + cut.saved_values))
     terms = list(segment.sizes.symbols)
 
-    program = Launch(cut.forward, [entry.layout for entry in early], segment.exits[:count] + saved_layouts)
+    program = Launch(cut.forward, segment.device, [entry.layout for entry in early], segment.exits[:count] + saved_layouts)
     written = program.append_to(forward, [entry.source for entry in early], terms)
     for node, result in zip(forward_exits, written, strict=False):
         forward.define(node, result)
@@ -106,7 +109,7 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     for placeholder, source in zip(received, saved, strict=True):
         placeholder.meta["val"] = source.meta.get("val")
     layouts = [entry.layout for entry in kept] + saved_layouts + [entry.layout for entry in late]
-    program = Launch(cut.backward, layouts, segment.exits[count:])
+    program = Launch(cut.backward, segment.device, layouts, segment.exits[count:])
     written = program.append_to(backward, received + [entry.source for entry in late], terms)
     for node, result in zip(backward_exits, written, strict=True):
         backward.define(node, result)

@@ -22,7 +22,7 @@ class GraphReport:
     kind: str  # "inference", "forward" or "backward"
     programs: int = 0
     kernels: int = 0
-    new_kernels: int = 0  # the distinct ones that LLVM compiled
+    new_kernels: int = 0  # the distinct ones that LLVM or NVRTC compiled
     disk_kernels: int = 0  # the distinct ones that the disk cache had
     tuned_kernels: int = 0  # the distinct ones whose schedule is not the heuristic's
     seconds: float = 0.0  # in Hagane, without Dynamo's and AOTAutograd's tracing

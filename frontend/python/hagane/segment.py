@@ -13,6 +13,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hagane import _core, tensors
+from hagane.devices import device_of
 from hagane.host import Host
 from hagane.layout import Layout, require_offset, require_plain
 from hagane.nodes import SIZE_QUERIES, aten, example, is_view, op_name, source_line
@@ -21,6 +22,8 @@ from hagane.sizes import Sizes
 from hagane.value import Builder, Size, Unsupported, Value, dtype_name
 
 RESULT_KEYWORDS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
+# What one of PyTorch's kernels leaves for its own backward pass. Lowerings neither compute nor read it.
+KERNEL_STATE = {"philox_seed", "philox_offset", "cum_seq_q", "cum_seq_k", "reserve", "reserveSpace"}
 
 
 @dataclass
@@ -34,7 +37,8 @@ class Entry:
 
 
 class Segment:
-    def __init__(self, host: Host, backward_host: Host | None = None) -> None:
+    def __init__(self, device: torch.device, host: Host, backward_host: Host | None = None) -> None:
+        self.device = device
         self.builder = Builder()
         self.sizes = Sizes(self.builder.graph, host.knows)
         self.entries: list[Entry] = []
@@ -80,7 +84,7 @@ class Segment:
     def random_stream(self) -> tuple[Value, Value]:
         """A key for random bits, which is new at each call, and the next of its streams."""
         if self._seed is None:
-            self._seed = self._enter(self._host.call(tensors.draw_seed), Layout(torch.int64, (), ())).memory
+            self._seed = self._enter(self._host.call(tensors.draw_seed, self.device), Layout(torch.int64, (), ())).memory
         return self._seed, self.builder.full((), next(self._streams), torch.int64)
 
     def base(self, node: Node) -> Node:
@@ -109,6 +113,10 @@ class Segment:
             return any(user not in self and user.target not in SIZE_QUERIES for user in node.users)
 
         return list(filter(is_needed, self._lowered))
+
+    def is_left_out(self, node: Node) -> bool:
+        """Whether it is a result that its lowering did not compute, since nothing reads its elements."""
+        return self._values[node] is None
 
     def choose_exits(self, needed: Sequence[Node], host: Host) -> list[Node]:
         """What the Program must write so that `host` can make the needed tensors, aliased as they are in eager."""
@@ -149,13 +157,18 @@ class Segment:
             return self.sizes.size(traced)
         if isinstance(traced, torch.SymFloat | torch.SymBool):
             dtype = torch.bool if isinstance(traced, torch.SymBool) else torch.float64
-            return self._enter(self._host.call(tensors.hold, self._host[node]), Layout(dtype, (), ())).memory
+            held = self._host.call(tensors.hold, self._host[node], self.device)
+            return self._enter(held, Layout(dtype, (), ())).memory
         if not isinstance(traced, torch.Tensor):
             raise Unsupported(f"it takes a {type(traced).__name__}")
         if traced.is_neg():
             raise Unsupported("it takes a lazily negated tensor")
         host = self._backward_host if node in self._backward_host else self._host
-        entry = self._entered[node] = self._enter(host[node], self.layout(node))
+        source = host[node]
+        if device_of(node) != self.device:
+            source = host.call(tensors.move, source, self.device)
+            source.meta["val"] = example(node).to(self.device)
+        entry = self._entered[node] = self._enter(source, self.layout(node))
         return entry.layout.read(entry.memory)
 
     def _arguments(self, node: Node) -> tuple[list[Any], dict[str, Any]]:
@@ -168,7 +181,9 @@ class Segment:
             given = (
                 node.args[position] if position < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
             )
-            if formal.kwarg_only:
+            if formal.name in KERNEL_STATE:
+                arguments.append(None)
+            elif formal.kwarg_only:
                 keywords[formal.name] = self._convert(given)
             else:
                 arguments.append(self._convert(given))
@@ -185,7 +200,7 @@ class Segment:
         """Gives a lowering's results the types that tracing found."""
         if isinstance(traced, tuple | list):
             return [self._fit(*pair) for pair in zip(result, traced, strict=True)]
-        if traced is None or result is None:
+        if result is None or not isinstance(traced, torch.Tensor):
             return None
         require_plain(traced)
         shape = self.sizes.shape(traced.shape)

@@ -2,16 +2,18 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import fx
 from torch.fx import Node
 
-from hagane import _core
+from hagane import _core, tensors
+from hagane.devices import device_of
 from hagane.host import Host
 from hagane.launch import Launch
 from hagane.layout import Layout
-from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic, is_view
+from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic, is_view, prims
 from hagane.registry import COUNTS
 from hagane.segment import Segment
 from hagane.value import Value
@@ -32,9 +34,16 @@ def unknown_size(node: Node, host: Host) -> torch.SymInt | None:
     return next((size for size in symbols if not host.knows(size.node.expr)), None)
 
 
+def is_transfer(node: Node) -> bool:
+    """Whether it only copies to another device, or makes memory for such a copy."""
+    if node.target in (aten._to_copy.default, prims.device_put.default):
+        return device_of(node) != device_of(node.args[0]) or bool(node.kwargs.get("pin_memory"))
+    return node.target is aten._pin_memory.default or bool(node.kwargs.get("pin_memory"))
+
+
 def runs_on_host(node: Node, segment: Segment, host: Host) -> bool:
     """Whether the node computes nothing, and is better or only done in Python."""
-    if node.target in READS or getattr(node.target, "namespace", None) == "profiler":
+    if node.target in READS or getattr(node.target, "namespace", None) == "profiler" or is_transfer(node):
         return True
     if node.target is aten.slice.Tensor and unknown_size(node, host) is not None:  # its bounds come from data
         return True
@@ -53,18 +62,48 @@ def waits_for(node: Node, segment: Segment) -> bool:
 
 def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | None:
     """Ends the segment. Gives the node of the host's that holds `count`."""
-    exits = segment.choose_exits(segment.needed_later(), host)
+    needed = segment.needed_later()
+    for node in filter(segment.is_left_out, needed):
+        host.define(node, host.call(tensors.blank, example(node).dtype, device_of(node)))
+    exits = segment.choose_exits([node for node in needed if not segment.is_left_out(node)], host)
     if not exits and not segment.updates and count is None:
         return None
     segment.add_exits(exits)
     if count is not None:
         segment.add_exit(count, Layout(torch.int64, (), ()))
     segment.add_updates()
-    program = Launch(segment.builder.graph, [entry.layout for entry in segment.entries], segment.exits)
+    program = Launch(segment.builder.graph, segment.device, [entry.layout for entry in segment.entries], segment.exits)
     results = program.append_to(host, [entry.source for entry in segment.entries], list(segment.sizes.symbols))
     for node, result in zip(exits, results, strict=False):
         host.define(node, result)
     return None if count is None else results[-1]
+
+
+class Segments:
+    """The one that is open on each device. So work on the CPU's scalars does not split a GPU's Program."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._open: dict[torch.device, Segment] = {}
+
+    def on(self, device: torch.device) -> Segment:
+        if device not in self._open:
+            self._open[device] = Segment(device, self._host)
+        return self._open[device]
+
+    def end(self, device: torch.device, count: Value | None = None) -> Node | None:
+        return launch(self._open.pop(device), self._host, count)
+
+    def end_those(self, is_due: Callable[[Segment], bool] = lambda _: True) -> None:
+        for segment in list(filter(is_due, self._open.values())):
+            self.end(segment.device)
+
+
+def lower(node: Node, device: torch.device, segments: Segments, host: Host) -> None:
+    segments.end_those(lambda other: other.device != device and waits_for(node, other))
+    if node.target in COUNTS and (size := unknown_size(node, host)) is not None:
+        host.learn(size, host.call(int, segments.end(device, segments.on(device).count(node))))
+    segments.on(device).lower(node)
 
 
 def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) -> fx.GraphModule:
@@ -72,25 +111,20 @@ def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) ->
     for node in module.graph.find_nodes(op="placeholder"):
         host.copy(node)
 
-    segment = Segment(host)
+    segments = Segments(host)
     for node in module.graph.nodes:
-        if is_free(node, segment):
+        device = device_of(node.args[0] if node.target is operator.getitem else node)
+        if is_free(node, segments.on(device)):
             continue
-        if runs_on_host(node, segment, host):
-            if not waits_for(node, segment):
-                host.copy(node)
-                continue
+        if runs_on_host(node, segments.on(device), host):
+            segments.end_those(partial(waits_for, node))
         else:
             try:
-                if node.target in COUNTS and (size := unknown_size(node, host)) is not None:
-                    host.learn(size, host.call(int, launch(segment, host, segment.count(node))))
-                    segment = Segment(host)
-                segment.lower(node)
+                lower(node, device, segments, host)
                 continue
             except _core.Error as reason:
                 fall_back(node, str(reason))
-        launch(segment, host)
+            segments.end_those()
         host.copy(node)
-        segment = Segment(host)
-    launch(segment, host)
+    segments.end_those()
     return host.finish(module, fx.map_arg(module.graph.output_node().args[0], host.__getitem__))

@@ -19,7 +19,7 @@ Gradients norm_rule(const Step& step, Op backward, const ir::Attributes& attribu
 Gradients attention_rule(const Step& step) {
   Terms operands = step.y.operands();
   const bool biased = operands.size() == 5 && step.wanted[4];
-  operands.insert(operands.begin(), {step.g, step.y});
+  operands.insert(operands.begin(), {step.g, step.y, step.y.result(1)});
   const Term dq = step.y.emit(Op::AttentionBackward, operands, step.y.producer().attributes);
   Gradients gradients = {dq, dq.result(1), dq.result(2)};
   if (biased) gradients.insert(gradients.end(), {Term(), cast(dq.result(3), operands.back().dtype())});

@@ -139,6 +139,7 @@ Gradients structural_rule(const Step& step) {
   const Term& g = step.g;
   const Term x = y.operand(0);
   switch (y.op()) {
+    case Op::Barrier: return {g};
     case Op::Reshape: return {reshape(g, x.shape())};
     case Op::Permute: return {permute(g, ir::inverse_permutation(y[attr::kAxes]))};
     case Op::Broadcast: return {sum_to(g, x.shape())};

@@ -75,6 +75,8 @@
                                                                                                                       \
   /* Its operand, with no derivative. */                                                                              \
   X(Detach,      "detach",      View,      1, same,           "")                                                     \
+  /* Its operand, as a value of its own: what is computed again from it is not merged with the first time. */         \
+  X(Barrier,     "barrier",     View,      1, same,           "")                                                     \
   X(Reshape,     "reshape",     View,      1, reshape,        "shape")                                                \
   /* Axis i of the result is axis `axes[i]` of the operand. */                                                        \
   X(Permute,     "permute",     View,      1, permute,        "axes")                                                 \
@@ -235,7 +237,7 @@
   X(LayerNormBackward,    "layer_norm_backward",    Composite,  5, layer_norm_backward,    "axis")                    \
   /* (g, logits, target, log-sum-exp) -> dlogits. */                                                                  \
   X(CrossEntropyBackward, "cross_entropy_backward", Composite,  4, cross_entropy_backward, "ignore_index")            \
-  /* (g, out, q, k, v, scale, optional bias) -> (dq, dk, dv, dbias*). */                                              \
+  /* (g, out, log-sum-exp*, q, k, v, scale, optional bias) -> (dq, dk, dv, dbias*). */                                \
   X(AttentionBackward,    "attention_backward",     Composite, -1, attention_backward,     "causal")
 // clang-format on
 

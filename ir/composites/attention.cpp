@@ -17,15 +17,12 @@ void require_attention_shapes(const Term& q, const Term& k, const Term& v) {
   if (k.size(-2) != v.size(-2)) refuse("keys and values differ in number");
 }
 
-/// What the forward and the backward form share. The backward form spells it out again rather than take the weights as
-/// an operand: in a joint graph value numbering merges the two, and the partitioner chooses what to keep.
+/// The operands that the forward and the backward form share, in the dtype to compute in.
 struct Attention {
   Term q, k, v, scale, bias;
-  Term weights;  // [batch..., l, s]
-  Term shift;    // the largest score of each row, which was taken off before exp
-  Term total;    // of each row's exponentials
+  bool causal;
 
-  Attention(const Terms& operands, size_t first, bool causal) {
+  Attention(const Terms& operands, size_t first, const Attributes& attributes) : causal(attributes[attr::kCausal]) {
     if (operands.size() != first + 4 && operands.size() != first + 5) {
       fail(operands[0].origin(), "takes {} or {} operands, not {}", first + 4, first + 5, operands.size());
     }
@@ -36,22 +33,19 @@ struct Attention {
     scale = cast(real(operands[first + 3]), q.dtype());
     require_shape(q.origin(), "the scale", scale.type(), {});
     if (operands.size() == first + 5) bias = cast(real(operands.back()), q.dtype());
-
-    const Axes keys = {q.rank() - 1};
-    const Term masked = scores(causal);
-    const Term largest = detach(amax(masked, keys));
-    shift = where(equal(largest, -kInfinity), 0, largest);
-    const Term exponentials = exp(masked - shift);
-    total = sum(exponentials, keys);
-    weights = exponentials * (1 / where(equal(total, 0), 1, total));
   }
 
-  Term scores(bool causal) const {
-    Term scores = matmul(q, transpose(k)) * scale;
-    if (bias) {
-      require_shape(q.origin(), "the mask", bias.type(), scores.shape());
-      scores = scores + bias;
-    }
+  Shape rows() const { return {q.shape().begin(), q.shape().end() - 1}; }
+
+  /// [batch..., l, s]
+  Term scores(const Term& queries) const {
+    const Term scaled = matmul(queries, transpose(k)) * scale;
+    if (!bias) return scaled;
+    require_shape(q.origin(), "the mask", bias.type(), scaled.shape());
+    return scaled + bias;
+  }
+
+  Term masked(const Term& scores) const {
     if (!causal) return scores;
     const Term query = iota(q, scores.shape(), q.rank() - 2);
     const Term key = iota(q, scores.shape(), q.rank() - 1);
@@ -59,27 +53,41 @@ struct Attention {
   }
 };
 
+/// What to take off a row's scores before exp: `statistic`, unless all of them are minus infinity.
+Term shift_by(const Term& statistic) { return where(equal(statistic, -kInfinity), 0, statistic); }
+
 }  // namespace
 
 Terms attention(const Terms& operands, const Attributes& attributes) {
-  const Attention parts(operands, 0, attributes[attr::kCausal]);
-  const Shape rows(parts.q.shape().begin(), parts.q.shape().end() - 1);
-  return {cast(matmul(parts.weights, parts.v), operands[0].dtype()), reshape(log(parts.total) + parts.shift, rows)};
+  const Attention parts(operands, 0, attributes);
+  const Axes keys = {parts.q.rank() - 1};
+  const Term scores = parts.masked(parts.scores(parts.q));
+  const Term largest = detach(amax(scores, keys));
+  const Term exponentials = exp(scores - shift_by(largest));
+  const Term total = sum(exponentials, keys);
+  const Term divisor = where(equal(total, 0), 1, total);
+  const Term out = matmul(exponentials * (1 / divisor), parts.v);
+  return {cast(out, operands[0].dtype()), reshape(log(divisor) + largest, parts.rows())};
 }
 
+// The weights are computed again, behind a barrier, so that nothing of their size has to outlive the forward pass.
 Terms attention_backward(const Terms& operands, const Attributes& attributes) {
-  const Attention parts(operands, 2, attributes[attr::kCausal]);
+  const Attention parts(operands, 3, attributes);
   const Term& out = operands[1];
-  TensorType result = operands[2].type();
+  const Term& log_sum_exp = operands[2];
+  TensorType result = operands[3].type();
   result.shape.back() = parts.v.size(-1);
   require_type(out.origin(), "the output", out.type(), result);
+  require_type(out.origin(), "the log-sum-exp", log_sum_exp.type(), {parts.q.dtype(), parts.rows()});
   const Term g = gradient(operands[0], result);
 
-  const Term dv = cast(matmul(transpose(parts.weights), g), result.dtype);
   // Softmax's derivative needs each row's sum of weights times their gradients. That equals this sum over the output,
   // which is known before the matmul and so leaves the rest to its epilogue.
   const Term expected = sum(g * widen(out), {out.rank() - 1});
-  const Term dscores = parts.weights * (matmul(g, transpose(parts.v)) - expected);
+  const Term scores = parts.scores(out.emit(Op::Barrier, {parts.q}));
+  const Term weights = exp(parts.masked(scores - shift_by(reshape(log_sum_exp, expected.shape()))));
+  const Term dv = cast(matmul(transpose(weights), g), result.dtype);
+  const Term dscores = weights * (matmul(g, transpose(parts.v)) - expected);
   const Term dq = cast(matmul(dscores, parts.k) * parts.scale, result.dtype);
   const Term dk = cast(matmul(transpose(dscores), parts.q) * parts.scale, result.dtype);
   return {dq, dk, dv, dscores};

@@ -138,6 +138,7 @@ Term simplify_view(const Term& y) {
     case Op::Permute: return simplify_permute(x, y[attr::kAxes], y.shape());
     case Op::Broadcast:
       return x.op() == Op::Broadcast ? broadcast(x.operand(0), y.shape()) : x.shape() == y.shape() ? x : Term();
+    case Op::Barrier: return {};
     case Op::Slice: return simplify_slice(x, y);
     default: return simplify_strided(x, y);
   }

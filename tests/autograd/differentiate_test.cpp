@@ -71,6 +71,8 @@ TEST_CASE("a fully masked row of attention sends back zeros") {
   )"));
   std::vector inputs(2, uniform_array(DType::Float32, {2, 2}, 1));
   CHECK(elements_of(interpret(joint, inputs)[1]) == Reals(4, 0));
+  inputs.resize(4, inputs[0]);
+  CHECK(elements_of(interpret(joint_graph(joint), inputs)[2]) == Reals(4, 0));
 }
 
 TEST_CASE("only the gradients that lead to a target are built, with their node's origin") {

@@ -76,7 +76,7 @@ class Generator {
     if (ir::is_integer(x.dtype())) return x.emit(dice_.among({Op::Neg, Op::Abs, Op::Not, Op::Relu}), {x});
     const Op op =
         dice_.among({Op::Neg, Op::Abs, Op::Floor, Op::Ceil, Op::Trunc, Op::Round, Op::Sqrt, Op::Exp, Op::Expm1, Op::Log,
-                     Op::Log1p, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Sin, Op::Cos, Op::Relu, Op::Detach});
+                     Op::Log1p, Op::Tanh, Op::Erf, Op::Sigmoid, Op::Sin, Op::Cos, Op::Relu, Op::Detach, Op::Barrier});
     const bool wants_positive = op == Op::Sqrt || op == Op::Log || op == Op::Log1p;
     return x.emit(op, {wants_positive && !dice_.one_in(4) ? abs(x) + 0.25 : x});
   }

@@ -71,7 +71,7 @@ def attention_backward(
     k: Value,
     v: Value,
     out: Value,
-    _log_sum_exp: Value,
+    log_sum_exp: Value,
     dropout: float,
     causal: bool,
     *,
@@ -79,7 +79,8 @@ def attention_backward(
     scale: Operand | None,
 ) -> tuple[Value, Value, Value]:
     shape = (*q.shape[:3], v.shape[3])
-    given = [g.expand(shape), out.expand(shape), *operands(q, k, v, dropout, attn_mask, scale)]
+    given = [g.expand(shape), out.expand(shape), log_sum_exp.expand(shape[:3])]
+    given += operands(q, k, v, dropout, attn_mask, scale)
     dq, dk, dv, _ = call.builder.emit_all("attention_backward", *given, causal=causal)
     return dq, for_each_group(dk, k), for_each_group(dv, v)
 

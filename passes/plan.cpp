@@ -3,6 +3,7 @@
 #include "passes/fusion/extract_kernels.h"
 #include "passes/fusion/form_bands.h"
 #include "passes/fusion/merge_kernels.h"
+#include "passes/fusion/narrow_buffers.h"
 #include "passes/fusion/realize.h"
 #include "passes/fusion/split_reductions.h"
 #include "passes/fusion/unroll_windows.h"
@@ -26,8 +27,9 @@ std::string describe(const Placement& placement) {
 
 Plan plan(const ir::Graph& graph, Processor processor) {
   const bool on_cpu = processor == Processor::Cpu;
-  KernelGraph kernels = extract_kernels(graph, choose_realized(graph));
+  KernelGraph kernels = extract_kernels(graph, choose_realized(graph, processor));
   merge_kernels(kernels);
+  if (!on_cpu) narrow_buffers(kernels);
   if (on_cpu) split_reductions(kernels);
   order_kernels(kernels);
   if (on_cpu) form_bands(kernels);

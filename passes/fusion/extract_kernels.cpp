@@ -5,6 +5,7 @@
 
 #include "ir/region.h"
 #include "ir/requirements.h"
+#include "passes/fusion/borders.h"
 #include "passes/fusion/joint_concats.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/normalize_axes.h"
@@ -65,12 +66,32 @@ class Inliner : public KernelBuilder {
   }
 
  private:
+  /// In a margin the nearest element of the patch is loaded, and then not used.
+  int bordered(const Node& node, const Position& position) {
+    const Position start = inside_border(graph_, node).value();
+    const Shape& sizes = graph_.type(node.operands[1]).shape;
+    Position nearest = position;
+    int inside = -1;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis] == node.types[0].shape[axis]) continue;
+      const Expr wanted = position[axis] - start[axis];
+      nearest[axis] = min(max(wanted, 0), sizes[axis] - 1);
+      if (nearest[axis] == wanted) continue;
+      const int here = apply(Op::Eq, DType::Bool, {index(nearest[axis]), index(wanted)}, node.origin);
+      inside = inside < 0 ? here : apply(Op::And, DType::Bool, {inside, here}, node.origin);
+    }
+    const int value = element(node.operands[1], nearest);
+    if (inside < 0) return value;
+    return apply(Op::Select, node.types[0].dtype, {inside, value, element(node.operands[0], position)}, node.origin);
+  }
+
   int compute(const Node& node, const Position& position) {
     switch (node.op) {
       case Op::Constant: return constant(node.attributes[attr::kValue]);
       case Op::Iota: return index(position[node.attributes[attr::kAxis]]);
       case Op::Size: return index(node.attributes[attr::kSize]);
       case Op::Gather: return element(node.operands[0], indirect(node, graph_.type(node.operands[0]).shape, position));
+      case Op::Overwrite: return bordered(node, position);
       case Op::Strided:
         if (const int buffer = buffers_[node.operands[0].node]; buffer >= 0) {
           return load(buffer, node.types[0].dtype,

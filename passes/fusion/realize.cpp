@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/region.h"
+#include "passes/fusion/borders.h"
 #include "passes/fusion/joint_concats.h"
 #include "passes/fusion/view_index.h"
 
@@ -24,6 +25,8 @@ constexpr int kCheap = 8;  // no dearer than a trip through memory
 constexpr int kMaxNodes = 200;
 constexpr size_t kMaxSources = 16;
 constexpr int kMaxTangles = 2;
+
+constexpr int64_t kFewestVectorChannels = 8;
 
 /// How a value is read, looking through views.
 struct Demand {
@@ -61,10 +64,11 @@ bool overlaps(const Node& node) {
 
 class Realizer {
  public:
-  explicit Realizer(const ir::Graph& graph)
+  Realizer(const ir::Graph& graph, Processor processor)
       : graph_(graph),
         hints_(graph.size_hints()),
         joint_(find_joint_concats(graph)),
+        borders_(processor == Processor::Gpu ? find_borders(graph) : std::vector<bool>(graph.size())),
         realized_(graph.size()),
         demands_(graph.size()),
         expressions_(graph.size()) {}
@@ -199,8 +203,34 @@ class Realizer {
     return value.node;
   }
 
+  /// What to store of the image within a border: what it merely widens and shows, if its channels lie together there
+  /// or are too few for vectors, and else the image itself.
+  NodeId to_store_inside(ir::Value image) const {
+    const ir::Shape& shape = graph_.type(image).shape;
+    Position position = any_position(shape);
+    ir::Value source = image;
+    for (; !realized_[source.node]; source = graph_.producer(source).operands[0]) {
+      const Node& node = graph_.producer(source);
+      if (info(node.op).kind == OpKind::View) {
+        position = look_through(graph_, node, position);
+      } else if (node.op != Op::Cast || !ir::is_half(graph_.type(node.operands[0]).dtype)) {
+        break;
+      }
+    }
+    const ir::Expr place = flatten(position, graph_.type(source).shape);
+    const bool is_readable = shape.empty() || prove_lt(shape.back(), kFewestVectorChannels) ||
+                             stride_of(place, static_cast<int>(shape.size()) - 1) == ir::Expr(1);
+    return is_affine(place) && is_readable ? source.node : image.node;
+  }
+
   void decide(NodeId id) {
     const Node& node = graph_[id];
+    if (borders_[id]) {
+      const NodeId image = to_store_inside(node.operands[1]);
+      realized_[image] = true;
+      expressions_[id] = {.nodes = 1, .sources = {image}};
+      return;
+    }
     if (is_inlinable(node.op)) {
       expressions_[id] = inline_operands(node);
       realized_[id] = realized_[id] || is_worth_storing(id);
@@ -209,7 +239,8 @@ class Realizer {
     realized_[id] = true;
     if (node.op == Op::Matmul) {
       for (const ir::Value operand : node.operands) {
-        if (!is_strided(operand) && !regroups_input(operand)) realized_[to_store_for(operand)] = true;
+        if (is_strided(operand) || regroups_input(operand)) continue;
+        if (const NodeId stored = to_store_for(operand); !borders_[stored]) realized_[stored] = true;
       }
     }
     if (node.op == Op::Overwrite || is_scatter(node.op)) {
@@ -224,6 +255,7 @@ class Realizer {
   const ir::Graph& graph_;
   std::vector<int64_t> hints_;
   std::vector<bool> joint_;
+  std::vector<bool> borders_;
   std::vector<bool> realized_;
   std::vector<Demand> demands_;
   std::vector<Expression> expressions_;
@@ -231,6 +263,6 @@ class Realizer {
 
 }  // namespace
 
-std::vector<bool> choose_realized(const ir::Graph& graph) { return Realizer(graph).run(); }
+std::vector<bool> choose_realized(const ir::Graph& graph, Processor processor) { return Realizer(graph, processor).run(); }
 
 }  // namespace hagane::passes

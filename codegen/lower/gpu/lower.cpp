@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/lower/gpu/alignment.h"
+#include "codegen/lower/gpu/contraction.h"
 #include "codegen/lower/gpu/scan.h"
 #include "codegen/lower/gpu/scatter.h"
 #include "codegen/lower/gpu/sort.h"
@@ -13,6 +14,7 @@ namespace {
 
 void lower_by_kind(const ir::Kernel& kernel, Lowering& lowering) {
   switch (kernel.kind) {
+    case ir::Kernel::Kind::Contraction: return lower_contraction(kernel, lowering);
     case ir::Kernel::Kind::Scatter: return lower_scatter(kernel, lowering);
     case ir::Kernel::Kind::Scan: return lower_scan(kernel, lowering);
     case ir::Kernel::Kind::Sort: return lower_sort(kernel, lowering);

@@ -1,0 +1,49 @@
+#include "codegen/lower/gpu/contraction.h"
+
+#include "codegen/lower/gpu/library_matmul.h"
+#include "codegen/lower/gpu/sweep.h"
+#include "codegen/lower/gpu/tiles.h"
+
+namespace hagane::codegen::gpu {
+namespace {
+
+using ir::Expr;
+
+constexpr int64_t kSmallestTiledResult = 32;
+
+/// 1 at the sizes at which each element of a factor is used more than once, and 0 at the others.
+Expr wants_tiles(const ir::Kernel& kernel, const Product& product) {
+  const Expr m = count(kernel, product.rows.axes);
+  const Expr n = count(kernel, product.columns.axes);
+  if (prove_lt(m * n, kSmallestTiledResult)) return 0;
+  return is_less(1, min(min(m, n), count(kernel, product.depth)));
+}
+
+/// The library's inner loops are faster, and ours save a launch and a trip through memory where there is an epilogue.
+bool prefers_library(const LibraryMatmul& matmul, std::span<const int64_t> hints) {
+  const runtime::cuda::Matmul& call = matmul.call;
+  const auto size = [&](const Expr& extent) { return static_cast<double>(evaluate(extent, hints)); };
+  const double products = size(call.batches) * size(call.rows) * size(call.columns) * size(call.depth);
+  const bool is_fast = ir::is_half(call.a.dtype) || call.tf32;
+  if (is_fast && !matmul.is_aligned) return false;
+  const double large = is_fast ? 1 << 30 : 1 << 28;
+  return matmul.is_complete ? products >= large : products >= 4 * large && size(call.depth) >= 512;
+}
+
+}  // namespace
+
+void lower_contraction(const ir::Kernel& kernel, Lowering& lowering) {
+  const std::optional<Product> product = as_product(kernel, lowering.hints());
+  const Expr tiled = product ? wants_tiles(kernel, *product) : 0;
+  lowering.for_sizes(tiled, [&] {
+    const auto matmul = as_library_matmul(kernel, *product, lowering.target());
+    if (matmul && lowering.decider().decide("library", prefers_library(*matmul, lowering.hints()) ? 1 : 0, {0, 1}) != 0)
+      return lower_library_matmul(kernel, *product, *matmul, lowering);
+    const ir::Kernel cut = interleave_depth(kernel, *product, lowering.hints());
+    const Product sides = as_product(cut, lowering.hints()).value();
+    lower_tiles(cut, sides, choose_tiling(cut, sides, lowering), lowering);
+  });
+  lowering.for_sizes(1 - tiled, [&] { lower_sweep(kernel, lowering); });
+}
+
+}  // namespace hagane::codegen::gpu

@@ -1,5 +1,7 @@
 #include "passes/partition.h"
 
+#include <set>
+
 #include "ir/rewrite.h"
 #include "passes/flow_network.h"
 
@@ -69,6 +71,7 @@ class Partitioner {
     for (const ir::Port& tangent : tangents_) late_[tangent.value.node] = true;
     for (NodeId id = 0; id < joint.size(); ++id) {
       for (const Value operand : joint[id].operands) late_[id] = late_[id] || late_[operand.node];
+      if (primal_[id] && joint[id].op == Op::FlashAttention) attended_.insert(joint[id].operands);
       ir::ensure(joint[id].types.size() == 1, "a joint graph must be optimised before it is partitioned");
       ir::ensure(!late_[id] || !primal_[id], "a primal result depends on a tangent");
     }
@@ -110,7 +113,8 @@ class Partitioner {
   std::vector<bool> multiplied_late() const {
     std::vector<bool> multiplied(joint_.size());
     for (NodeId id = joint_.size() - 1; id >= 0; --id) {
-      const bool reads = kind(id) == OpKind::Contraction ? late_[id] : kind(id) == OpKind::View && multiplied[id];
+      const bool multiplies = kind(id) == OpKind::Contraction || joint_[id].op == Op::FlashAttentionBackward;
+      const bool reads = multiplies ? late_[id] : kind(id) == OpKind::View && multiplied[id];
       if (!reads) continue;
       for (const Value operand : joint_[id].operands) multiplied[operand.node] = true;
     }
@@ -120,6 +124,7 @@ class Partitioner {
   bool may_run_in_backward(NodeId id, bool multiplied) const {
     const Node& node = joint_[id];
     if (node.op == Op::Input) return false;
+    if (node.op == Op::FlashAttention) return !attended_.contains(node.operands);
     if (!primal_[id] || kind(id) == OpKind::Source || kind(id) == OpKind::View) return true;
     if (multiplied) return false;
     if (kind(id) == OpKind::Reduction) return elements(node.operands[0].node) / kMostCheapShrinkage <= elements(id);
@@ -206,8 +211,9 @@ class Partitioner {
   std::span<const ir::Port> results_, gradients_;  // its outputs
   std::vector<Value> forward_roots_;
   std::vector<bool> updated_;
-  std::vector<bool> primal_;  // needed by the forward pass for its own sake
-  std::vector<bool> late_;    // depends on a tangent
+  std::vector<bool> primal_;               // needed by the forward pass for its own sake
+  std::vector<bool> late_;                 // depends on a tangent
+  std::set<std::vector<Value>> attended_;  // the operands of each primal attention, whose other result comes free
   std::vector<ir::Port> saved_;
 };
 

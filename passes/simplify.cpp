@@ -45,7 +45,9 @@ Term apply_rules(const Term& y) {
     case OpKind::Reduction:
     case OpKind::Contraction: return simplify_reduction(y);
     case OpKind::Sequence: return {};
-    case OpKind::Composite: break;
+    case OpKind::Composite:
+      if (is_flash_attention(y.op())) return {};
+      break;
   }
   ir::internal_error("composites must be expanded before they are simplified");
 }

@@ -5,6 +5,7 @@
 
 #include "ir/region.h"
 #include "ir/requirements.h"
+#include "passes/fusion/attention_groups.h"
 #include "passes/fusion/borders.h"
 #include "passes/fusion/joint_concats.h"
 #include "passes/fusion/kernel_builder.h"
@@ -116,7 +117,10 @@ class Inliner : public KernelBuilder {
 class Extractor {
  public:
   explicit Extractor(const ir::Graph& graph)
-      : graph_(graph), joint_(find_joint_concats(graph)), buffers_(graph.size(), -1) {
+      : graph_(graph),
+        joint_(find_joint_concats(graph)),
+        attention_(group_attention(graph)),
+        buffers_(graph.size(), -1) {
     result_.hints = graph.size_hints();
   }
 
@@ -126,7 +130,8 @@ class Extractor {
       result_.buffers[buffer].input = buffer;
     }
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (realized[id] && graph_[id].op != Op::Input) buffers_[id] = realize(id);
+      if (const auto group = attention_.find(id); group != attention_.end()) attention(graph_[id], group->second);
+      if (realized[id] && buffers_[id] < 0 && !is_flash_attention(graph_[id].op)) buffers_[id] = realize(id);
     }
     for (const ir::Update& update : graph_.updates) {
       if (in_memory(update.value) != update.input) result_.buffers[unclaimed(update.value)].updates = update.input;
@@ -146,8 +151,10 @@ class Extractor {
     std::vector<FusedKernel> kept;
     for (size_t id = result_.kernels.size(); id-- > 0;) {
       const Kernel& kernel = result_.kernels[id].kernel;
-      const int written = kernel.stores.front().buffer;
-      if (!read[written] && !result_.buffers[written].escapes() && !kernel.fallible()) continue;
+      const auto is_wanted = [&](const ir::Store& store) {
+        return read[store.buffer] || result_.buffers[store.buffer].escapes();
+      };
+      if (std::ranges::none_of(kernel.stores, is_wanted) && !kernel.fallible()) continue;
       for (const int buffer : result_.reads(kernel)) read[buffer] = true;
       kept.push_back(std::move(result_.kernels[id]));
     }
@@ -359,6 +366,26 @@ class Extractor {
     return finish_row(body, node, row, value);
   }
 
+  void attention(const Node& node, const AttentionGroup& group) {
+    const int64_t rank = std::ssize(group.domain);
+    Inliner body = start(Kernel::Kind::Attention, domain(group.domain, ir::axis_range(rank - 4, rank)));
+    Instruction attend = {.kind = Instruction::Kind::Attend,
+                          .op = node.op == Op::FlashAttention ? Op::Attention : Op::AttentionBackward,
+                          .causal = node.attributes[attr::kCausal],
+                          .origin = node.origin};
+    for (size_t i = 0; i < node.operands.size(); ++i)
+      attend.operands.push_back(body.element(node.operands[i], group.operands[i]));
+    for (const auto& [id, element, place] : group.results) {
+      const NodeId holder = group.concat >= 0 ? group.concat : id;
+      if (buffers_[holder] < 0) buffers_[holder] = new_buffer(graph_[holder].types[0]);
+      attend.dtype = graph_[id].types[0].dtype;
+      attend.index = element;
+      attend.literal = {DType::Int64, graph_[id].attributes[attr::kResult]};
+      body.store({buffers_[holder], place, body.add(attend)});
+    }
+    result_.kernels.push_back({std::move(body).finish()});
+  }
+
   /// A sum starts from zero, which makes a negative zero positive.
   static int sum_of_one(Inliner& body, int term, const Node& node) {
     const DType dtype = body.kernel().body[term].dtype;
@@ -372,6 +399,7 @@ class Extractor {
 
   const ir::Graph& graph_;
   std::vector<bool> joint_;
+  std::map<NodeId, AttentionGroup> attention_;
   std::vector<int> buffers_;  // of each node that has been realized so far
   KernelGraph result_;
 };

@@ -46,9 +46,10 @@ int64_t KernelGraph::rows_at_once(const ir::Kernel& kernel) const {
 }
 
 bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer) {
-  // A scatter may come to the same index twice.
+  // A scatter may come to the same index twice, and attention reads each element for many points.
+  const bool once = kernel.kind != ir::Kernel::Kind::Scatter && kernel.kind != ir::Kernel::Kind::Attention;
   return std::ranges::all_of(kernel.body, [&](const ir::Instruction& load) {
-    return load.buffer != buffer || (load.index == store.index && kernel.kind != ir::Kernel::Kind::Scatter);
+    return load.buffer != buffer || (load.index == store.index && once);
   });
 }
 

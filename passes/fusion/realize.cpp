@@ -88,7 +88,9 @@ class Realizer {
   void note_demands(NodeId id) {
     const Node& node = graph_[id];
     const bool transparent = info(node.op).kind == OpKind::View && !realized_[id];
-    const Demand own = transparent ? demands_[id] : Demand{.uses = 1, .multiplied = node.op == Op::Matmul};
+    const Demand own = transparent
+                           ? demands_[id]
+                           : Demand{.uses = 1, .multiplied = node.op == Op::Matmul || is_flash_attention(node.op)};
     for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
       if (is_pointwise(node.op) && std::find(node.operands.begin(), operand, *operand) != operand) continue;
       Demand& demand = demands_[operand->node];
@@ -223,6 +225,16 @@ class Realizer {
     return is_affine(place) && is_readable ? source.node : image.node;
   }
 
+  /// Attention copies its matrices from memory as they are, and reports no errors. Its bias may be computed in place.
+  void store_operands_of_attention(const Node& node) {
+    const size_t scale = node.op == Op::FlashAttention ? 3 : 6;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      NodeId shown = node.operands[i].node;
+      while (!realized_[shown] && info(graph_[shown].op).kind == OpKind::View) shown = graph_[shown].operands[0].node;
+      if (expression_of(shown).fallible || (i < scale && expression_of(shown).cost > 0)) realized_[shown] = true;
+    }
+  }
+
   void decide(NodeId id) {
     const Node& node = graph_[id];
     if (borders_[id]) {
@@ -243,6 +255,7 @@ class Realizer {
         if (const NodeId stored = to_store_for(operand); !borders_[stored]) realized_[stored] = true;
       }
     }
+    if (is_flash_attention(node.op)) store_operands_of_attention(node);
     if (node.op == Op::Overwrite || is_scatter(node.op)) {
       // What is written must be known before the base changes, or all of the base would have to be copied.
       const NodeId base = under_reshapes(graph_, node.operands[0]);
@@ -263,6 +276,8 @@ class Realizer {
 
 }  // namespace
 
-std::vector<bool> choose_realized(const ir::Graph& graph, Processor processor) { return Realizer(graph, processor).run(); }
+std::vector<bool> choose_realized(const ir::Graph& graph, Processor processor) {
+  return Realizer(graph, processor).run();
+}
 
 }  // namespace hagane::passes

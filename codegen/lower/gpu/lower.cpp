@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/lower/gpu/alignment.h"
+#include "codegen/lower/gpu/attention.h"
 #include "codegen/lower/gpu/contraction.h"
 #include "codegen/lower/gpu/scan.h"
 #include "codegen/lower/gpu/scatter.h"
@@ -18,6 +19,7 @@ void lower_by_kind(const ir::Kernel& kernel, Lowering& lowering) {
     case ir::Kernel::Kind::Scatter: return lower_scatter(kernel, lowering);
     case ir::Kernel::Kind::Scan: return lower_scan(kernel, lowering);
     case ir::Kernel::Kind::Sort: return lower_sort(kernel, lowering);
+    case ir::Kernel::Kind::Attention: return lower_attention(kernel, lowering);
     default: return lower_sweep(kernel, lowering);
   }
 }

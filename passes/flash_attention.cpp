@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/composites.h"
+#include "ir/requirements.h"
 #include "ir/rewrite.h"
 #include "ir/term.h"
 #include "passes/simplify.h"

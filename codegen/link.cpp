@@ -16,8 +16,9 @@ ir::Expr most_scratch(const ir::Expr& bytes, const passes::Band& band) {
 
 runtime::Step link_band(const passes::Band& band, std::span<const passes::Launch> launches,
                         std::span<const std::shared_ptr<const KernelCode>> code, BufferTable& table) {
-  runtime::Band linked = {.first_symbol = band.first_symbol, .blocks = band.blocks, .shared_bytes = band.bytes};
-  runtime::Step step = {.tasks = band.batches * band.blocks};
+  runtime::Band linked = {
+      .first_symbol = band.first_symbol, .blocks = band.blocks, .strands = band.strands, .shared_bytes = band.bytes};
+  runtime::Step step = {.tasks = band.batches * band.strands};
   for (int i = 0; i < band.kernels; ++i) {
     for (const KernelCode::Variant& variant : code[i]->variants) {
       linked.parts.push_back({variant.loaded.function, code[i], variant.tasks, static_cast<int>(step.buffers.size())});
@@ -28,6 +29,23 @@ runtime::Step link_band(const passes::Band& band, std::span<const passes::Launch
   step.scratch_bytes += band.bytes + runtime::Band::symbol_bytes(band.first_symbol);
   step.band = std::make_shared<const runtime::Band>(std::move(linked));
   return step;
+}
+
+/// Makes a step for one member run them all.
+void add_members(const passes::Launch& launch, runtime::Step& step) {
+  runtime::Bundle linked;
+  int64_t tasks = 0;
+  int64_t scratch_bytes = 0;
+  for (const std::vector<int64_t>& values : launch.bundle->members) {
+    std::vector<int64_t> symbols(launch.bundle->first_symbol);
+    symbols.insert(symbols.end(), values.begin(), values.end());
+    linked.members.push_back({tasks, static_cast<int>(linked.members.size() * launch.kernel.buffers.size()), symbols});
+    tasks += evaluate(step.tasks, symbols);
+    scratch_bytes = std::max(scratch_bytes, evaluate(step.scratch_bytes, symbols));
+  }
+  step.tasks = tasks;
+  step.scratch_bytes = scratch_bytes;
+  step.bundle = std::make_shared<const runtime::Bundle>(std::move(linked));
 }
 
 }  // namespace
@@ -68,6 +86,7 @@ runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<
                        .after = steps_before_launch[launch.after],
                        .checks = checks_of(launch.kernel),
                        .kernel = static_cast<int>(i)});
+      if (launch.bundle) add_members(launch, steps.back());
     }
   }
   return {std::move(steps), table.arena_offsets(), plan.arena_bytes};

@@ -2,6 +2,7 @@
 
 #include "passes/fusion/extract_kernels.h"
 #include "passes/fusion/form_bands.h"
+#include "passes/fusion/form_bundles.h"
 #include "passes/fusion/merge_kernels.h"
 #include "passes/fusion/narrow_buffers.h"
 #include "passes/fusion/realize.h"
@@ -23,6 +24,22 @@ std::string describe(const Placement& placement) {
   }
 }
 
+std::string describe_buffers(const Launch& launch) {
+  const size_t count = launch.kernel.buffers.size();
+  std::string text;
+  for (size_t i = 0; i < launch.buffers.size(); ++i) {
+    if (const std::optional<Bundle>& bundle = launch.bundle; bundle && i % count == 0) {
+      text += fmt::format("member {} of {}", i / count + 1, bundle->members.size());
+      int symbol = bundle->first_symbol;
+      for (const int64_t value : bundle->members[i / count]) text += fmt::format(", s{} = {}", symbol++, value);
+      text += "\n";
+    }
+    text += fmt::format("b{}: {} t{} in {}\n", i % count, launch.kernel.buffers[i % count], launch.values[i],
+                        describe(launch.buffers[i]));
+  }
+  return text;
+}
+
 }  // namespace
 
 Plan plan(const ir::Graph& graph, Processor processor) {
@@ -35,6 +52,7 @@ Plan plan(const ir::Graph& graph, Processor processor) {
   if (on_cpu) form_bands(kernels);
   const std::vector<int> owners = share_memory(kernels);
   if (on_cpu) unroll_windows(kernels);
+  if (on_cpu) form_bundles(kernels, owners);
   return place_buffers(std::move(kernels), owners);
 }
 
@@ -44,13 +62,10 @@ std::string to_string(const Plan& plan) {
     const Launch& launch = plan.launches[id];
     text += fmt::format("\nkernel {}, after the first {}\n", id, launch.after);
     if (const std::optional<Band>& band = launch.band) {
-      text += fmt::format("starts a band of {} kernels over s{} < {}, s{} < {}\n", band->kernels, band->first_symbol,
-                          band->batches, band->first_symbol + 1, band->blocks);
+      text += fmt::format("starts a band of {} kernels over s{} < {}, s{} < {} in {} strands\n", band->kernels,
+                          band->first_symbol, band->batches, band->first_symbol + 1, band->blocks, band->strands);
     }
-    for (size_t i = 0; i < launch.buffers.size(); ++i) {
-      text += fmt::format("b{}: {} t{} in {}\n", i, launch.kernel.buffers[i], launch.values[i],
-                          describe(launch.buffers[i]));
-    }
+    text += describe_buffers(launch);
     for (const std::string& refusal : launch.refusals) text += fmt::format("not fused with {}\n", refusal);
     text += to_string(launch.kernel);
   }

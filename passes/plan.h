@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 #include "ir/kernel.h"
 #include "passes/band.h"
+#include "passes/bundle.h"
 #include "passes/processor.h"
 
 namespace hagane::passes {
@@ -26,6 +27,7 @@ struct Launch {
   int after = 0;                           // it may start once this many leading launches have finished
   std::vector<std::string> refusals = {};  // which producers it was not fused with, and why
   std::optional<Band> band = {};           // the one that starts here. Its launches all have the same `after`
+  std::optional<Bundle> bundle = {};       // with one, `buffers` and `values` list those of each member in turn
 };
 
 /// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier
@@ -33,7 +35,7 @@ struct Launch {
 struct Plan {
   std::vector<Launch> launches;
   ir::Expr arena_bytes;
-  std::vector<int64_t> hints;  // typical values of the symbols, those of bands included
+  std::vector<int64_t> hints;  // typical values of the symbols, those of bands and bundles included
 };
 
 /// Fuses a graph of primitives into kernels, orders them and places their buffers.

@@ -55,6 +55,7 @@ class Call {
   struct Launcher {
     KernelFunction function;
     const Band* band;
+    const Bundle* bundle;
     void* const* buffers;
     const int64_t* symbols;
     void* scratch;
@@ -63,6 +64,8 @@ class Call {
       Status status;
       if (band != nullptr) {
         band->run(buffers, symbols, task, scratch);
+      } else if (bundle != nullptr) {
+        bundle->run(function, buffers, task, scratch);
       } else {
         function(buffers, symbols, task, scratch, &status);
       }
@@ -83,7 +86,8 @@ class Call {
     std::byte* const workspace = workspaces_.data() + seat * seat_bytes_;
     void** const table = reinterpret_cast<void**>(workspace);
     for (size_t i = 0; i < step.buffers.size(); ++i) table[i] = address(step.buffers[i], workspace + table_bytes_);
-    return {step.function, step.band.get(), table, arguments_.symbols.data(), workspace + table_bytes_};
+    return {step.function, step.band.get(),           step.bundle.get(),
+            table,         arguments_.symbols.data(), workspace + table_bytes_};
   }
 
  private:

@@ -37,8 +37,8 @@ struct Check {
   ir::Origin origin;
 };
 
-/// Kernels that one task runs whole, one after the other. Task t gives them two more symbols: t / blocks and t %
-/// blocks.
+/// Kernels that one task runs whole, one after the other, once for each block of its strand. They get two more symbols:
+/// the batch, which is task / strands, and the block, which goes down from blocks - 1 - task % strands by `strands`.
 struct Band {
   struct Part {
     KernelFunction function;
@@ -50,11 +50,25 @@ struct Band {
   std::vector<Part> parts;
   int first_symbol = 0;
   ir::Expr blocks = 1;
+  ir::Expr strands = 1;
   ir::Expr shared_bytes = 0;  // of the scratch, which has the symbols and the parts' own scratch after that
 
   static constexpr int64_t symbol_bytes(int first_symbol) { return (first_symbol + 2 + 7) / 8 * int64_t{64}; }
 
   void run(void* const* buffers, const int64_t* symbols, int64_t task, void* scratch) const;
+};
+
+/// One kernel for several sets of buffers, each with symbols of its own. Tasks are numbered through them all.
+struct Bundle {
+  struct Member {
+    int64_t first_task;
+    int first_buffer;  // among those of the step
+    std::vector<int64_t> symbols;
+  };
+
+  std::vector<Member> members;
+
+  void run(KernelFunction function, void* const* buffers, int64_t task, void* scratch) const;
 };
 
 /// One launch of a kernel, or of a band: tasks that may run in any order, and at once.
@@ -68,6 +82,7 @@ struct Step {
   std::vector<Check> checks;
   int kernel = 0;                         // its number in dumps, which the steps for other size classes share
   std::shared_ptr<const Band> band = {};  // in place of `function`
+  std::shared_ptr<const Bundle> bundle = {};
 };
 
 /// The Error for an index out of range, which a host language may have an exception type of its own for.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 namespace hagane::passes {
 namespace {
@@ -65,38 +66,67 @@ Known propagate(const Instruction& instruction, const std::vector<Known>& known)
     case Op::Cast: return is_floating_point(instruction.dtype) ? first : Known::Nothing;
     case Op::Sub: return first == Known::MinusInfinity && last == Known::Statistic ? first : Known::Nothing;
     case Op::Exp: return first == Known::MinusInfinity ? Known::Zero : Known::Nothing;
-    case Op::Mul:
+    case Op::Mul: return first == Known::Zero || last == Known::Zero ? Known::Zero : Known::Nothing;
     case Op::Div: return first == Known::Zero && last == Known::Statistic ? first : Known::Nothing;
     default: return Known::Nothing;
   }
 }
 
+/// Follows the masked keys through a chain, one member after the other.
+class MaskTracer {
+ public:
+  explicit MaskTracer(const MatrixChain& chain) : chain_(chain) {}
+
+  /// Whether the member can do without them.
+  bool trace(const Kernel& kernel, const MatrixChain::Member& member) {
+    std::vector<Known> known;
+    for (const Instruction& instruction : kernel.body) {
+      if (instruction.reduces() && (member.sums_keys || member.sums_queries)) {
+        const Known neutral = instruction.op == Op::Amax ? Known::MinusInfinity : Known::Zero;
+        const bool adds = instruction.kind == Kind::Dot || instruction.op == Op::Sum || instruction.op == Op::Amax;
+        if (!adds || std::ranges::none_of(instruction.operands, [&](int term) { return known[term] == neutral; }))
+          return false;
+        known.push_back(Known::Statistic);
+      } else if (instruction.kind == Kind::Apply) {
+        known.push_back(is_mask(kernel, member, instruction) ? Known::MinusInfinity : propagate(instruction, known));
+      } else {
+        known.push_back(instruction.kind == Kind::Constant ? Known::Statistic : matrices_[instruction.buffer]);
+      }
+    }
+    for (const ir::Store& store : kernel.stores) {
+      if (chain_.holds(store.buffer)) {
+        matrices_[store.buffer] = known[store.value];
+      } else if (depends_on(store.index, member.key) && !member.sums_queries) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  const std::optional<Expr>& diagonal() const { return diagonal_; }
+
+ private:
+  bool is_mask(const Kernel& kernel, const MatrixChain::Member& member, const Instruction& instruction) {
+    const int query = member.rows.back();
+    if (kernel.axes[query].extent != chain_.queries) return false;
+    const std::optional<Expr> found = diagonal_of(kernel, instruction, query, member.key);
+    if (!diagonal_) diagonal_ = found;
+    return found && found == diagonal_;
+  }
+
+  const MatrixChain& chain_;
+  std::optional<Expr> diagonal_;
+  std::map<int, Known> matrices_;
+};
+
 }  // namespace
 
-std::optional<Expr> find_causal_diagonal(const Kernel& softmax, int query, int key) {
-  std::optional<Expr> diagonal;
-  std::vector<Known> known;
-  for (const Instruction& instruction : softmax.body) {
-    if (instruction.kind == Kind::Reduce) {
-      const Known term = known[instruction.operands[0]];
-      if (term != (instruction.op == Op::Amax ? Known::MinusInfinity : Known::Zero)) return std::nullopt;
-      if (instruction.op != Op::Amax && instruction.op != Op::Sum) return std::nullopt;
-      known.push_back(Known::Statistic);
-    } else if (instruction.kind != Kind::Apply) {
-      known.push_back(instruction.kind == Kind::Constant ? Known::Statistic : Known::Nothing);
-    } else if (auto found = diagonal ? std::nullopt : diagonal_of(softmax, instruction, query, key)) {
-      diagonal = std::move(found);
-      known.push_back(Known::MinusInfinity);
-    } else {
-      known.push_back(propagate(instruction, known));
-    }
+std::optional<Expr> find_causal_diagonal(const KernelGraph& graph, const MatrixChain& chain) {
+  MaskTracer tracer(chain);
+  for (const MatrixChain::Member& member : chain.members) {
+    if (!tracer.trace(graph.kernels[member.kernel].kernel, member)) return std::nullopt;
   }
-  const auto loses_nothing = [&](const ir::Store& store) {
-    return !depends_on(store.index, key) || known[store.value] == Known::Zero;
-  };
-  const auto per_point =
-      std::ranges::count_if(softmax.stores, [&](const ir::Store& it) { return depends_on(it.index, key); });
-  return per_point == 1 && std::ranges::all_of(softmax.stores, loses_nothing) ? diagonal : std::nullopt;
+  return tracer.diagonal();
 }
 
 }  // namespace hagane::passes

@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "ir/kernel.h"
+#include "passes/fusion/matrix_chain.h"
 
 namespace hagane::passes {
 
-/// For a softmax along the axis `key` that masks each key past `query` + d with minus infinity, and stores only its
-/// weights at each point: that d. Those keys add nothing to any of its reductions, and their weights are zero.
-std::optional<ir::Expr> find_causal_diagonal(const ir::Kernel& softmax, int query, int key);
+/// For a chain that masks each key past its query + d with minus infinity: that d, if those keys add nothing to any
+/// of its sums and maxima, and nothing but its own matrices is stored for them.
+std::optional<ir::Expr> find_causal_diagonal(const KernelGraph& graph, const MatrixChain& chain);
 
 }  // namespace hagane::passes

@@ -4,9 +4,9 @@
 
 namespace hagane::passes {
 
-/// Finds attention, however it was spelled: a contraction whose rows are reduced and then multiplied again. The three
-/// become a Band over blocks of those rows, so memory grows with the length of a sequence and not with its square.
-/// The kernels must be in their final order.
+/// Finds attention and its backward pass, however they were spelled, as a MatrixChain. Its kernels become a Band over
+/// blocks of queries, so memory grows with the length of a sequence and not with its square. The kernels must be in
+/// their final order.
 void form_bands(KernelGraph& graph);
 
 }  // namespace hagane::passes

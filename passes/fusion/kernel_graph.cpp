@@ -45,6 +45,22 @@ int64_t KernelGraph::rows_at_once(const ir::Kernel& kernel) const {
   return 1;
 }
 
+std::vector<int> localize_buffers(ir::Kernel& kernel, const std::vector<Buffer>& buffers) {
+  std::vector<int> places;
+  const auto rename = [&](int& buffer) {
+    if (buffer < 0) return;
+    const auto position = std::ranges::find(places, buffer) - places.begin();
+    if (position == std::ssize(places)) {
+      places.push_back(buffer);
+      kernel.buffers.push_back(buffers[buffer].dtype);
+    }
+    buffer = static_cast<int>(position);
+  };
+  for (ir::Instruction& instruction : kernel.body) rename(instruction.buffer);
+  for (ir::Store& store : kernel.stores) rename(store.buffer);
+  return places;
+}
+
 bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer) {
   // A scatter may come to the same index twice, and attention reads each element for many points.
   const bool once = kernel.kind != ir::Kernel::Kind::Scatter && kernel.kind != ir::Kernel::Kind::Attention;

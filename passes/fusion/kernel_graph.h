@@ -5,6 +5,7 @@
 
 #include "ir/kernel.h"
 #include "passes/band.h"
+#include "passes/bundle.h"
 
 namespace hagane::passes {
 
@@ -26,7 +27,8 @@ struct Buffer {
 struct FusedKernel {
   ir::Kernel kernel;
   std::vector<std::string> refusals = {};
-  std::optional<Band> band = {};  // the one that starts with this kernel
+  std::optional<Band> band = {};      // the one that starts with this kernel
+  std::optional<Bundle> bundle = {};  // the one whose members are this kernel and those after it
 };
 
 /// What fusion works on: kernels in an order in which they can run, still in SSA form.
@@ -45,6 +47,10 @@ struct KernelGraph {
   /// matrix do.
   int64_t rows_at_once(const ir::Kernel& kernel) const;
 };
+
+/// Numbers the kernel's buffers by first appearance, so that kernels which do the same become equal. Gives the places
+/// that they had among `buffers`.
+std::vector<int> localize_buffers(ir::Kernel& kernel, const std::vector<Buffer>& buffers);
 
 /// Whether `store` may write over `buffer`: whether the kernel reads it only where and when it stores.
 bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer);

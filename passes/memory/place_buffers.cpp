@@ -19,27 +19,24 @@ struct Block {
   int last_use = -1;
 };
 
-/// Numbers the kernel's buffers by first appearance, so that kernels which do the same become equal.
-Launch localize(FusedKernel fused, const std::vector<Buffer>& buffers) {
-  Launch launch = {
-      .kernel = std::move(fused.kernel), .refusals = std::move(fused.refusals), .band = std::move(fused.band)};
-  const auto rename = [&](int& buffer) {
-    if (buffer < 0) return;
-    const auto position = std::ranges::find(launch.values, buffer) - launch.values.begin();
-    if (position == std::ssize(launch.values)) {
-      launch.values.push_back(buffer);
-      launch.kernel.buffers.push_back(buffers[buffer].dtype);
-    }
-    buffer = static_cast<int>(position);
-  };
-  for (ir::Instruction& instruction : launch.kernel.body) rename(instruction.buffer);
-  for (ir::Store& store : launch.kernel.stores) rename(store.buffer);
-  verify(launch.kernel);
-  return launch;
+std::vector<Launch> launches_of(KernelGraph& graph) {
+  std::vector<Launch> launches;
+  for (auto fused = graph.kernels.begin(); fused != graph.kernels.end(); ++fused) {
+    Launch launch = {.kernel = std::move(fused->kernel),
+                     .refusals = std::move(fused->refusals),
+                     .band = std::move(fused->band),
+                     .bundle = std::move(fused->bundle)};
+    launch.values = localize_buffers(launch.kernel, graph.buffers);
+    verify(launch.kernel);
+    for (size_t member = 1; launch.bundle && member < launch.bundle->members.size(); ++member)
+      std::ranges::copy(localize_buffers((++fused)->kernel, graph.buffers), std::back_inserter(launch.values));
+    launches.push_back(std::move(launch));
+  }
+  return launches;
 }
 
-/// Makes a buffer of which the kernel uses one element start at that element. Kernels that differ only in which it is,
-/// as those of an optimizer do, then share their code.
+/// Makes a buffer of which the kernel uses one element start at that element. Kernels that differ only in which it is
+/// then share their code.
 void rebase_lone_element(Launch& launch, int buffer) {
   std::vector<ir::Expr*> indices;
   const auto note = [&](auto& access) {
@@ -67,7 +64,9 @@ std::vector<Turn> turns_of(const std::vector<Launch>& launches) {
       turns.push_back({id, launch.band ? id + launch.band->kernels - 1 : id});
     Turn& turn = turns.back();
     turn.values.insert(turn.values.end(), launch.values.begin(), launch.values.end());
-    for (const ir::Store& store : launch.kernel.stores) turn.written.push_back(launch.values[store.buffer]);
+    for (size_t first = 0; first < launch.values.size(); first += launch.kernel.buffers.size()) {
+      for (const ir::Store& store : launch.kernel.stores) turn.written.push_back(launch.values[first + store.buffer]);
+    }
   }
   return turns;
 }
@@ -82,8 +81,7 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
     if (buffer.band_offset) blocks[id].placement = {.space = Space::Band, .offset = *buffer.band_offset};
     if (buffer.output >= 0) blocks[owners[id]].placement = {Space::Output, buffer.output};
   }
-  Plan plan = {.hints = graph.hints};
-  for (FusedKernel& kernel : graph.kernels) plan.launches.push_back(localize(std::move(kernel), graph.buffers));
+  Plan plan = {.launches = launches_of(graph), .hints = graph.hints};
   const std::vector<Turn> turns = turns_of(plan.launches);
   for (const Turn& turn : turns) {
     for (const int value : turn.values) blocks[owners[value]].final_use = turn.last;
@@ -119,7 +117,7 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
       Block& block = blocks[owners[value]];
       if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
       launch.buffers.push_back(block.placement);
-      if (block.range) rebase_lone_element(launch, static_cast<int>(launch.buffers.size()) - 1);
+      if (block.range && !launch.bundle) rebase_lone_element(launch, static_cast<int>(launch.buffers.size()) - 1);
     }
   }
   return plan;

@@ -5,17 +5,28 @@
 #include "passes/plan.h"
 #include "tests/catch.h"
 #include "tests/support/compiled_runner.h"
+#include "tests/support/joint_graph.h"
 
 namespace hagane::testing {
 namespace {
 
 /// Checks the results, and gives the plan as text.
-std::string checked_plan(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
-  const RandomGraph sample = {ir::parse_graph("hir 1\n" + text), runs};
+std::string checked_plan(const ir::Graph& graph, const std::vector<ir::Sizes>& runs = {{}}) {
+  const RandomGraph sample = {graph, runs};
   const std::string problem = find_disagreement(sample, 1, compiled_runner);
   INFO(problem);
   CHECK(problem.empty());
   return to_string(passes::plan(passes::optimize(sample.graph, {})));
+}
+
+std::string checked_plan(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
+  return checked_plan(ir::parse_graph("hir 1\n" + text), runs);
+}
+
+/// A step that has both passes of attention over the inputs q, k and v.
+ir::Graph training(const std::string& inputs, bool causal) {
+  return joint_graph(ir::parse_graph(fmt::format(
+      "hir 1\n{}\nscale = constant(0.5) : f32[]\noutput y = attention(q, k, v, scale, causal={})", inputs, causal)));
 }
 
 std::string operands(std::string_view dtype, std::string_view queries, std::string_view keys) {
@@ -59,6 +70,52 @@ TEST_CASE("spelled-out attention is a band too, and skips keys only if their wei
                                                                                     fill));
   CHECK_THAT(plan, ContainsSubstring("starts a band"));
   CHECK((plan.find("< 75 * s1 + 80") != std::string::npos) == skips);
+}
+
+TEST_CASE("the backward pass of attention is a band, which sums over its blocks") {
+  const auto [dtype, queries, keys] = GENERATE(table<std::string, std::string, std::string>(
+      {{"f32", "50", "70"}, {"f32", "131", "30"}, {"f32", "131", "140"}, {"bf16", "150", "150"}}));
+  CHECK_THAT(checked_plan(training(operands(dtype, queries, keys), GENERATE(false, true))),
+             ContainsSubstring("starts a band of 3 kernels") && ContainsSubstring("starts a band of 5 kernels"));
+}
+
+TEST_CASE("the backward band takes any sizes") {
+  CHECK_THAT(checked_plan(training("symbol l\nsymbol s\n" + operands("f32", "l", "s"), GENERATE(false, true)),
+                          {{1, 9}, {0, 4}, {3, 0}, {97, 40}, {100, 110}, {400, 20}}),
+             ContainsSubstring("starts a band of 5 kernels"));
+}
+
+TEST_CASE("the blocks of a lone head are shared out in strands") {
+  const std::string inputs = "input q : f32[1031, 2]\ninput k : f32[300, 2]\ninput v : f32[300, 3]";
+  CHECK_THAT(checked_plan(training(inputs, GENERATE(false, true))), ContainsSubstring("s1 < 11 in 3 strands"));
+}
+
+TEST_CASE("gradients that are joined, as those of one projection are, leave the band alone") {
+  const std::string length = GENERATE("64", "150");
+  const std::string inputs = fmt::format(R"(
+    input x : f32[2, {0}, 12, 3]
+    heads = permute(x, axes=[0, 2, 1, 3])
+    q = slice(heads, axis=1, size=4, start=0, step=1)
+    k = slice(heads, axis=1, size=4, start=4, step=1)
+    v = slice(heads, axis=1, size=4, start=8, step=1))",
+                                         length);
+  CHECK_THAT(checked_plan(training(inputs, true)), ContainsSubstring("starts a band of 5 kernels"));
+}
+
+TEST_CASE("a training step's memory is linear in the length, and both passes skip the masked keys") {
+  const auto plan_for = [](std::string_view length) {
+    return passes::plan(passes::optimize(training(operands("f32", length, length), true), {}));
+  };
+  const passes::Plan plan = plan_for("4096");
+  CHECK(plan.arena_bytes.constant() <= 4 * plan_for("1024").arena_bytes.constant());
+  int members = 0;
+  for (const passes::Launch& launch : plan.launches) {
+    if (!launch.kernel.serial) continue;
+    ++members;
+    CHECK_THAT(to_string(launch.kernel), ContainsSubstring("128 * s1 + "));
+    CHECK(std::ranges::none_of(launch.kernel.axes, [](const ir::Axis& axis) { return axis.extent == 4096; }));
+  }
+  CHECK(members == 8);
 }
 
 }  // namespace

@@ -70,7 +70,9 @@ int KernelBuilder::apply(Op op, DType dtype, std::vector<int> operands, const ir
 }
 
 int KernelBuilder::cast(int value, DType dtype, const ir::Origin& origin) {
-  return kernel_.body[value].dtype == dtype ? value : apply(Op::Cast, dtype, {value}, origin);
+  const Instruction& known = kernel_.body[value];
+  if (known.dtype == dtype) return value;
+  return known.kind == Kind::Constant ? constant(known.literal.cast(dtype)) : apply(Op::Cast, dtype, {value}, origin);
 }
 
 Expr KernelBuilder::check(int value, const Expr& extent, bool wrap, const ir::Origin& origin) {

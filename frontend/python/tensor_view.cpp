@@ -24,13 +24,13 @@ Code code_of(DType dtype) {
   if (dtype == DType::Bool) return Bool;
   if (dtype == DType::UInt8) return Unsigned;
   if (dtype == DType::BFloat16) return BFloat;
-  return ir::is_float(dtype) ? Float : Signed;
+  return is_floating_point(dtype) ? Float : Signed;
 }
 
 }  // namespace
 
 TensorView::Element TensorView::Element::of(DType dtype) {
-  return {code_of(dtype), static_cast<uint8_t>(8 * ir::size_of(dtype)), 1};
+  return {code_of(dtype), static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
 TensorViewer::TensorViewer() : tensor_type_(nb::module_::import_("torch").attr("Tensor")) {

@@ -12,6 +12,7 @@ endif()
 # hagane_tests(FOLDER LIBRARIES...) makes bin/test_FOLDER, which links only the layers that it tests.
 function(hagane_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/cuda/stand_in/")
   if(NOT sources)
     return()
   endif()
@@ -31,6 +32,9 @@ llvm_map_components_to_libnames(other_targets X86 AArch64)
 hagane_tests(codegen hagane_ir hagane_autograd hagane_passes hagane_runtime hagane_codegen ${other_targets})
 hagane_tests(frontend hagane_program_dependencies)
 hagane_tests(tools hagane_program_dependencies)
+hagane_tests(cuda hagane_program_dependencies)
+add_subdirectory(cuda/stand_in)
+add_dependencies(test_cuda cuda_stand_in)
 
 # Programs that the Python tests drive.
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)

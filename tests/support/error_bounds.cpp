@@ -133,16 +133,24 @@ Reals magnitudes(const Bounded& x) {
   return all;
 }
 
+/// How far each element is from 1, in powers of two.
+Reals octaves(const Bounded& x) {
+  Reals all = magnitudes(x);
+  for (double& element : all) element = element > 0 ? std::abs(std::log2(element)) : 0;
+  return all;
+}
+
 bool is_exact(const Bounded* x) { return std::ranges::count(x->radius, 0) == std::ssize(x->radius); }
 
 class Radii {
  public:
-  Radii(const Node& node, Operands operands, std::span<const int64_t> symbols, const Array& result)
+  Radii(const Node& node, Operands operands, std::span<const int64_t> symbols, const Array& result, bool on_gpu)
       : node_(node),
         x_(operands),
         symbols_(symbols),
         result_(result),
-        exact_(std::ranges::all_of(operands, is_exact)) {}
+        exact_(std::ranges::all_of(operands, is_exact)),
+        on_gpu_(on_gpu) {}
 
   Reals compute() const {
     if (is_pointwise(node_.op)) return pointwise();
@@ -151,6 +159,8 @@ class Radii {
     if (rounds && node_.op == Op::Prod) return product();
     if (rounds && node_.op == Op::Matmul) return matmul();
     if (rounds && (node_.op == Op::Amax || node_.op == Op::Amin)) return extreme();
+    if (rounds && on_gpu_ && is_scatter(node_.op) && std::ranges::all_of(x_.subspan(2), is_exact)) return atomic();
+    if (rounds && on_gpu_ && node_.op == Op::Scan && exact_) return regrouped();
     if (exact_) return everywhere(0);
     if (node_.op == Op::Matmul) return everywhere(kUnknown);
     if (info(node_.op).kind == OpKind::Reduction) return apply(Op::Amax, {x_[0]->radius});
@@ -213,6 +223,57 @@ class Radii {
     return radii;
   }
 
+  /// What adds up where the scatter combines its terms.
+  Reals gathered(const Reals& base, const Reals& source) const {
+    const ir::Attributes attributes = {ir::attr::kAccumulate(true), ir::attr::kAxes(node_.attributes[ir::attr::kAxes]),
+                                       ir::attr::kWrap(node_.attributes[ir::attr::kWrap])};
+    const Node sum = {Op::Scatter, {}, attributes, node_.types, {}};
+    return Radii(sum, x_, symbols_, result_, on_gpu_).apply(Op::Scatter, {base, source});
+  }
+
+  /// A scatter whose terms come in any order. Atomic sums of float32 take subnormals for zeros.
+  Reals atomic() const {
+    Reals radii = indexed();
+    if (node_.op == Op::Scatter && !node_.attributes[ir::attr::kAccumulate]) return radii;
+    const DType dtype = result_.dtype();
+    const Format format = format_of(dtype);
+    const bool multiplies = node_.op == Op::ScatterMul;
+    const auto sizes = multiplies ? octaves : magnitudes;
+    const Reals totals = gathered(sizes(*x_[0]), sizes(*x_[1]));
+    const Reals terms = gathered(everywhere(0), Reals(x_[1]->value.count(), 1));
+    const double unit = std::min(quantum(x_[0]->value), quantum(x_[1]->value));
+    const double flushed = dtype == DType::Float32 ? std::numeric_limits<float>::min() : 0;
+    for (int64_t i = 0; i < result_.count(); ++i) {
+      const double value = result_[i].real();
+      if (terms[i] == 0) continue;
+      if (multiplies) {
+        const bool unsafe = totals[i] > std::log2(format.largest) - 2;
+        radii[i] += unsafe ? kUnknown : std::abs(value) * std::expm1(terms[i] * format.epsilon);
+      } else if (node_.op != Op::Scatter) {
+        radii[i] += value == 0 ? kEitherZero : 0;
+      } else if (totals[i] > format.largest / 2) {
+        radii[i] = kUnknown;
+      } else if (std::isfinite(value) && (totals[i] * format.epsilon > unit || unit < flushed)) {
+        radii[i] += terms[i] * (ulp(dtype, totals[i]) + 2 * flushed);
+      }
+    }
+    return radii;
+  }
+
+  /// A running sum may be added up as a tree.
+  Reals regrouped() const {
+    const Reals factors = elements_of(x_[0]->value);
+    if (std::ranges::count(factors, 1) != std::ssize(factors)) return everywhere(0);
+    const Reals totals = apply(Op::Scan, {factors, magnitudes(*x_[1])});
+    const double unit = quantum(x_[1]->value);
+    Reals radii = scanned();
+    for (int64_t i = 0; i < result_.count(); ++i) {
+      const bool representable = totals[i] * format_of(ir::scan_dtype(result_.dtype())).epsilon <= unit;
+      if (representable || std::isnan(result_[i].real())) radii[i] = 0;
+    }
+    return radii;
+  }
+
   /// The order of a scan is fixed, so only the errors of its terms, and the roundings that they change, add up.
   Reals scanned() const {
     if (!is_exact(x_[0])) return everywhere(kUnknown);
@@ -265,13 +326,12 @@ class Radii {
 
   Reals product() const {
     Reals relative = x_[0]->radius;
-    Reals octaves = magnitudes(*x_[0]);
-    for (size_t i = 0; i < octaves.size(); ++i) {
-      if (relative[i] > 0) relative[i] /= octaves[i];
-      if (octaves[i] > 0) octaves[i] = std::abs(std::log2(octaves[i]));
+    const Reals sizes = magnitudes(*x_[0]);
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (relative[i] > 0) relative[i] /= sizes[i];
     }
     Reals radii = apply(Op::Sum, {relative});
-    const Reals range = apply(Op::Sum, {octaves});
+    const Reals range = apply(Op::Sum, {octaves(*x_[0])});
     const DType dtype = result_.dtype();
     const double rounding = static_cast<double>(row_length()) * format_of(ir::compute_dtype(dtype)).epsilon;
     for (int64_t i = 0; i < result_.count(); ++i) {
@@ -295,6 +355,7 @@ class Radii {
   std::span<const int64_t> symbols_;
   const Array& result_;
   bool exact_;
+  bool on_gpu_;
 };
 
 }  // namespace
@@ -304,11 +365,12 @@ Bounded Bounded::exactly(Array value) {
   return {std::move(value), std::move(radius)};
 }
 
-Bounded interpret_bounded(const Node& node, Operands operands, std::span<const int64_t> symbols) {
+Bounded interpret_bounded(const Node& node, Operands operands, std::span<const int64_t> symbols,
+                          passes::Processor processor) {
   std::vector<const Array*> values;
   for (const Bounded* operand : operands) values.push_back(&operand->value);
   Bounded result = {interpret(node, values, symbols), {}};
-  result.radius = Radii(node, operands, symbols, result.value).compute();
+  result.radius = Radii(node, operands, symbols, result.value, processor == passes::Processor::Gpu).compute();
 
   // Only a finite float that is safe from overflow can be approximately known.
   const DType dtype = result.value.dtype();

@@ -9,6 +9,7 @@
 
 #include "ir/array.h"
 #include "ir/graph.h"
+#include "passes/processor.h"
 
 namespace hagane::testing {
 
@@ -23,8 +24,9 @@ struct Bounded {
   static Bounded exactly(ir::Array value);
 };
 
-/// The interpreter's result for a primitive, with its bounds.
+/// The interpreter's result for a primitive, with its bounds. A GPU may also reorder the terms of scatters and of
+/// running sums.
 Bounded interpret_bounded(const ir::Node& node, std::span<const Bounded* const> operands,
-                          std::span<const int64_t> symbols);
+                          std::span<const int64_t> symbols, passes::Processor processor = passes::Processor::Cpu);
 
 }  // namespace hagane::testing

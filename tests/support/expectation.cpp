@@ -29,7 +29,8 @@ std::string describe_mismatch(const Bounded& expected, const ir::Array& actual) 
 
 }  // namespace
 
-Expectation::Expectation(const ir::Graph& graph, std::span<const ir::Array> inputs, std::span<const int64_t> symbols) {
+Expectation::Expectation(const ir::Graph& graph, std::span<const ir::Array> inputs, std::span<const int64_t> symbols,
+                         passes::Processor processor) {
   const ir::Graph primitives = expand_composites(graph);
   std::vector<Bounded> values;
   values.reserve(primitives.size());
@@ -39,7 +40,7 @@ Expectation::Expectation(const ir::Graph& graph, std::span<const ir::Array> inpu
     std::vector<const Bounded*> operands;
     for (const ir::Value operand : node.operands) operands.push_back(&values[operand.node]);
     values.push_back(node.op == ir::Op::Input ? Bounded::exactly(*input++)
-                                              : interpret_bounded(node, operands, symbols));
+                                              : interpret_bounded(node, operands, symbols, processor));
   }
 
   for (const auto& [name, value] : primitives.outputs) {

@@ -11,7 +11,8 @@ namespace hagane::testing {
 /// What running a graph must give: its outputs, followed by its inputs as it leaves them.
 class Expectation {
  public:
-  Expectation(const ir::Graph& graph, std::span<const ir::Array> inputs, std::span<const int64_t> symbols = {});
+  Expectation(const ir::Graph& graph, std::span<const ir::Array> inputs, std::span<const int64_t> symbols = {},
+              passes::Processor processor = passes::Processor::Cpu);
 
   /// Describes the first element of `results` that no correct implementation could give. Empty if there is none.
   std::string mismatch(std::span<const ir::Array> results) const;

@@ -21,11 +21,12 @@ uint64_t setting(const char* name, uint64_t otherwise) {
 }
 
 /// An Error of the interpreter's is thrown on; one from the implementation under test is a disagreement.
-std::string disagreement(const Graph& graph, std::span<const ir::Sizes> runs, uint64_t seed, const Prepare& prepare) {
+std::string disagreement(const Graph& graph, std::span<const ir::Sizes> runs, uint64_t seed, const Prepare& prepare,
+                         passes::Processor processor) {
   Runner run;
   for (const ir::Sizes& symbols : runs) {
     const std::vector<ir::Array> inputs = random_inputs(graph, symbols, seed++);
-    const Expectation expectation(graph, inputs, symbols);
+    const Expectation expectation(graph, inputs, symbols, processor);
     std::string problem;
     try {
       if (!run) run = prepare(graph);
@@ -98,16 +99,17 @@ std::vector<uint64_t> fuzz_seeds(int64_t default_count) {
   return seeds;
 }
 
-std::string find_disagreement(const RandomGraph& sample, uint64_t seed, const Prepare& prepare) {
+std::string find_disagreement(const RandomGraph& sample, uint64_t seed, const Prepare& prepare,
+                              passes::Processor processor) {
   Graph smallest = sample.graph;
-  std::string problem = disagreement(smallest, sample.runs, seed, prepare);
+  std::string problem = disagreement(smallest, sample.runs, seed, prepare, processor);
   if (problem.empty()) return "";
 
   int tries_left = 400;
   const auto fails_too = [&](const Graph& candidate) {
     if (--tries_left < 0) return false;
     try {
-      const std::string found = disagreement(candidate, sample.runs, seed, prepare);
+      const std::string found = disagreement(candidate, sample.runs, seed, prepare, processor);
       if (!found.empty()) problem = found;
       return !found.empty();
     } catch (const Error&) {

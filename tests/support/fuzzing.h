@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "passes/processor.h"
 #include "tests/support/random_graph.h"
 
 namespace hagane::testing {
@@ -17,6 +18,7 @@ using Runner = std::function<std::vector<ir::Array>(std::vector<ir::Array> input
 /// Holds what `prepare` makes of the graph against the interpreter, on random inputs for each run. Gives nothing if
 /// they agree, and else what differs, with the text of the smallest part of the graph found to fail too.
 std::string find_disagreement(const RandomGraph& sample, uint64_t seed,
-                              const std::function<Runner(const ir::Graph&)>& prepare);
+                              const std::function<Runner(const ir::Graph&)>& prepare,
+                              passes::Processor processor = passes::Processor::Cpu);
 
 }  // namespace hagane::testing

@@ -52,8 +52,8 @@ bool check_access(Access access, const void* address, int64_t bytes, int alignme
     if (access == Access::Write) grid.shared.note_write(grid.thread().index, offset, bytes);
     return false;
   }
-  if (access == Access::Read &&
-      (holds(std::as_bytes(std::span(launch.parameters)), address, bytes) || holds(launch.kernel.constants, address, bytes)))
+  if (access == Access::Read && (holds(std::as_bytes(std::span(launch.parameters)), address, bytes) ||
+                                 holds(launch.kernel.constants, address, bytes)))
     return false;
   if (std::ranges::none_of(launch.buffers, [&](auto buffer) { return holds(buffer, address, bytes); }))
     report_stray(access, address, bytes, launch);
@@ -85,7 +85,9 @@ STAND_IN_EXPORT void* __tsan_memmove(void* to, const void* from, size_t bytes) {
   return std::memmove(to, from, bytes);
 }
 
-STAND_IN_EXPORT void* __tsan_memcpy(void* to, const void* from, size_t bytes) { return __tsan_memmove(to, from, bytes); }
+STAND_IN_EXPORT void* __tsan_memcpy(void* to, const void* from, size_t bytes) {
+  return __tsan_memmove(to, from, bytes);
+}
 
 STAND_IN_EXPORT void* __tsan_memset(void* to, int value, size_t bytes) {
   watch(Access::Write, to, bytes, 1);

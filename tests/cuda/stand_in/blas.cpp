@@ -110,15 +110,17 @@ struct Matmul {
     const auto& [a, b, c, d] = layouts;
     const auto has_shape = [&](const Layout& x, bool transposed, int64_t rows, int64_t columns) {
       if (transposed) std::swap(rows, columns);
-      return x.rows == rows && x.columns == columns && x.leading >= std::max<int64_t>(rows, 1) && x.batches == d.batches;
+      return x.rows == rows && x.columns == columns && x.leading >= std::max<int64_t>(rows, 1) &&
+             x.batches == d.batches;
     };
     if (!has_shape(a, operation.transpose_a != 0, d.rows, depth()) ||
         !has_shape(b, operation.transpose_b != 0, depth(), d.columns) || !has_shape(c, false, d.rows, d.columns) ||
         !has_shape(d, false, d.rows, d.columns) || d.batches < 1)
       return kInvalidValue;
     const bool is_double = a.type == kF64;
-    const bool types_fit = a.type == b.type && c.type == d.type && (d.type == a.type || (d.type == kF32 && !is_double)) &&
-                           is_double == (operation.compute == kCompute64) && operation.scale == (is_double ? kF64 : kF32);
+    const bool types_fit =
+        a.type == b.type && c.type == d.type && (d.type == a.type || (d.type == kF32 && !is_double)) &&
+        is_double == (operation.compute == kCompute64) && operation.scale == (is_double ? kF64 : kF32);
     return types_fit && (operation.epilogue == kPlain || operation.epilogue == kBias) ? kSuccess : kNotSupported;
   }
 
@@ -238,7 +240,8 @@ STAND_IN_EXPORT int cublasLtMatmul(Device* handle, const Operation* operation, c
   const auto scalar = [&](const void* x) -> double {
     return operation->scale == kF64 ? *static_cast<const double*>(x) : *static_cast<const float*>(x);
   };
-  const Matmul matmul = {*operation, {*a_layout, *b_layout, *c_layout, *d_layout}, {a, b, c, d}, scalar(alpha), scalar(beta)};
+  const Matmul matmul = {
+      *operation, {*a_layout, *b_layout, *c_layout, *d_layout}, {a, b, c, d}, scalar(alpha), scalar(beta)};
   if (const Result result = matmul.check(); result != kSuccess) return result;
   return call_driver([&](Machine& machine) {
     require(handle == &machine.current_device(), Status::InvalidHandle, "the handle is another device's");

@@ -116,9 +116,8 @@ STAND_IN_EXPORT int cuDevicePrimaryCtxRetain(Device** context, int device) {
 }
 
 STAND_IN_EXPORT int cuCtxGetCurrent(Device** context) {
-  return call([&](Machine& machine) {
-    *context = machine.caller().contexts.empty() ? nullptr : &machine.current_device();
-  });
+  return call(
+      [&](Machine& machine) { *context = machine.caller().contexts.empty() ? nullptr : &machine.current_device(); });
 }
 
 STAND_IN_EXPORT int cuCtxPushCurrent_v2(Device* context) {

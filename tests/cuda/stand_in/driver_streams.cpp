@@ -255,9 +255,8 @@ STAND_IN_EXPORT int cuGraphDestroy(void* graph) {
 }
 
 STAND_IN_EXPORT int cuGraphInstantiateWithFlags(void** instance, void* graph, unsigned long long /*flags*/) {
-  return call([&](Machine& /*machine*/) {
-    *instance = instances().add(std::make_shared<Graph>(*handles<Graph>().at(graph)));
-  });
+  return call(
+      [&](Machine& /*machine*/) { *instance = instances().add(std::make_shared<Graph>(*handles<Graph>().at(graph))); });
 }
 
 STAND_IN_EXPORT int cuGraphLaunch(void* instance, void* handle) {

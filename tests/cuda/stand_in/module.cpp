@@ -47,7 +47,9 @@ Command compiler() {
 fs::path cache_folder() {
   const char* const cache = std::getenv("XDG_CACHE_HOME");
   const char* const home = std::getenv("HOME");
-  const fs::path root = cache != nullptr ? cache : home != nullptr ? fs::path(home) / ".cache" : fs::temp_directory_path();
+  const fs::path root = cache != nullptr  ? cache
+                        : home != nullptr ? fs::path(home) / ".cache"
+                                          : fs::temp_directory_path();
   return root / "hagane-dev/stand-in";
 }
 

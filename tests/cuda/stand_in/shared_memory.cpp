@@ -33,7 +33,8 @@ void SharedMemory::start_block() {
 
 void SharedMemory::check_bounds(int64_t offset, int64_t bytes) const {
   if (offset < 0 || offset + bytes > std::ssize(history_))
-    fail(Status::IllegalAddress, "out of bounds: {} bytes at {} in shared memory of {}", bytes, offset, history_.size());
+    fail(Status::IllegalAddress, "out of bounds: {} bytes at {} in shared memory of {}", bytes, offset,
+         history_.size());
 }
 
 void SharedMemory::note(Touch& touch, int thread) const {

@@ -69,11 +69,12 @@ gpu::Target cuda_target(int device) {
 }
 
 Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const passes::PassLog& log,
-                 const Tuning& /*tuning*/) {
+                 const Tuning& tuning) {
   const auto start = Clock::now();
   const passes::Plan plan = make_plan(graph, passes::Processor::Gpu, log);
   const cuda::Workload workload{plan, target, plan.hints};
-  const std::vector<DistinctKernel> distinct = cuda::group_launches(workload);
+  std::vector<DistinctKernel> distinct = cuda::group_launches(workload);
+  choose_schedules(workload, device, distinct, tuning);
   const auto kernels = cuda::compile_kernels(workload, distinct, log);
   return with_figures({.cuda_program = cuda::link(graph, plan, kernels.code, device)}, distinct, kernels, start);
 }

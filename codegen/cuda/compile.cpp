@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "codegen/cuda/nvrtc.h"
-#include "codegen/cuda/source.h"
 #include "codegen/disk_cache.h"
 #include "runtime/thread_pool.h"
 
@@ -26,29 +25,25 @@ std::string name_of(const ir::Kernel& kernel) {
   return fmt::format("{}_{}", std::string(text.begin(), kind_end), to_string(digest(text)).substr(0, 6));
 }
 
-/// A kernel on its way to NVRTC.
-struct Printed {
-  gpu::Lowered lowered;
-  Source source;
-};
-
-Printed lower_and_print(const Workload& workload, const DistinctKernel& distinct, Decider& decider, bool origins) {
-  const bool yields = writes_an_input(workload.plan.launches[distinct.launches.front()]);
+/// Steps are left out if `is_zero` holds of the number of their tasks.
+Draft lower_and_print(const Workload& workload, const passes::Launch& launch, Decider& decider, bool origins,
+                      const std::function<bool(const ir::Expr&)>& is_zero) {
+  const bool yields = writes_an_input(launch);
   gpu::Target target = workload.target;
   if (yields) target.has_blas = false;  // cuBLASLt would write whether or not a check has failed
 
-  ir::verify(*distinct.kernel);
-  gpu::Lowered lowered = gpu::lower(*distinct.kernel, target, workload.hints, decider);
-  std::erase_if(lowered.steps, [](const gpu::Lowered::Step& step) {
+  ir::verify(launch.kernel);
+  gpu::Lowered lowered = gpu::lower(launch.kernel, target, workload.hints, decider);
+  std::erase_if(lowered.steps, [&](const gpu::Lowered::Step& step) {
     const auto* const function = std::get_if<ir::loop::Function>(&step);
-    return (function != nullptr ? function->tasks : std::get<Matmul>(step).batches) == 0;
+    return is_zero(function != nullptr ? function->tasks : std::get<Matmul>(step).batches);
   });
-  Source source = print(lowered, {.name = name_of(*distinct.kernel), .yields_to_failure = yields, .origins = origins});
+  Source source = print(lowered, {.name = name_of(launch.kernel), .yields_to_failure = yields, .origins = origins});
   return {std::move(lowered), std::move(source)};
 }
 
-KernelCode assemble(const Printed& printed, const std::function<std::string(const std::string&)>& make_cubin) {
-  const auto& [lowered, source] = printed;
+KernelCode assemble(const Draft& draft, const std::function<std::string(const std::string&)>& make_cubin) {
+  const auto& [lowered, source] = draft;
   std::shared_ptr<const runtime::cuda::Module> module;
   if (!source.entries.empty()) module = std::make_shared<const runtime::cuda::Module>(make_cubin(source.text));
 
@@ -72,7 +67,7 @@ KernelCode assemble(const Printed& printed, const std::function<std::string(cons
 struct Job {
   const DistinctKernel* distinct;
   std::shared_ptr<const KernelCode> code = {};
-  Printed printed = {};
+  Draft draft = {};
   Listing listing = {};
   bool used_nvrtc = false;
   bool used_disk = false;
@@ -112,7 +107,7 @@ void record_sources(std::span<const Job> jobs, const passes::PassLog& log) {
   for (const Job& job : jobs) {
     loops += fmt::format("# ==== {}\n", heading(*job.distinct));
     sources += fmt::format("// ==== {}\n", heading(*job.distinct));
-    for (const gpu::Lowered::Step& step : job.printed.lowered.steps) {
+    for (const gpu::Lowered::Step& step : job.draft.lowered.steps) {
       if (const auto* const matmul = std::get_if<Matmul>(&step)) {
         loops += describe(*matmul) + "\n\n";
         sources += commented(describe(*matmul) + "\n");
@@ -120,7 +115,7 @@ void record_sources(std::span<const Job> jobs, const passes::PassLog& log) {
         loops += to_string(std::get<ir::loop::Function>(step)) + "\n";
       }
     }
-    sources += (job.printed.source.entries.empty() ? "" : job.printed.source.text) + "\n";
+    sources += (job.draft.source.entries.empty() ? "" : job.draft.source.text) + "\n";
   }
   log.record("loops", "txt", loops);
   log.record("cuda", "cu", sources);
@@ -148,9 +143,13 @@ std::vector<DistinctKernel> group_launches(const Workload& workload) {
   });
 }
 
-KernelCode compile_kernel(const Workload& workload, const DistinctKernel& kernel, Decider& decider) {
-  return assemble(lower_and_print(workload, kernel, decider, /*origins=*/false),
-                  [&](const std::string& source) { return compile_to_cubin(source, workload.target.architecture); });
+Draft draft_at_hints(const Workload& workload, const passes::Launch& launch, Decider& decider) {
+  return lower_and_print(workload, launch, decider, /*origins=*/false,
+                         [&](const ir::Expr& tasks) { return evaluate(tasks, workload.hints) <= 0; });
+}
+
+KernelCode compile_draft(const Draft& draft, int architecture) {
+  return assemble(draft, [&](const std::string& source) { return compile_to_cubin(source, architecture); });
 }
 
 CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
@@ -167,15 +166,16 @@ CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<c
   };
   for_each_missing([&](Job& job) {
     Decider decider(job.distinct->choices);
-    job.printed = lower_and_print(workload, *job.distinct, decider, log.enabled());
+    job.draft = lower_and_print(workload, workload.plan.launches[job.distinct->launches.front()], decider,
+                                log.enabled(), [](const ir::Expr& tasks) { return tasks == 0; });
   });
   if (log.enabled()) record_sources(jobs, log);  // before NVRTC, which may be missing or refuse them
 
   // The longest go first, so that no thread is left alone with one at the end.
-  std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.printed.source.text.size(); });
+  std::ranges::sort(jobs, std::greater(), [](const Job& job) { return job.draft.source.text.size(); });
   const auto disk = log.enabled() ? std::nullopt : DiskCache::from_environment();
   for_each_missing([&](Job& job) {
-    job.code = std::make_shared<const KernelCode>(assemble(job.printed, [&](const std::string& source) {
+    job.code = std::make_shared<const KernelCode>(assemble(job.draft, [&](const std::string& source) {
       return make_cubin(source, workload.target.architecture, disk, log.enabled(), job);
     }));
     cache.insert(key_with_choices(*job.distinct), job.code);

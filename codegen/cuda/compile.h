@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "codegen/cuda/source.h"
 #include "codegen/distinct_kernels.h"
 #include "codegen/lower/gpu/lower.h"
 #include "passes/pass_log.h"
@@ -27,8 +28,16 @@ struct KernelCode {
 /// Launches that write an input do not share a kernel with those that do not, since they yield to failures.
 std::vector<DistinctKernel> group_launches(const Workload& workload);
 
-/// Lowers one kernel with the decider's choices in place of its own, and compiles it, past every cache.
-KernelCode compile_kernel(const Workload& workload, const DistinctKernel& kernel, Decider& decider);
+/// A kernel on its way to NVRTC.
+struct Draft {
+  gpu::Lowered lowered;
+  Source source;
+};
+
+/// For tuning: only the steps that have work at the hints, with the decider's choices.
+Draft draft_at_hints(const Workload& workload, const passes::Launch& launch, Decider& decider);
+/// It goes past every cache.
+KernelCode compile_draft(const Draft& draft, int architecture);
 
 /// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
 /// both caches, and gets the stages "loops", "cuda" and "ptx". None of it needs a driver.

@@ -67,6 +67,8 @@ std::vector<Reach> reach_of(const ir::Kernel& kernel, std::span<const int64_t> s
   return reaches;
 }
 
+double highest(const ir::Expr& expr, std::span<const int64_t> symbols) { return bounds(expr, symbols).high; }
+
 int64_t index_limit(const ir::Kernel& kernel, std::span<const int64_t> symbols, int64_t otherwise) {
   std::optional<int64_t> limit;
   for (const ir::Instruction& instruction : kernel.body) {

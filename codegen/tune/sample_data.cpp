@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "ir/hash.h"
 #include "ir/literal.h"
@@ -10,10 +11,8 @@
 namespace hagane::codegen {
 namespace {
 
-/// Samples repeat after this many. It is a prime, so that no two rows of a tensor are likely to be the same.
-constexpr size_t kPeriod = 8191;
-/// More than a thread gets of any last-level cache.
-constexpr int64_t kColdBytes = int64_t{96} << 20;
+/// The mean magnitude is taken from about this many elements.
+constexpr size_t kMeanSamples = 1 << 16;
 
 ir::Literal sample(DType dtype, IntegerRange integers, uint64_t random) {
   if (dtype == DType::Bool) return {dtype, random % 2};
@@ -29,17 +28,22 @@ double element(std::span<const std::byte> memory, size_t offset, DType dtype) {
   return value;
 }
 
-double tolerance(DType dtype) {
-  if (dtype == DType::Float64) return 1e-11;
-  if (dtype == DType::Float32) return 1e-4;
-  return dtype == DType::Float16 ? 2e-3 : 2e-2;
+double mean_magnitude(std::span<const std::byte> memory, DType dtype) {
+  const size_t width = element_size(dtype);
+  double total = 0;
+  double count = 0;
+  for (size_t offset = 0; offset < memory.size(); offset += (memory.size() / width / kMeanSamples | 1) * width) {
+    if (const double value = element(memory, offset, dtype); std::isfinite(value)) total += std::abs(value);
+    ++count;
+  }
+  return total / count;
 }
 
 }  // namespace
 
 void fill_with_samples(std::span<std::byte> memory, DType dtype, IntegerRange integers, uint64_t seed) {
   const size_t width = element_size(dtype);
-  const size_t period = std::min(kPeriod, memory.size() / width) * width;
+  const size_t period = std::min(kSamplePeriod, memory.size() / width) * width;
   if (period == 0) return;
   for (size_t offset = 0; offset < period; offset += width) {
     sample(dtype, integers, ir::mix(ir::mix(ir::mix(1, seed), offset), 0) >> 8).store(&memory[offset]);
@@ -49,45 +53,33 @@ void fill_with_samples(std::span<std::byte> memory, DType dtype, IntegerRange in
   }
 }
 
-bool results_agree(std::span<const std::byte> result, std::span<const std::byte> expected, DType dtype) {
-  if (expected.empty() || std::memcmp(result.data(), expected.data(), expected.size()) == 0) return true;
-  if (!is_floating_point(dtype)) return false;
+Difference worst_difference(std::span<const std::byte> result, std::span<const std::byte> expected, DType dtype) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Difference worst;
+  if (expected.empty() || std::memcmp(result.data(), expected.data(), expected.size()) == 0) return worst;
 
   // A sum that cancels is off by a share of its terms, whose size the other results give away.
+  const double typical = is_floating_point(dtype) ? mean_magnitude(expected, dtype) : 0;
   const size_t width = element_size(dtype);
-  double total = 0;
   for (size_t offset = 0; offset < expected.size(); offset += width) {
-    if (const double value = element(expected, offset, dtype); std::isfinite(value)) total += std::abs(value);
-  }
-  const double typical = total * static_cast<double>(width) / static_cast<double>(expected.size());
-  const double allowed = tolerance(dtype);
-  for (size_t offset = 0; offset < expected.size(); offset += width) {
+    if (std::memcmp(&result[offset], &expected[offset], width) == 0) continue;
+    const auto position = static_cast<int64_t>(offset / width);
+    if (!is_floating_point(dtype)) return {position, kInfinity};
     const double got = element(result, offset, dtype);
     const double wanted = element(expected, offset, dtype);
     if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
-    if (!std::isfinite(wanted) || !(std::abs(got - wanted) <= allowed * (std::abs(wanted) + typical))) return false;
+    if (!std::isfinite(got) || !std::isfinite(wanted)) return {position, kInfinity};
+    if (const double error = std::abs(got - wanted) / (std::abs(wanted) + typical); error > worst.error)
+      worst = {position, error};
   }
-  return true;
+  return worst;
 }
 
-InputPool::InputPool(int64_t input_bytes) : least_bytes_(runtime::align_up(std::min(input_bytes, kColdBytes))) {}
-
-void InputPool::reserve(DType dtype, int64_t bytes) {
-  Ring& ring = rings_[dtype];
-  bytes = std::max(bytes, least_bytes_);
-  if (ring.bytes >= bytes && ring.memory.data() != nullptr) return;
-  ring = {runtime::Allocation(bytes), bytes};
-  fill_with_samples({ring.memory.data(), static_cast<size_t>(bytes)}, dtype, {}, UINT64_MAX);
-}
-
-std::byte* InputPool::next(DType dtype, int64_t bytes) {
-  Ring& ring = rings_.at(dtype);
-  if (ring.position + bytes > ring.bytes) ring.position = 0;
-  return ring.memory.data() + std::exchange(ring.position, ring.position + runtime::align_up(bytes));
-}
-
-void InputPool::rewind() {
-  for (auto& [dtype, ring] : rings_) ring.position = 0;
+double tolerance(DType dtype) {
+  if (!is_floating_point(dtype)) return 0;
+  if (dtype == DType::Float64) return 1e-11;
+  if (dtype == DType::Float32) return 1e-4;
+  return dtype == DType::Float16 ? 2e-3 : 2e-2;
 }
 
 }  // namespace hagane::codegen

@@ -4,7 +4,6 @@
 #include <functional>
 #include <set>
 
-#include "codegen/compile_kernels.h"
 #include "codegen/tune/workbench.h"
 
 namespace hagane::codegen {
@@ -16,7 +15,7 @@ namespace hagane::codegen {
 class Search {
  public:
   /// Compiles the heuristic's schedule. It goes on from `earlier`, which another search has found.
-  Search(const ir::Kernel& kernel, const Workload& workload, const Choices& earlier);
+  Search(const passes::Launch& launch, const Backend& backend, const Choices& earlier);
 
   /// Gives the seconds of a launch with the heuristic's schedule.
   double weigh(Judge& judge);
@@ -26,21 +25,23 @@ class Search {
   bool step(Judge& judge, const std::function<bool()>& must_stop);
   bool is_complete() const { return untried_.empty(); }
 
-  const KernelCode& heuristic() const { return *heuristic_.code; }
+  const Trial& heuristic() const { return *heuristic_.code; }
   const Choices& choices() const { return best_.choices; }
   /// The heuristic's time over that of the best, as it was last measured.
   double speedup() const { return speedup_; }
+  /// "team=64 (was 32, 1.08x)" for each choice: the heuristic's value, and the gain of the step that changed it.
+  std::string describe_choices() const;
   int tried() const { return tried_; }
-  /// The candidates that could not be compiled or gave other results. Each is a bug in the compiler.
-  int rejected() const { return rejected_; }
+  /// The candidates that could not be compiled or run, or gave other results, with why. Each is a bug in the compiler.
+  const std::vector<std::string>& rejected() const { return rejected_; }
 
  private:
   struct Candidate {
     Choices choices;
     std::vector<Decision> decisions;
-    std::vector<ir::loop::Function> functions;  // until it is compiled
-    std::shared_ptr<const KernelCode> code;
+    std::shared_ptr<Trial> code;
     double seconds = 0;
+    std::string failure;
   };
 
   struct Move {
@@ -49,21 +50,24 @@ class Search {
   };
 
   void lower(Candidate& candidate) const;
-  static void compile(Candidate& candidate);
-  bool is_new(const Candidate& candidate);
+  bool is_new(const Candidate& candidate) { return seen_.insert(candidate.code->keys()).second; }
+  void reject(const Candidate& candidate, std::string_view reason);
+  void drop_failures(std::vector<Candidate>& candidates);
+  void measure(Candidate& candidate, Judge& judge) const;
   std::vector<Candidate> next_candidates();
   void list_neighbours();
   bool takes_over(const Candidate& candidate, Judge& judge, const std::function<bool()>& must_stop);
 
-  const ir::Kernel& kernel_;
-  const Workload& workload_;
+  const passes::Launch& launch_;
+  const Backend& backend_;
   Candidate heuristic_;
   Candidate best_;
   std::deque<Move> untried_;
   std::set<std::vector<Digest>> seen_;  // different choices often give the same code
   double speedup_ = 1;
   int tried_ = 0;
-  int rejected_ = 0;
+  std::map<std::string, double> gains_;  // by decision
+  std::vector<std::string> rejected_;
 };
 
 }  // namespace hagane::codegen

@@ -8,6 +8,8 @@
 
 #include "codegen/disk_cache.h"
 #include "codegen/duration.h"
+#include "codegen/tune/cpu_backend.h"
+#include "codegen/tune/gpu_backend.h"
 #include "codegen/tune/search.h"
 #include "codegen/tune/tuning_file.h"
 #include "runtime/thread_pool.h"
@@ -17,19 +19,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The default budget is the time of so many calls, within these bounds.
+/// The default budget is the time of so many calls, within the backend's bounds.
 constexpr double kCallsInDefaultBudget = 500;
-constexpr double kLeastDefaultSeconds = 2;
-constexpr double kMostDefaultSeconds = 15;
-
 constexpr size_t kMostSuggestions = 4;
 constexpr size_t kMostRecordsInCache = 4096;
-constexpr size_t kMostRowsInTable = 20;
+constexpr size_t kMostRowsInTable = 20;  // beyond them, only kernels that have gained
 constexpr double kProgressSeconds = 1;
 
 std::string describe_machine(const Target& target) {
   return fmt::format("{}, {}-bit vectors, {} thread{}", cpu::host_machine().cpu, 8 * target.vector_bytes,
                      target.threads, target.threads == 1 ? "" : "s");
+}
+
+std::string describe_machine(const gpu::Target& target) {
+  return fmt::format("sm_{}, {} multiprocessors", target.architecture, target.multiprocessors);
 }
 
 /// "contraction over i0 < 128, i1 < 512 along i2 < 256"
@@ -88,13 +91,13 @@ struct Subject {
 
 class Tuner {
  public:
-  Tuner(const Workload& workload, const Tuning& tuning, RecordStore& store, std::vector<Subject> subjects)
-      : workload_(workload),
+  Tuner(const Backend& backend, const Tuning& tuning, RecordStore& store, std::vector<Subject> subjects)
+      : backend_(backend),
         tuning_(tuning),
         store_(store),
         storage_(std::move(subjects)),
-        pool_(input_bytes(workload.plan, workload.hints)),
-        budget_(tuning.seconds > 0 ? tuning.seconds : kMostDefaultSeconds) {
+        pool_(backend),
+        budget_(tuning.seconds > 0 ? tuning.seconds : backend.default_budget().most) {
     for (Subject& subject : storage_) subjects_.push_back(&subject);
   }
 
@@ -121,10 +124,13 @@ class Tuner {
     std::fputs(fmt::format("hagane: {}\n", line).c_str(), stderr);
   }
 
+  const passes::Launch& launch_of(const Subject& subject) const {
+    return backend_.plan.launches[subject.distinct->launches.front()];
+  }
+
   std::unique_ptr<Workbench> set_up(Subject& subject) {
     try {
-      return std::make_unique<Workbench>(workload_.plan.launches[subject.distinct->launches.front()], workload_.hints,
-                                         subject.search->heuristic(), pool_);
+      return std::make_unique<Workbench>(launch_of(subject), backend_, subject.search->heuristic(), pool_);
     } catch (const Error& error) {
       subject.problem = error.what();
       return nullptr;
@@ -135,7 +141,7 @@ class Tuner {
   void weigh() {
     runtime::parallel_for(std::ssize(subjects_), [&](int64_t index) {
       Subject& subject = *subjects_[index];
-      if (elapsed() < budget_) subject.search.emplace(*subject.distinct->kernel, workload_, subject.record.choices);
+      if (elapsed() < budget_) subject.search.emplace(launch_of(subject), backend_, subject.record.choices);
     });
     for (Subject* subject : subjects_) {
       if (must_stop()) break;
@@ -143,8 +149,8 @@ class Tuner {
     }
     std::ranges::sort(subjects_, std::greater(), &Subject::seconds);
     if (tuning_.seconds > 0) return;
-    budget_ = std::min(std::ceil(std::max(kCallsInDefaultBudget * seconds_before(), elapsed() + kLeastDefaultSeconds)),
-                       kMostDefaultSeconds);
+    const auto [least, most] = backend_.default_budget();
+    budget_ = std::min(std::ceil(std::max(kCallsInDefaultBudget * seconds_before(), elapsed() + least)), most);
   }
 
   static double open_seconds(std::span<Subject* const> subjects) {
@@ -230,12 +236,10 @@ class Tuner {
 
   void print_table() const {
     report("kernel  launches     before      after  speedup");
-    for (const Subject* subject : std::span(subjects_).first(std::min(subjects_.size(), kMostRowsInTable))) {
-      if (subject->launch_seconds == 0) continue;
-      std::string choices;
-      for (const auto& [name, value] : subject->record.choices) {
-        choices += fmt::format("{} {}={}", choices.empty() ? ":" : ",", name, value);
-      }
+    for (size_t i = 0; i < subjects_.size(); ++i) {
+      const Subject* const subject = subjects_[i];
+      if (subject->launch_seconds == 0 || (i >= kMostRowsInTable && subject->record.choices.empty())) continue;
+      const std::string choices = subject->record.choices.empty() ? "" : ": " + subject->search->describe_choices();
       print_row(std::to_string(subject->distinct->launches.front()), std::to_string(subject->distinct->launches.size()),
                 subject->seconds(), subject->seconds() / subject->search->speedup(), subject->record.summary + choices);
     }
@@ -245,15 +249,14 @@ class Tuner {
     for (const Subject* subject : subjects_) {
       const int kernel = subject->distinct->launches.front();
       if (!subject->problem.empty()) report(fmt::format("kernel {} was not tuned: {}", kernel, subject->problem));
-      if (subject->search && subject->search->rejected() > 0) {
-        report(fmt::format("kernel {}: {} of its candidates failed to compile or gave other results, and were dropped",
-                           kernel, subject->search->rejected()));
-      }
+      if (!subject->search) continue;
+      for (const std::string& reason : subject->search->rejected())
+        report(fmt::format("kernel {} dropped the candidate {}", kernel, reason));
     }
   }
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  const Workload& workload_;
+  const Backend& backend_;
   const Tuning& tuning_;
   RecordStore& store_;
   std::vector<Subject> storage_;
@@ -268,9 +271,8 @@ bool is_worth_searching(const TuningRecord& record, const Tuning& tuning) {
   return tuning.search && !record.complete && (record.budget == 0 || tuning.seconds > record.budget);
 }
 
-}  // namespace
-
-void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning) {
+void choose_for(const std::string& machine, const std::function<std::unique_ptr<Backend>()>& make_backend,
+                std::span<DistinctKernel> kernels, const Tuning& tuning) {
   check_tuning(tuning, {});
   if (!tuning.search && tuning.file.empty()) return;
   if (std::error_code error; !tuning.search && !fs::exists(tuning.file, error) && !error) {
@@ -278,7 +280,6 @@ void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernel
   }
 
   RecordStore store(tuning);
-  const std::string machine = describe_machine(workload.target);
   std::map<std::string, TuningRecord> known;
   for (const TuningRecord& record : store.read()) {
     if (record.machine == machine) known[record.kernel] = record;
@@ -294,7 +295,18 @@ void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernel
     distinct.choices = record.choices;
     if (is_worth_searching(record, tuning)) subjects.push_back({&distinct, record});
   }
-  if (!subjects.empty()) Tuner(workload, tuning, store, std::move(subjects)).run();
+  if (!subjects.empty()) Tuner(*make_backend(), tuning, store, std::move(subjects)).run();
+}
+
+}  // namespace
+
+void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning) {
+  choose_for(describe_machine(workload.target), [&] { return cpu_backend(workload); }, kernels, tuning);
+}
+
+void choose_schedules(const cuda::Workload& workload, int device, std::span<DistinctKernel> kernels,
+                      const Tuning& tuning) {
+  choose_for(describe_machine(workload.target), [&] { return gpu_backend(workload, device); }, kernels, tuning);
 }
 
 }  // namespace hagane::codegen

@@ -1,18 +1,14 @@
 #include "codegen/tune/workbench.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
 #include <map>
 
-#include "codegen/link.h"
 #include "codegen/tune/reach.h"
 
 namespace hagane::codegen {
 namespace {
 
-/// A program wakes its workers once, so a short kernel is launched several times within one call.
+/// A short kernel is launched several times for one measurement.
 constexpr double kShortestSampleSeconds = 300e-6;
 constexpr int kMostLaunchesPerSample = 256;
 constexpr int64_t kPlainIntegers = 10;
@@ -21,24 +17,23 @@ bool is_same_place(const passes::Placement& a, const passes::Placement& b) {
   return a.space == b.space && (a.space == passes::Placement::Space::Arena ? a.offset == b.offset : a.index == b.index);
 }
 
-/// The user's tensors are in memory too.
-int64_t most_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8; }
-
 }  // namespace
 
-Workbench::Workbench(const passes::Launch& launch, std::span<const int64_t> symbols, const KernelCode& heuristic,
-                     InputPool& pool)
-    : symbols_(symbols), heuristic_(heuristic), pool_(pool), checks_(checks_of(launch.kernel)) {
+Workbench::Workbench(const passes::Launch& launch, const Backend& backend, const Trial& heuristic, InputPool& pool)
+    : backend_(backend), heuristic_(heuristic), pool_(pool) {
+  // A sum that differs in its last bit may be rounded to a narrower dtype on its way to a result.
+  for (const ir::Instruction& instruction : launch.kernel.body)
+    least_tolerance_ = std::max(least_tolerance_, tolerance(instruction.dtype));
   describe_buffers(launch);
   allocate_buffers();
   choose_integers(launch.kernel);
 }
 
 void Workbench::describe_buffers(const passes::Launch& launch) {
-  const std::vector<Reach> reaches = reach_of(launch.kernel, symbols_);
+  const std::vector<Reach> reaches = reach_of(launch.kernel, backend_.symbols);
   for (size_t i = 0; i < reaches.size(); ++i) {
     const DType dtype = launch.kernel.buffers[i];
-    const int64_t lead_bytes = runtime::align_up(-reaches[i].first * element_size(dtype));
+    const int64_t lead_bytes = align_sample(-reaches[i].first * element_size(dtype));
     int alias = 0;
     while (!is_same_place(launch.buffers[alias], launch.buffers[i])) ++alias;
     if (launch.kernel.buffers[alias] != dtype) alias = static_cast<int>(i);
@@ -58,33 +53,33 @@ void Workbench::describe_buffers(const passes::Launch& launch) {
 
 void Workbench::allocate_buffers() {
   std::map<DType, int64_t> pooled;
-  int64_t room = most_bytes();
+  int64_t room = backend_.most_bytes();
   for (const Buffer& buffer : buffers_) {
     room -= buffer.bytes;
-    if (room < 0) ir::fail({}, "its buffers would take over an eighth of the memory");
-    if (buffer.is_pooled) pooled[buffer.dtype] += runtime::align_up(buffer.bytes);
+    if (room < 0) ir::fail({}, "its buffers would take too much of the memory");
+    if (buffer.is_pooled) pooled[buffer.dtype] += align_sample(buffer.bytes);
   }
   for (const auto& [dtype, bytes] : pooled) pool_.reserve(dtype, bytes);
   for (Buffer& buffer : buffers_) {
-    if (!buffer.is_pooled) buffer.memory = runtime::Allocation(buffer.bytes);
+    if (!buffer.is_pooled) buffer.memory = backend_.allocate(buffer.bytes);
   }
 }
 
 /// Indices that spread over their table are the most lifelike, but a divisor must not be 0, and an index that is
 /// computed from several integers may be in range only for the smallest.
 void Workbench::choose_integers(const ir::Kernel& kernel) {
-  const int64_t high = index_limit(kernel, symbols_, kPlainIntegers) - 1;
+  const int64_t high = index_limit(kernel, backend_.symbols, kPlainIntegers) - 1;
   for (const IntegerRange integers : {IntegerRange{0, high}, {1, high}, {0, 0}, {1, 1}}) {
     integers_ = integers;
     for (size_t i = 0; i < buffers_.size(); ++i) fill(i);
     try {
-      double seconds = run(heuristic_, 1, Aliasing::None);
-      if (seconds < 10 * kShortestSampleSeconds) seconds = std::min(seconds, run(heuristic_, 2, Aliasing::None));
+      double seconds = time(heuristic_, 1);
+      if (seconds < 10 * kShortestSampleSeconds) seconds = std::min(seconds, time(heuristic_, 2));
       launches_per_sample_ =
           static_cast<int>(std::clamp<double>(kShortestSampleSeconds / seconds, 1, kMostLaunchesPerSample));
       return;
     } catch (const Error&) {
-      continue;
+      if (!kernel.fallible()) throw;
     }
   }
   ir::fail({}, "no sample data passes its checks");
@@ -92,85 +87,56 @@ void Workbench::choose_integers(const ir::Kernel& kernel) {
 
 void Workbench::fill(size_t buffer) const {
   if (!buffers_[buffer].is_pooled) {
-    fill_with_samples(buffers_[buffer].contents(), buffers_[buffer].dtype, integers_, buffer);
+    backend_.fill(buffers_[buffer].contents(), buffers_[buffer].dtype, integers_, buffer);
   }
 }
 
-double Workbench::run(const KernelCode& code, int launches, Aliasing aliasing) {
-  std::vector<void*> addresses;
-  std::vector<runtime::Step> steps;
-  for (int launch = 0; launch < launches; ++launch) {
-    std::vector<runtime::Buffer> arguments;
-    const size_t first = addresses.size();
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      const Buffer& buffer = buffers_[i];
-      const bool is_shared = buffer.alias != static_cast<int>(i) &&
-                             (aliasing == Aliasing::AsPlanned || !buffers_[buffer.alias].is_written);
-      arguments.push_back({runtime::Buffer::Space::Input, static_cast<int>(addresses.size())});
-      if (is_shared) {
-        addresses.push_back(addresses[first + buffer.alias]);
-      } else {
-        std::byte* const start = buffer.is_pooled ? pool_.next(buffer.dtype, buffer.bytes) : buffer.memory.data();
-        addresses.push_back(start + buffer.lead_bytes);
-      }
-    }
-    const int after = static_cast<int>(steps.size());
-    for (const KernelCode::Variant& variant : code.variants) {
-      steps.push_back({.function = variant.loaded.function,
-                       .tasks = ir::evaluate(variant.tasks, symbols_),
-                       .scratch_bytes = ir::evaluate(variant.scratch_bytes, symbols_),
-                       .buffers = arguments,
-                       .after = after,
-                       .checks = checks_});
+Trial::Addresses Workbench::next_addresses(Aliasing aliasing) {
+  Trial::Addresses addresses;
+  for (const Buffer& buffer : buffers_) {
+    const bool is_shared = buffer.alias != std::ssize(addresses) &&
+                           (aliasing == Aliasing::AsPlanned || !buffers_[buffer.alias].is_written);
+    if (is_shared) {
+      addresses.push_back(addresses[buffer.alias]);
+    } else {
+      std::byte* const start = buffer.is_pooled ? pool_.next(buffer.dtype, buffer.bytes) : buffer.memory.get();
+      addresses.push_back(start + buffer.lead_bytes);
     }
   }
-  const runtime::Program program(std::move(steps), {}, 0);
-  const auto start = std::chrono::steady_clock::now();
-  program.run(addresses, {}, symbols_);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / launches;
+  return addresses;
 }
 
 // In place, values would drift from launch to launch, perhaps into the slow subnormals.
-double Workbench::time(const KernelCode& code) { return run(code, launches_per_sample_, Aliasing::None); }
+double Workbench::time(const Trial& code, int launches) {
+  std::vector<Trial::Addresses> addresses;
+  for (int launch = 0; launch < launches; ++launch) addresses.push_back(next_addresses(Aliasing::None));
+  return code.time(addresses) / launches;
+}
 
-void Workbench::run_from_start(const KernelCode& code) {
+double Workbench::time(const Trial& code) { return time(code, launches_per_sample_); }
+
+void Workbench::run_from_start(const Trial& code) {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     if (buffers_[i].is_written) fill(i);
   }
   pool_.rewind();
-  run(code, 1, Aliasing::AsPlanned);
+  code.run(next_addresses(Aliasing::AsPlanned));
 }
 
-bool Workbench::is_right(const KernelCode& code) {
+bool Workbench::is_right(const Trial& code) {
   if (expected_.empty()) {
     run_from_start(heuristic_);
-    for (const Buffer& buffer : buffers_) {
-      const std::span<std::byte> result = buffer.is_written ? buffer.contents() : std::span<std::byte>();
-      expected_.emplace_back(result.begin(), result.end());
-    }
+    for (const Buffer& buffer : buffers_)
+      expected_.push_back(buffer.is_written ? backend_.read(buffer.contents()) : std::vector<std::byte>());
   }
   run_from_start(code);
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = buffers_[i];
-    if (buffer.is_written && !results_agree(buffer.contents(), expected_[i], buffer.dtype)) return false;
+    if (!buffer.is_written) continue;
+    const double error = worst_difference(backend_.read(buffer.contents()), expected_[i], buffer.dtype).error;
+    if (error > std::max(least_tolerance_, tolerance(buffer.dtype))) return false;
   }
   return true;
-}
-
-int64_t input_bytes(const passes::Plan& plan, std::span<const int64_t> symbols) {
-  std::map<int, int64_t> reached;
-  for (const passes::Launch& launch : plan.launches) {
-    const std::vector<Reach> reaches = reach_of(launch.kernel, symbols);
-    for (size_t i = 0; i < reaches.size(); ++i) {
-      if (launch.buffers[i].space != passes::Placement::Space::Input) continue;
-      int64_t& bytes = reached[launch.buffers[i].index];
-      bytes = std::max(bytes, reaches[i].end * element_size(launch.kernel.buffers[i]));
-    }
-  }
-  const int64_t most = most_bytes();
-  int64_t total = 0;
-  for (const auto& [input, bytes] : reached) total = std::min(total + runtime::align_up(bytes), most);
-  return total;
 }
 
 }  // namespace hagane::codegen

@@ -2,9 +2,7 @@
 
 #include <vector>
 
-#include "codegen/kernel_cache.h"
-#include "codegen/tune/sample_data.h"
-#include "passes/plan.h"
+#include "codegen/tune/input_pool.h"
 
 namespace hagane::codegen {
 
@@ -14,9 +12,9 @@ class Judge {
   virtual ~Judge() = default;
 
   /// One measurement of the seconds that a launch takes.
-  virtual double time(const KernelCode& code) = 0;
+  virtual double time(const Trial& code) = 0;
   /// Whether it computes what the heuristic's code does.
-  virtual bool is_right(const KernelCode& code) = 0;
+  virtual bool is_right(const Trial& code) = 0;
 };
 
 /// Runs one launch of a program by itself, at the real sizes, on memory of its own. What the program's earlier kernels
@@ -24,11 +22,10 @@ class Judge {
 class Workbench final : public Judge {
  public:
   /// It is an Error if the buffers are too large, or if no sample data gets through the kernel's checks.
-  Workbench(const passes::Launch& launch, std::span<const int64_t> symbols, const KernelCode& heuristic,
-            InputPool& pool);
+  Workbench(const passes::Launch& launch, const Backend& backend, const Trial& heuristic, InputPool& pool);
 
-  double time(const KernelCode& code) override;
-  bool is_right(const KernelCode& code) override;
+  double time(const Trial& code) override;
+  bool is_right(const Trial& code) override;
 
  private:
   struct Buffer {
@@ -38,9 +35,9 @@ class Workbench final : public Judge {
     int alias;           // the first buffer that the program puts at the same address
     bool is_written;
     bool is_pooled = false;
-    runtime::Allocation memory;
+    std::shared_ptr<std::byte> memory;
 
-    std::span<std::byte> contents() const { return {memory.data(), static_cast<size_t>(bytes)}; }
+    std::span<std::byte> contents() const { return {memory.get(), static_cast<size_t>(bytes)}; }
   };
 
   enum class Aliasing : bool { None, AsPlanned };
@@ -49,21 +46,19 @@ class Workbench final : public Judge {
   void allocate_buffers();
   void choose_integers(const ir::Kernel& kernel);
   void fill(size_t buffer) const;
+  Trial::Addresses next_addresses(Aliasing aliasing);
   /// Gives the seconds for each of so many launches in a row.
-  double run(const KernelCode& code, int launches, Aliasing aliasing);
-  void run_from_start(const KernelCode& code);
+  double time(const Trial& code, int launches);
+  void run_from_start(const Trial& code);
 
-  std::span<const int64_t> symbols_;
-  const KernelCode& heuristic_;
+  const Backend& backend_;
+  const Trial& heuristic_;
   InputPool& pool_;
-  std::vector<runtime::Check> checks_;
+  double least_tolerance_ = 0;
   std::vector<Buffer> buffers_;
   IntegerRange integers_;
   int launches_per_sample_ = 1;
   std::vector<std::vector<std::byte>> expected_;  // for each buffer, once it is needed
 };
-
-/// The bytes of the program's inputs that its kernels reach.
-int64_t input_bytes(const passes::Plan& plan, std::span<const int64_t> symbols);
 
 }  // namespace hagane::codegen

@@ -3,6 +3,7 @@
 
 #include "codegen/driver.h"
 #include "codegen/link.h"
+#include "codegen/tune/cpu_backend.h"
 #include "codegen/tune/reach.h"
 #include "codegen/tune/search.h"
 #include "codegen/tune/tuning_file.h"
@@ -26,12 +27,13 @@ struct Planned {
   explicit Planned(const ir::Graph& source) : graph(passes::optimize(source, {})) {}
   explicit Planned(std::string_view text) : Planned(hir(text)) {}
 
-  const ir::Kernel& kernel() const { return plan.launches.front().kernel; }
+  const passes::Launch& launch() const { return plan.launches.front(); }
 
   ir::Graph graph;
   passes::Plan plan = passes::plan(graph);
   std::vector<int64_t> hints = graph.size_hints();
   Workload workload{plan, cpu::host_target(), hints};
+  std::unique_ptr<Backend> backend = cpu_backend(workload);
 };
 
 /// Makes times up: each is a function of whether the code is the heuristic's.
@@ -40,10 +42,10 @@ struct ScriptedJudge : Judge {
       const Search& search, std::function<double(bool)> seconds, std::function<bool()> right = [] { return true; })
       : heuristic(&search.heuristic()), seconds(std::move(seconds)), right(std::move(right)) {}
 
-  double time(const KernelCode& code) override { return seconds(&code == heuristic); }
-  bool is_right(const KernelCode& /*code*/) override { return right(); }
+  double time(const Trial& code) override { return seconds(&code == heuristic); }
+  bool is_right(const Trial& /*code*/) override { return right(); }
 
-  const KernelCode* heuristic;
+  const Trial* heuristic;
   std::function<double(bool)> seconds;
   std::function<bool()> right;
 };
@@ -58,16 +60,23 @@ Tuning quiet_search(const std::filesystem::path& file, double seconds, int& line
 
 TEST_CASE("only a win that repeats and gives the right results replaces the heuristic") {
   const Planned planned(kMap);
-  Search search(planned.kernel(), planned.workload, {});
+  Search search(planned.launch(), *planned.backend, {});
   const auto twice_as_fast = [](bool is_heuristic) { return is_heuristic ? 2e-4 : 1e-4; };
 
   SECTION("a steady win") {
     run_to_end(search, ScriptedJudge(search, twice_as_fast));
     CHECK(search.choices().size() == 1);
     CHECK(search.speedup() == 2);
+    CHECK_THAT(search.describe_choices(), ContainsSubstring("(was ") && ContainsSubstring(", 2.00x)"));
+  }
+  SECTION("candidates that cannot run") {
+    run_to_end(search,
+               ScriptedJudge(search, [](bool is_heuristic) { return is_heuristic ? 1.0 : throw Error("refused"); }));
+    CHECK(search.choices().empty());
+    CHECK_THAT(search.rejected().at(0), ContainsSubstring("refused"));
   }
   SECTION("a suggestion, less what does not apply") {
-    Search other(planned.kernel(), planned.workload, {});
+    Search other(planned.launch(), *planned.backend, {});
     run_to_end(other, ScriptedJudge(other, twice_as_fast));
     Choices suggested = other.choices();
     suggested["no such decision"] = 1;
@@ -79,7 +88,7 @@ TEST_CASE("only a win that repeats and gives the right results replaces the heur
   SECTION("other results") {
     run_to_end(search, ScriptedJudge(search, twice_as_fast, [] { return false; }));
     CHECK(search.choices().empty());
-    CHECK(search.rejected() == search.tried());
+    CHECK(std::ssize(search.rejected()) == search.tried());
   }
   SECTION("a slower schedule on a machine whose speed varies by half") {
     std::mt19937 random(1);
@@ -109,21 +118,21 @@ TEST_CASE("the workbench runs kernels that index, divide and work in place, and 
                "mul(i, 9), axes=[0], wrap=false)",
                "input a : i32[300]; input b : i32[300]; output y = div(a, b)",
                "input x : bf16[9, 300]; output y = softmax(x, axis=1)", "input x : f64[777]; update x = sqrt(x)"));
-  InputPool pool(input_bytes(planned.plan, planned.hints));
+  InputPool pool(*planned.backend);
   for (const passes::Launch& launch : planned.plan.launches) {
-    Search search(launch.kernel, planned.workload, {});
-    Workbench bench(launch, planned.hints, search.heuristic(), pool);
+    Search search(launch, *planned.backend, {});
+    Workbench bench(launch, *planned.backend, search.heuristic(), pool);
     CHECK(bench.time(search.heuristic()) > 0);
 
     struct Checker : Judge {
       explicit Checker(Workbench& bench) : bench(bench) {}
-      double time(const KernelCode& code) override {
+      double time(const Trial& code) override {
         if (checked.insert(&code).second) CHECK(bench.is_right(code));
         return 1;
       }
-      bool is_right(const KernelCode& /*code*/) override { return true; }
+      bool is_right(const Trial& /*code*/) override { return true; }
       Workbench& bench;
-      std::set<const KernelCode*> checked;
+      std::set<const Trial*> checked;
     } checker(bench);
     search.step(checker, [] { return false; });
   }
@@ -159,13 +168,13 @@ TEST_CASE("no kernel reaches further than the workbench allows for") {
 
 TEST_CASE("the workbench notices other results") {
   const Planned planned(kMap);
-  const Search search(planned.kernel(), planned.workload, {});
-  InputPool pool(0);
-  Workbench bench(planned.plan.launches[0], {}, search.heuristic(), pool);
+  const Search search(planned.launch(), *planned.backend, {});
+  InputPool pool(*planned.backend);
+  Workbench bench(planned.plan.launches[0], *planned.backend, search.heuristic(), pool);
   for (const char* wrong :
        {"input x : f32[5003]; output y = mul(x, 3.01)", "input x : f32[5002]; output y = mul(x, 3)"}) {
     const Planned other(wrong);
-    CHECK_FALSE(bench.is_right(Search(other.kernel(), other.workload, {}).heuristic()));
+    CHECK_FALSE(bench.is_right(Search(other.launch(), *other.backend, {}).heuristic()));
   }
 }
 
@@ -204,7 +213,7 @@ TEST_CASE("any mode follows a tuning file, but only its records for this machine
   TuningRecord record = read_tuning_file(folder / "file").at(0);
 
   const Planned planned(kMap);
-  Search search(planned.kernel(), planned.workload, {});
+  Search search(planned.launch(), *planned.backend, {});
   run_to_end(search, ScriptedJudge(search, [](bool is_heuristic) { return is_heuristic ? 2.0 : 1.0; }));
   record.choices = search.choices();
   add_to_tuning_file(folder / "file", {&record, 1});

@@ -1,6 +1,7 @@
 file(GLOB command_sources CONFIGURE_DEPENDS command/*.cpp)
 hagane_program(hagane_command ${command_sources})
-target_compile_definitions(hagane_command PRIVATE HAGANE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(hagane_command PRIVATE HAGANE_VERSION="${PROJECT_VERSION}"
+                                                  HAGANE_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
 file(RELATIVE_PATH path_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(hagane_command PROPERTIES OUTPUT_NAME hagane INSTALL_RPATH $ORIGIN/${path_to_library})
 install(TARGETS hagane_command)

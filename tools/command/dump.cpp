@@ -11,18 +11,27 @@ void print_all_stages(const Model& model) {
           }));
 }
 
+/// A pass may come several times. After the passes, the compile goes no further than needed, so that NVRTC may be
+/// missing for any stage but its own.
 void print_stage(const Model& model, const std::string& wanted) {
+  struct Done : std::exception {};
   bool found = false;
   std::string others;
-  compile(model, passes::PassLog([&](std::string_view stage, std::string_view, std::string_view text) {
-            if (stage == wanted) {
-              fmt::print("{}", text);
-              found = true;
-            } else {
-              others += fmt::format("{}{}", others.empty() ? "" : ", ", stage);
-            }
-          }));
-  if (!found) ir::fail({}, "this compile has no stage `{}`; it has {}", wanted, others);
+  try {
+    compile(model, passes::PassLog([&](std::string_view stage, std::string_view extension, std::string_view text) {
+              if (found && extension != "hir") throw Done();
+              if (stage == wanted) {
+                fmt::print("{}", text);
+                found = true;
+                if (extension != "hir") throw Done();
+              } else {
+                others += fmt::format("{}{}", others.empty() ? "" : ", ", stage);
+              }
+            }));
+  } catch (const Done&) {
+    return;
+  }
+  ir::fail({}, "this compile has no stage `{}`; it has {}", wanted, others);
 }
 
 }  // namespace

@@ -55,6 +55,21 @@ void add_assignments(CLI::App& command, const std::string& option, const std::st
   command.add_option(option)->description(help)->type_name(form)->take_all()->each(assign);
 }
 
+void add_target(CLI::App& command, ModelOptions& model) {
+  const bool runs = command.get_name() != "dump";
+  const std::string forms = runs ? "cpu, cuda or cuda:N" : "cpu, cuda, cuda:N or an architecture such as cuda:sm_90";
+  command.add_option("--target")
+      ->description(fmt::format("What to compile for: {} (default: cpu)", forms))
+      ->type_name("TARGET")
+      ->each([runs, forms, &model](const std::string& text) {
+        const std::optional<Target> target = Target::parse(text);
+        if (!target || (runs && target->kind == Target::Kind::Architecture))
+          throw CLI::ValidationError("--target", fmt::format("expected {}, not `{}`", forms, text));
+        model.target = *target;
+      });
+  command.add_flag("--tf32", model.tf32, "Let a GPU round the factors of float32 matrix products to TF32");
+}
+
 CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::string& help, ModelOptions& model) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("MODEL", model.path, "A graph in the text form (.hir)")->required()->type_name("FILE");
@@ -73,11 +88,13 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
       ->check(CLI::Range(1, runtime::kMaxThreads).description(""));
   command.add_option("--tuning-file", model.tuning_file, "The schedules that `hagane tune` has found")
       ->type_name("FILE");
+  add_target(command, model);
   return command;
 }
 
 int parse_and_run(int argc, char** argv) {
-  CLI::App app("Compiles a tensor program for this CPU, to run it, look inside it, time it or tune it.", "hagane");
+  CLI::App app("Compiles a tensor program for a CPU or a GPU, to run it, look inside it, time it or tune it.",
+               "hagane");
   app.set_version_flag("--version", "hagane " HAGANE_VERSION);
   app.require_subcommand(0, 1);
 
@@ -88,10 +105,16 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App& run_command = add_subcommand(app, "run", "Compile a model, call it once and print its results", model);
   run_command.add_option("--output", output, "Also save each result as DIR/NAME.npy")->type_name("DIR");
+  Reference reference = Reference::None;
+  run_command.add_option("--verify")
+      ->description("Compare the results with those of the interpreter, or of the code for the CPU")
+      ->type_name("REFERENCE")
+      ->check(CLI::IsMember({"interpreter", "cpu"}))
+      ->each([&](const std::string& text) { reference = text == "cpu" ? Reference::Cpu : Reference::Interpreter; });
 
   CLI::App& dump_command = add_subcommand(app, "dump", "Print what each stage of the compiler makes of a model", model);
-  CLI::Option* const stage_option =
-      dump_command.add_option("--stage", stage, "Only captured, optimized, kernels, loops, llvm, assembly, or a pass");
+  CLI::Option* const stage_option = dump_command.add_option(
+      "--stage", stage, "Only captured, optimized, kernels, loops, llvm, assembly, cuda, ptx or a pass");
   dump_command.add_option("--output", output, "Write numbered files under DIR instead")
       ->type_name("DIR")
       ->excludes(stage_option);
@@ -107,9 +130,11 @@ int parse_and_run(int argc, char** argv) {
   tune_command.get_option("--tuning-file")->description("Where to add the results (default: in the cache folder)");
   double budget = 0;
   tune_command.add_option("--budget")
-      ->description("How long to search, such as 60s or 5m (default: 2 to 15 s, by the time of a call)")
+      ->description("How long to search, such as 60s or 5m (default: 2 to 15 s, or on a GPU 30 to 60 s)")
       ->type_name("TIME")
       ->each([&budget](const std::string& text) { budget = parse_seconds("--budget", text); });
+
+  const CLI::App& doctor_command = *app.add_subcommand("doctor", "Report the CPU, the cache, and what GPUs need");
 
   CLI::App& cache_command = *app.add_subcommand("cache", "Look at the disk cache, or empty it")->require_subcommand(1);
   const CLI::App& info_command = *cache_command.add_subcommand("info", "Print its folder and its size");
@@ -125,13 +150,15 @@ int parse_and_run(int argc, char** argv) {
   }
 
   if (run_command.parsed()) {
-    run(model, output);
+    run(model, output, reference);
   } else if (dump_command.parsed()) {
     dump(model, stage, output);
   } else if (bench_command.parsed()) {
     bench(model, seconds, by_kernel);
   } else if (tune_command.parsed()) {
     tune(model, budget);
+  } else if (doctor_command.parsed()) {
+    doctor();
   } else if (info_command.parsed()) {
     cache_info();
   } else if (clear_command.parsed()) {

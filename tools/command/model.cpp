@@ -80,7 +80,10 @@ NamedArray allocate(const Model& model, const ir::Port& port) {
 }  // namespace
 
 Model load_model(const ModelOptions& options) {
-  Model model{.graph = read_graph(options.path), .tuning_file = options.tuning_file};
+  Model model{.graph = read_graph(options.path),
+              .tuning_file = options.tuning_file,
+              .target = options.target,
+              .tf32 = options.tf32};
   KnownSizes known(model.graph.symbols.size());
   for (const auto& [name, value] : options.sizes) known[position_of(name, model.graph.symbols, "symbol")] = value;
   for (const auto& [name, path] : options.input_files) {

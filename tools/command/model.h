@@ -7,6 +7,7 @@
 
 #include "ir/graph.h"
 #include "tools/command/named_array.h"
+#include "tools/command/target.h"
 
 namespace hagane::command {
 
@@ -17,6 +18,8 @@ struct ModelOptions {
   std::map<std::string, int64_t> sizes;            // by the symbol's name
   uint64_t seed = 0;
   std::string tuning_file;
+  Target target;
+  bool tf32 = false;
 };
 
 /// A graph with a value for each of its symbols, at which it is safe to run. Those values are also its hints.
@@ -25,6 +28,8 @@ struct Model {
   std::vector<int64_t> symbols;
   std::map<int, NamedArray> given_inputs;  // by position
   std::string tuning_file;
+  Target target;
+  bool tf32 = false;
 };
 
 /// Reads the graph and the input files. A symbol has the value given for it, or else the one that the files' shapes

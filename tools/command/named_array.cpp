@@ -4,6 +4,7 @@
 
 #include "frontend/files/npy.h"
 #include "ir/positions.h"
+#include "runtime/thread_pool.h"
 
 namespace hagane::command {
 
@@ -33,21 +34,24 @@ NamedArray NamedArray::reordered_from_column_major() const {
 
 void NamedArray::save_npy(const std::string& path) const {
   detail::OutputFile file(path, {});
-  const std::string_view bytes(reinterpret_cast<const char*>(data()), count() * element_size(dtype_));
   detail::write_npy_header(file, dtype_, sizes_);
-  file.write(bytes);
+  file.write(std::string_view(reinterpret_cast<const char*>(data()), bytes()));
   file.commit();
 }
 
 void NamedArray::fill_randomly(uint64_t seed) {
-  std::mt19937_64 random(seed);
-  std::normal_distribution<double> normal;
-  std::uniform_int_distribution<int> digit(0, dtype_ == DType::Bool ? 1 : 9);
-  for (int64_t position = 0, end = count(); position < end; ++position) {
-    const auto value =
-        is_floating_point(dtype_) ? ir::Literal(dtype_, normal(random)) : ir::Literal(dtype_, digit(random));
-    value.store(element(position));
-  }
+  constexpr int64_t kPiece = 1 << 16;
+  const int64_t total = count();
+  runtime::parallel_for((total + kPiece - 1) / kPiece, [&](int64_t piece) {
+    std::mt19937_64 random(seed + piece);
+    std::normal_distribution<double> normal;
+    std::uniform_int_distribution<int> digit(0, dtype_ == DType::Bool ? 1 : 9);
+    for (int64_t position = piece * kPiece; position < std::min(total, (piece + 1) * kPiece); ++position) {
+      const auto value =
+          is_floating_point(dtype_) ? ir::Literal(dtype_, normal(random)) : ir::Literal(dtype_, digit(random));
+      value.store(element(position));
+    }
+  });
 }
 
 }  // namespace hagane::command

@@ -24,6 +24,7 @@ class NamedArray {
   const ir::Sizes& sizes() const { return sizes_; }
   ir::TensorType type() const { return {dtype_, ir::Shape(sizes_.begin(), sizes_.end())}; }
   int64_t count() const { return ir::element_count(type().shape).constant(); }
+  int64_t bytes() const { return count() * element_size(dtype_); }
   std::byte* data() const { return memory_.data(); }
   ir::Literal operator[](int64_t position) const { return ir::Literal::load(dtype_, element(position)); }
 

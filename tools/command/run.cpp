@@ -31,11 +31,15 @@ void save(const std::vector<const NamedArray*>& results, const std::filesystem::
 
 }  // namespace
 
-void run(const ModelOptions& options, const std::string& output_folder) {
+void run(const ModelOptions& options, const std::string& output_folder, Reference reference) {
   const CompiledModel model(options);
+  std::vector<ir::Array> expected;
+  if (reference != Reference::None) expected = expected_results(model, reference);
   model.call();
-  if (!output_folder.empty()) save(model.results(), output_folder);
-  for (const NamedArray* result : model.results()) fmt::print("{}", preview(*result));
+  const std::vector<const NamedArray*> results = model.results();
+  if (!output_folder.empty()) save(results, output_folder);
+  if (reference != Reference::None) return verify(model, expected);
+  for (const NamedArray* result : results) fmt::print("{}", preview(*result));
 }
 
 }  // namespace hagane::command

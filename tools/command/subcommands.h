@@ -4,12 +4,13 @@
 #include <string>
 
 #include "tools/command/model.h"
+#include "tools/command/reference.h"
 
 namespace hagane::command {
 
 /// Compiles the model and calls it once. The results are its outputs and the inputs that it updates; given a folder,
-/// each is also saved there.
-void run(const ModelOptions& options, const std::string& output_folder);
+/// each is also saved there. Given a reference, it prints how they compare in place of their values.
+void run(const ModelOptions& options, const std::string& output_folder, Reference reference);
 
 /// Prints one stage of the compile, or all if `stage` is empty. Given a folder, writes all there instead.
 void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder);
@@ -19,6 +20,9 @@ void bench(const ModelOptions& options, double seconds, bool by_kernel);
 
 /// Searches for faster schedules for up to `seconds`, or with 0 for the default time, and adds them to the tuning file.
 void tune(const ModelOptions& options, double seconds);
+
+/// Reports what this machine has of all that Hagane can use, and how to get the rest.
+void doctor();
 
 void cache_info();
 /// Removes the kernels of the disk cache, but not its tuning file.

@@ -13,8 +13,7 @@ void tune(const ModelOptions& options, double seconds) {
     std::fflush(stdout);
   };
   const codegen::Compiled compiled =
-      codegen::compile(load_model(options).graph, open_dump("", options),
-                       {.search = true, .seconds = seconds, .file = options.tuning_file, .report = print});
+      compile(load_model(options), open_dump("", options), {.search = true, .seconds = seconds, .report = print});
   if (has_searched) return;
   fmt::print("the tuning file already covers this model: {} of {} distinct kernels have a tuned schedule\n",
              compiled.tuned_kernels, compiled.distinct_kernels);

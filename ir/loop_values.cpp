@@ -160,6 +160,10 @@ Value Builder::cast(Value value, DType dtype) {
   if (value.type.dtype == dtype) return value;
   if (const auto known = literal(value)) return constant(known->cast(dtype), value.type.lanes);
   if (dtype == DType::Bool) return apply(Op::Ne, {value, constant({value.type.dtype, 0})});
+  const Instruction& source = function_.instructions[value.id];
+  // A GPU rounds several times faster if the result can stay as wide.
+  if (on_gpu() && is_half(value.type.dtype) && source.kind == Kind::Cast)
+    return call(value.type.dtype == DType::Float16 ? "round_to_f16" : "round_to_bf16", {value_of(source.operands[0])});
   return hoist({.kind = Kind::Cast, .type = {dtype, value.type.lanes}, .operands = {value.id}});
 }
 

@@ -62,6 +62,18 @@ INLINE {0} to_{0}(float x) {{
                      type);
 }
 
+std::string round_trip(std::string_view type) {
+  return fmt::format(R"(
+// The conversion of two numbers at once is the quick one.
+INLINE float round_to_{0}(float x) {{
+  u32 y;
+  asm("cvt.rn.{0}x2.f32 %0, %1, %2;" : "=r"(y) : "f"(x), "f"(0.0f));
+  return {1};
+}}
+)",
+                     type, type == "bf16" ? "bit_cast<float>(y)" : "from_f16({u16(y >> 16)})");
+}
+
 std::string extreme(std::string_view name) {
   return fmt::format(R"(
 INLINE float {0}_or_nan(float a, float b) {{
@@ -120,6 +132,8 @@ INLINE float from_f16(f16 x) {
 }
 )"},
           {"from_bf16", "\nINLINE float from_bf16(bf16 x) { return bit_cast<float>(u32(x.bits) << 16); }\n"},
+          {"round_to_f16", round_trip("f16")},
+          {"round_to_bf16", round_trip("bf16")},
           {"to_tf32", R"(
 INLINE float to_tf32(float x) {
   u32 y;

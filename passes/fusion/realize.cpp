@@ -27,12 +27,15 @@ constexpr size_t kMaxSources = 16;
 constexpr int kMaxTangles = 2;
 
 constexpr int64_t kFewestVectorChannels = 8;
+/// With more, several blocks of a GPU would each compute the factor, and could not copy it in the background.
+constexpr int64_t kMostProductsOfPrologue = 256;
 
 /// How a value is read, looking through views.
 struct Demand {
   double uses = 0;        // how often each element is, on average
   bool repeated = false;  // some reader takes each element several times
   bool multiplied = false;
+  int64_t products = 0;  // how many of them a matmul makes with each element, widened or not
 };
 
 /// What computing a value in place would take.
@@ -66,9 +69,10 @@ class Realizer {
  public:
   Realizer(const ir::Graph& graph, Processor processor)
       : graph_(graph),
+        on_gpu_(processor == Processor::Gpu),
         hints_(graph.size_hints()),
         joint_(find_joint_concats(graph)),
-        borders_(processor == Processor::Gpu ? find_borders(graph) : std::vector<bool>(graph.size())),
+        borders_(on_gpu_ ? find_borders(graph) : std::vector<bool>(graph.size())),
         realized_(graph.size()),
         demands_(graph.size()),
         expressions_(graph.size()) {}
@@ -85,6 +89,11 @@ class Realizer {
   int64_t elements(NodeId id) const { return evaluate(ir::element_count(graph_[id].types[0].shape), hints_); }
   int64_t bytes(NodeId id) const { return evaluate(ir::byte_count(graph_[id].types[0]), hints_); }
 
+  bool widens(const Node& node) const {
+    return node.op == Op::Cast && node.types[0].dtype == DType::Float32 &&
+           ir::is_half(graph_.type(node.operands[0]).dtype);
+  }
+
   void note_demands(NodeId id) {
     const Node& node = graph_[id];
     const bool transparent = info(node.op).kind == OpKind::View && !realized_[id];
@@ -100,6 +109,11 @@ class Realizer {
       demand.repeated |= own.repeated || node.op == Op::Broadcast || overlaps(node) ||
                          (node.op == Op::Gather && elements(id) > elements(operand->node));
       demand.multiplied |= own.multiplied;
+      if (transparent || widens(node)) demand.products = std::max(demand.products, demands_[id].products);
+      if (node.op == Op::Matmul) {
+        const ir::Expr& others = node.types[0].shape.end()[operand == node.operands.begin() ? -1 : -2];
+        demand.products = std::max(demand.products, evaluate(others, hints_));
+      }
     }
   }
 
@@ -168,6 +182,7 @@ class Realizer {
     // A prologue runs once for each block of the other operand, so the producer's kernel is the better place.
     if (demand.multiplied && (!cheap || expression.fallible || (!only_inputs && source_bytes >= bytes(id))))
       return true;
+    if (on_gpu_ && demand.products > kMostProductsOfPrologue && !widens(graph_[id])) return true;
     if (demand.uses > 1.01 && (!cheap || source_elements - elements(id) > elements(id) / 2)) return true;
     return demand.repeated && expression.cost >= kDivisionCost && ir::element_count(graph_[id].types[0].shape) != 1;
   }
@@ -182,14 +197,43 @@ class Realizer {
     return is_affine(flatten(position, graph_.type(value).shape));
   }
 
-  /// Whether `value` only joins neighbouring axes of a strided view of an input. A kernel splits them again, and a copy
-  /// would have no producer to hide in.
-  bool regroups_input(ir::Value value) const {
-    const Node& node = graph_.producer(value);
-    if (node.op != Op::Reshape || !is_strided(node.operands[0])) return false;
-    const Expression expression = expression_of(value.node);
+  /// The node that a value merely widens and shows, and where in it each element of the value lies.
+  struct Shown {
+    NodeId source;
+    ir::Expr place;
+  };
+
+  Shown shown_by(ir::Value value) const {
+    Position position = any_position(graph_.type(value).shape);
+    for (; !realized_[value.node]; value = graph_.producer(value).operands[0]) {
+      const Node& node = graph_.producer(value);
+      if (info(node.op).kind == OpKind::View) {
+        position = look_through(graph_, node, position);
+      } else if (!widens(node)) {
+        break;
+      }
+    }
+    return {value.node, flatten(position, graph_.type(value).shape)};
+  }
+
+  /// On a CPU that is an input, whose copy would have no producer to hide in. A GPU can copy tiles of whatever lies
+  /// together along its last axis or the one before.
+  bool is_best_left_in_place(ir::Value factor) const {
+    if (on_gpu_) {
+      const auto [source, place] = shown_by(factor);
+      const int last = static_cast<int>(graph_.type(factor).rank()) - 1;
+      return realized_[source] && is_affine(place) && last > 0 &&
+             (stride_of(place, last) == ir::Expr(1) || stride_of(place, last - 1) == ir::Expr(1));
+    }
+    const Expression expression = expression_of(factor.node);
     const auto is_input = [&](NodeId source) { return graph_[source].op == Op::Input; };
-    if (expression.cost > 0 || !std::ranges::all_of(expression.sources, is_input)) return false;
+    return is_strided(factor) && expression.cost == 0 && std::ranges::all_of(expression.sources, is_input);
+  }
+
+  /// Whether `value` only joins neighbouring axes of such a factor, which a kernel splits again.
+  bool regroups_in_place(ir::Value value) const {
+    const Node& node = graph_.producer(value);
+    if (node.op != Op::Reshape || realized_[value.node] || !is_best_left_in_place(node.operands[0])) return false;
     const ir::Shape cuts = ir::row_major_strides(graph_.type(node.operands[0]).shape);
     const ir::Expr all = ir::element_count(node.types[0].shape);
     return std::ranges::all_of(ir::row_major_strides(node.types[0].shape),
@@ -209,20 +253,10 @@ class Realizer {
   /// or are too few for vectors, and else the image itself.
   NodeId to_store_inside(ir::Value image) const {
     const ir::Shape& shape = graph_.type(image).shape;
-    Position position = any_position(shape);
-    ir::Value source = image;
-    for (; !realized_[source.node]; source = graph_.producer(source).operands[0]) {
-      const Node& node = graph_.producer(source);
-      if (info(node.op).kind == OpKind::View) {
-        position = look_through(graph_, node, position);
-      } else if (node.op != Op::Cast || !ir::is_half(graph_.type(node.operands[0]).dtype)) {
-        break;
-      }
-    }
-    const ir::Expr place = flatten(position, graph_.type(source).shape);
+    const auto [source, place] = shown_by(image);
     const bool is_readable = shape.empty() || prove_lt(shape.back(), kFewestVectorChannels) ||
                              stride_of(place, static_cast<int>(shape.size()) - 1) == ir::Expr(1);
-    return is_affine(place) && is_readable ? source.node : image.node;
+    return is_affine(place) && is_readable ? source : image.node;
   }
 
   /// Attention copies its matrices from memory as they are, and reports no errors. Its bias may be computed in place.
@@ -251,7 +285,7 @@ class Realizer {
     realized_[id] = true;
     if (node.op == Op::Matmul) {
       for (const ir::Value operand : node.operands) {
-        if (is_strided(operand) || regroups_input(operand)) continue;
+        if (is_strided(operand) || regroups_in_place(operand)) continue;
         if (const NodeId stored = to_store_for(operand); !borders_[stored]) realized_[stored] = true;
       }
     }
@@ -266,6 +300,7 @@ class Realizer {
   }
 
   const ir::Graph& graph_;
+  bool on_gpu_;
   std::vector<int64_t> hints_;
   std::vector<bool> joint_;
   std::vector<bool> borders_;

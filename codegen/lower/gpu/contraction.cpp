@@ -19,15 +19,14 @@ Expr wants_tiles(const ir::Kernel& kernel, const Product& product) {
   return is_less(1, min(min(m, n), count(kernel, product.depth)));
 }
 
-/// The library's inner loops are faster, and ours save a launch and a trip through memory where there is an epilogue.
-bool prefers_library(const LibraryMatmul& matmul, std::span<const int64_t> hints) {
-  const runtime::cuda::Matmul& call = matmul.call;
+/// The library's inner loops are faster, and ours save a launch and a trip through memory for each temporary.
+bool prefers_library(const runtime::cuda::Matmul& call, std::span<const int64_t> hints) {
   const auto size = [&](const Expr& extent) { return static_cast<double>(evaluate(extent, hints)); };
   const double products = size(call.batches) * size(call.rows) * size(call.columns) * size(call.depth);
-  const bool is_fast = ir::is_half(call.a.dtype) || call.tf32;
-  if (is_fast && !matmul.is_aligned) return false;
-  const double large = is_fast ? 1 << 30 : 1 << 28;
-  return matmul.is_complete ? products >= large : products >= 4 * large && size(call.depth) >= 512;
+  double copied = 0;
+  for (const auto* matrix : {&call.a, &call.b, &call.result})
+    copied += matrix->buffer < 0 ? size(call.batches * matrix->batch_stride) + (1 << 21) : 0;
+  return products >= (1 << 28) + 512 * copied;
 }
 
 }  // namespace
@@ -37,7 +36,8 @@ void lower_contraction(const ir::Kernel& kernel, Lowering& lowering) {
   const Expr tiled = product ? wants_tiles(kernel, *product) : 0;
   lowering.for_sizes(tiled, [&] {
     const auto matmul = as_library_matmul(kernel, *product, lowering.target());
-    if (matmul && lowering.decider().decide("library", prefers_library(*matmul, lowering.hints()) ? 1 : 0, {0, 1}) != 0)
+    if (matmul &&
+        lowering.decider().decide("library", prefers_library(matmul->call, lowering.hints()) ? 1 : 0, {0, 1}) != 0)
       return lower_library_matmul(kernel, *product, *matmul, lowering);
     const ir::Kernel cut = interleave_depth(kernel, *product, lowering.hints());
     const Product sides = as_product(cut, lowering.hints()).value();

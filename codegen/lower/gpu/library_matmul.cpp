@@ -18,9 +18,7 @@ std::optional<Expr> take_stride(const Kernel& kernel, Expr& index, const AxisLis
   if (axes.empty()) return 0;
   const std::optional<Expr> stride = stride_of(index, axes.back());
   if (!stride || stride->has_variables() || !prove_le(0, *stride)) return std::nullopt;
-  Expr flat = 0;
-  for (const int axis : axes) flat = flat * kernel.axes[axis].extent + kernel.variable(axis);
-  index = index - *stride * flat;
+  index = index - *stride * flat_index(kernel, axes);
   return stride;
 }
 
@@ -49,6 +47,12 @@ bool is_aligned(const Matrix& matrix) {
   return std::ranges::all_of(std::array{matrix.offset, leading, matrix.batch_stride}, [&](const Expr& elements) {
     return divide_exactly(elements * element_size(matrix.dtype), ir::loop::kWidestAccess).has_value();
   });
+}
+
+Matrix temporary(DType dtype, const Expr& rows, const Expr& columns, bool by_rows) {
+  const int lanes = ir::loop::kWidestAccess / element_size(dtype);
+  const Expr leading = ceil_div(by_rows ? columns : rows, lanes) * lanes;
+  return {-1, dtype, 0, by_rows ? leading : 1, by_rows ? 1 : leading, leading * (by_rows ? rows : columns)};
 }
 
 /// The position of the `op` that is the only use of a value.
@@ -81,24 +85,28 @@ std::optional<Matrix> as_bias(const Kernel& kernel, const Product& product, int 
 }  // namespace
 
 std::optional<LibraryMatmul> as_library_matmul(const Kernel& kernel, const Product& product, const Target& target) {
-  const auto factor = [&](const Factor& side, const AxisList& rows, const AxisList& columns) -> std::optional<Matrix> {
-    const Instruction& load = kernel.body[side.value];
-    if (load.kind != Instruction::Kind::Load || load.dtype != product.staged || !side.guards.empty())
-      return std::nullopt;
-    return as_matrix(kernel, load.buffer, load.index, product.batch, rows, columns);
+  if (!target.has_blas || !is_floating_point(product.staged)) return std::nullopt;
+  const bool tf32 = target.tf32 && product.staged == DType::Float32;
+  const auto suits = [&](const std::optional<Matrix>& matrix) {
+    return matrix && (is_aligned(*matrix) || !(tf32 || ir::is_half(product.staged)));
   };
-  const auto a = factor(product.rows, product.rows.axes, product.depth);
-  const auto b = factor(product.columns, product.depth, product.columns.axes);
-  if (!target.has_blas || !is_floating_point(product.staged) || !a || !b) return std::nullopt;
-
-  runtime::cuda::Matmul call = {.batches = count(kernel, product.batch),
-                                .rows = count(kernel, product.rows.axes),
-                                .columns = count(kernel, product.columns.axes),
-                                .depth = count(kernel, product.depth),
-                                .a = *a,
-                                .b = *b,
-                                .result = {},
-                                .tf32 = target.tf32 && product.staged == DType::Float32};
+  const auto factor = [&](const Factor& side, const AxisList& rows, const AxisList& columns, bool by_rows) {
+    const Instruction& load = kernel.body[side.value];
+    if (load.kind == Instruction::Kind::Load && load.dtype == product.staged && side.guards.empty()) {
+      const auto matrix = as_matrix(kernel, load.buffer, load.index, product.batch, rows, columns);
+      if (suits(matrix)) return *matrix;
+    }
+    return temporary(product.staged, count(kernel, rows), count(kernel, columns), by_rows);
+  };
+  runtime::cuda::Matmul call = {
+      .batches = count(kernel, product.batch),
+      .rows = count(kernel, product.rows.axes),
+      .columns = count(kernel, product.columns.axes),
+      .depth = count(kernel, product.depth),
+      .a = factor(product.rows, product.rows.axes, product.depth, product.rows.along_depth),
+      .b = factor(product.columns, product.depth, product.columns.axes, !product.columns.along_depth),
+      .result = {},
+      .tf32 = tf32};
   int value = rounded(kernel, product.dot, product.staged).value_or(product.dot);
   if (const auto sum = only_use(kernel, product.dot, Op::Add); sum && product.staged != DType::Float64) {
     const auto result = rounded(kernel, *sum, product.staged);
@@ -109,19 +117,30 @@ std::optional<LibraryMatmul> as_library_matmul(const Kernel& kernel, const Produ
   const ir::Store& store = kernel.stores.front();
   const auto place =
       as_matrix(kernel, store.buffer, store.index, product.batch, product.rows.axes, product.columns.axes);
-  const bool is_complete = kernel.stores.size() == 1 && store.value == value && place && place->column_stride == 1;
-  call.result =
-      is_complete ? *place : Matrix{-1, kernel.body[value].dtype, 0, call.columns, 1, call.rows * call.columns};
-  return LibraryMatmul{call, value, is_complete, is_aligned(*a) && is_aligned(*b) && is_aligned(call.result)};
+  const bool is_complete =
+      kernel.stores.size() == 1 && store.value == value && suits(place) && place->column_stride == 1;
+  call.result = is_complete ? *place : temporary(kernel.body[value].dtype, call.rows, call.columns, true);
+  return LibraryMatmul{call, value};
 }
 
 void lower_library_matmul(const Kernel& kernel, const Product& product, LibraryMatmul matmul, Lowering& lowering) {
-  Matrix& result = matmul.call.result;
-  if (!matmul.is_complete)
-    result.buffer = lowering.add_temporary(result.dtype, matmul.call.batches * result.batch_stride);
-  lowering.add(matmul.call);
-  if (!matmul.is_complete)
-    lower_sweep(epilogue_of(kernel, product, matmul.value, result.buffer, 1, lowering.buffers()), lowering);
+  runtime::cuda::Matmul& call = matmul.call;
+  const auto allocate = [&](Matrix& matrix, const AxisList& rows, const AxisList& columns) {
+    matrix.buffer = lowering.add_temporary(matrix.dtype, call.batches * matrix.batch_stride);
+    return flat_index(kernel, product.batch) * matrix.batch_stride + flat_index(kernel, rows) * matrix.row_stride +
+           flat_index(kernel, columns) * matrix.column_stride;
+  };
+  const auto provide = [&](Matrix& matrix, const Factor& factor, const AxisList& rows, const AxisList& columns) {
+    if (matrix.buffer >= 0) return;
+    const Expr index = allocate(matrix, rows, columns);
+    lower_sweep(copy_of(kernel, product, factor, matrix.buffer, index, lowering.buffers()), lowering);
+  };
+  provide(call.a, product.rows, product.rows.axes, product.depth);
+  provide(call.b, product.columns, product.depth, product.columns.axes);
+  if (call.result.buffer >= 0) return lowering.add(call);
+  const Expr index = allocate(call.result, product.rows.axes, product.columns.axes);
+  lowering.add(call);
+  lower_sweep(epilogue_of(kernel, product, matmul.value, {call.result.buffer, index}, lowering.buffers()), lowering);
 }
 
 }  // namespace hagane::codegen::gpu

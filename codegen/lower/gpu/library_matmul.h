@@ -5,12 +5,12 @@
 
 namespace hagane::codegen::gpu {
 
-/// A product of plain matrices as a call of cuBLASLt, with as much of the epilogue as that rounds in the same way.
+/// A product as a call of cuBLASLt, with as much of the epilogue as that rounds in the same way. A matrix without a
+/// buffer is a temporary, whose rows are aligned as the library's fast kernels need: a map makes it before the call, or
+/// takes it afterwards.
 struct LibraryMatmul {
   runtime::cuda::Matmul call;
-  int value;         // the one in the kernel's body that the call gives
-  bool is_complete;  // if not, its result goes to a temporary, from which a map takes it
-  bool is_aligned;   // whether all rows start at multiples of 16 bytes, as the library's fast kernels need
+  int value;  // the one in the kernel's body that the call gives
 };
 
 std::optional<LibraryMatmul> as_library_matmul(const ir::Kernel& kernel, const Product& product, const Target& target);

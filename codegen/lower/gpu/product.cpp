@@ -169,8 +169,9 @@ std::optional<Product> as_product(const Kernel& kernel, std::span<const int64_t>
     return store.combiner || dependence.axes(store.index) != outer_axes(kernel);
   };
   const auto varies = [](const ir::Axis& axis) { return axis.extent.has_variables() || axis.extent == 0; };
-  if (kernel.serial || inner_axes(kernel) == 0 || kernel.fallible() || kernel.stores.empty() || std::ranges::any_of(kernel.stores, is_odd) ||
-      std::ranges::any_of(kernel.axes, varies) || kernel.body[find_dot(kernel)].dtype == DType::Bool)
+  if (kernel.serial || inner_axes(kernel) == 0 || kernel.fallible() || kernel.stores.empty() ||
+      std::ranges::any_of(kernel.stores, is_odd) || std::ranges::any_of(kernel.axes, varies) ||
+      kernel.body[find_dot(kernel)].dtype == DType::Bool)
     return std::nullopt;
   return Analysis(kernel, hints).run();
 }
@@ -204,28 +205,44 @@ int aligned_lanes(const Kernel& kernel, const Expr& index, const AxisList& axes,
   return most;
 }
 
-Expr dense_index(const Kernel& kernel, const Product& product) {
+Expr flat_index(const Kernel& kernel, const AxisList& axes) {
   Expr index = 0;
-  for (const AxisList* axes : {&product.batch, &product.rows.axes, &product.columns.axes}) {
-    for (const int axis : *axes) index = index * kernel.axes[axis].extent + kernel.variable(axis);
-  }
+  for (const int axis : axes) index = index * kernel.axes[axis].extent + kernel.variable(axis);
   return index;
 }
 
-Kernel epilogue_of(const Kernel& kernel, const Product& product, int position, int buffer, const Expr& terms,
+Kernel copy_of(const Kernel& kernel, const Product& product, const Factor& factor, int buffer, const Expr& index,
+               const std::vector<DType>& buffers) {
+  std::vector<ir::Axis> axes = kernel.axes;
+  for (const int axis : product.depth) axes[axis].inner = false;
+  for (const int axis : (&factor == &product.rows ? product.columns : product.rows).axes) axes[axis].extent = 1;
+
+  passes::KernelBuilder builder(Kernel::Kind::Map, std::move(axes));
+  passes::KernelCopier copier(kernel, builder.kernel().variables(), builder);
+  const ir::Origin& origin = kernel.body[product.dot].origin;
+  int value = builder.cast(copier.value(factor.value), product.staged, origin);
+  for (const int guard : factor.guards) {
+    const int zero = builder.constant({product.staged, 0});
+    value = builder.apply(Op::Select, product.staged, {copier.value(guard), value, zero}, origin);
+  }
+  builder.store({buffer, copier.index(index), value});
+  Kernel copy = passes::normalize_axes(std::move(builder).finish());
+  copy.buffers = buffers;
+  return copy;
+}
+
+Kernel epilogue_of(const Kernel& kernel, const Product& product, int position, const Summands& terms,
                    const std::vector<DType>& buffers) {
   std::vector<ir::Axis> axes = kernel.axes;
   for (const int axis : product.depth) axes[axis].extent = 1;
-  const Expr results =
-      count(kernel, product.batch) * count(kernel, product.rows.axes) * count(kernel, product.columns.axes);
-  const Expr term = Expr::variable(static_cast<int>(axes.size()), terms);
-  axes.push_back({terms, true});
+  const Expr term = Expr::variable(static_cast<int>(axes.size()), terms.count);
+  axes.push_back({terms.count, true});
 
-  passes::KernelBuilder builder(terms == 1 ? Kernel::Kind::Map : Kernel::Kind::Reduction, std::move(axes));
+  passes::KernelBuilder builder(terms.count == 1 ? Kernel::Kind::Map : Kernel::Kind::Reduction, std::move(axes));
   passes::KernelCopier copier(kernel, builder.kernel().variables(), builder);
   const Instruction& known = kernel.body[position];
-  int value = builder.load(buffer, known.dtype, term * results + dense_index(kernel, product));
-  if (terms != 1) {
+  int value = builder.load(terms.buffer, known.dtype, term * terms.stride + terms.index);
+  if (terms.count != 1) {
     value = builder.add({.kind = Instruction::Kind::Reduce,
                          .dtype = known.dtype,
                          .op = Op::Sum,

@@ -39,11 +39,23 @@ ir::Expr count(const ir::Kernel& kernel, const AxisList& axes);
 /// How many elements from `index` on, up to `most`, lie side by side and aligned along the last of the axes.
 int aligned_lanes(const ir::Kernel& kernel, const ir::Expr& index, const AxisList& axes, int most);
 
-/// The place of a point in a dense array of the results, by batch, row and column.
-ir::Expr dense_index(const ir::Kernel& kernel, const Product& product);
+/// The number of a point in the row-major order of the axes.
+ir::Expr flat_index(const ir::Kernel& kernel, const AxisList& axes);
 
-/// What is left of a contraction once the value at `position` is in `buffer`, as so many dense arrays to be added up.
-ir::Kernel epilogue_of(const ir::Kernel& kernel, const Product& product, int position, int buffer,
-                       const ir::Expr& terms, const std::vector<DType>& buffers);
+/// A map that writes all of a factor, as it is multiplied, at `index` of `buffer`.
+ir::Kernel copy_of(const ir::Kernel& kernel, const Product& product, const Factor& factor, int buffer,
+                   const ir::Expr& index, const std::vector<DType>& buffers);
+
+/// Where a value of a contraction has been left: as the sum of so many terms, `stride` apart from `index` on.
+struct Summands {
+  int buffer;
+  ir::Expr index;
+  ir::Expr count = 1;
+  ir::Expr stride = 0;
+};
+
+/// What is left of a contraction once the value at `position` is in memory.
+ir::Kernel epilogue_of(const ir::Kernel& kernel, const Product& product, int position, const Summands& terms,
+                       const std::vector<DType>& buffers);
 
 }  // namespace hagane::codegen::gpu

@@ -194,16 +194,18 @@ class Tiles {
 /// Each piece of the depth leaves its sums in a temporary, and a second launch adds them up in order.
 void lower_in_pieces(const ir::Kernel& kernel, const Product& product, const Tiling& tiling, const Expr& pieces,
                      Lowering& lowering) {
-  const Expr results =
-      count(kernel, product.batch) * count(kernel, product.rows.axes) * count(kernel, product.columns.axes);
-  const int partials = lowering.add_temporary(kernel.body[product.dot].dtype, pieces * results);
+  AxisList axes = product.batch;
+  for (const Factor* side : {&product.rows, &product.columns})
+    axes.insert(axes.end(), side->axes.begin(), side->axes.end());
+  const Expr results = count(kernel, axes);
+  const Summands partials = {lowering.add_temporary(kernel.body[product.dot].dtype, pieces * results),
+                             flat_index(kernel, axes), pieces, results};
   ir::Kernel partial = kernel;
   partial.buffers = lowering.buffers();
   partial.axes.push_back({pieces});
-  const Expr piece = partial.variables().back();
-  partial.stores = {{partials, piece * results + dense_index(kernel, product), product.dot}};
+  partial.stores = {{partials.buffer, partial.variables().back() * results + partials.index, product.dot}};
   lowering.add(Tiles(partial, product, tiling, pieces, lowering).lower());
-  lower_sweep(epilogue_of(kernel, product, product.dot, partials, pieces, lowering.buffers()), lowering);
+  lower_sweep(epilogue_of(kernel, product, product.dot, partials, lowering.buffers()), lowering);
 }
 
 }  // namespace

@@ -76,7 +76,9 @@ TEST_CASE("the largest tiles are right") {
 TEST_CASE("a depth that is split among blocks and warps loses no term") {
   const char* const dtype = GENERATE("f32", "bf16");
   check_exactly(product(dtype, {"20", "1100", "24"}, 1), {{}}, {.choices = {{"pieces", 3}}});
-  check_exactly(product(dtype, {"16", "1024", "32"}, 2), {{}}, {.choices = {{"slices", 4}}});
+  // Four warps for a tile that needs one.
+  check_exactly(product(dtype, {"16", "1024", "16"}, 2), {{}},
+                {.choices = {{"tile_rows", 16}, {"tile_columns", 16}, {"tile_threads", 128}}});
 }
 
 TEST_CASE("a product with one row or one column is right on a GPU") {

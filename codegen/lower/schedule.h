@@ -33,6 +33,9 @@ struct SweepSchedule {
   /// If not 0, the sums of a task's columns wait in scratch, and all advance by this many points in turn. A wide matrix
   /// is then read along its rows.
   int64_t turn_points = 0;
+  /// So many rows go through one pass before any starts the next. The processor can then overlap short rows, each of
+  /// which is one long chain of latencies.
+  int64_t row_block = 1;
   int prefetch_pass = -1;  // the pass during which the memory of the next row is asked for, if any
   bool cache_rows = true;  // whether a later stage may find values in scratch, or must compute them again
 };

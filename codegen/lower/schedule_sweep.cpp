@@ -17,6 +17,7 @@ constexpr int kMathCost = 16;
 constexpr int kHorizontalCost = 12;              // of combining the lanes of one accumulator
 constexpr int64_t kTaskCost = int64_t{1} << 14;  // a few microseconds, against tens of nanoseconds to hand a task out
 constexpr int64_t kLongestCachedRow = int64_t{1} << 18;
+constexpr int64_t kShortRowVectors = 32;
 
 int cost_of(const Instruction& instruction) {
   if (instruction.kind == Instruction::Kind::Constant) return 0;
@@ -61,11 +62,19 @@ class SweepChooser {
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
     if (waits_for_memory(schedule) && decider.decide("prefetch", 1, {0}) != 0) schedule.prefetch_pass = busiest_pass();
+    if (has_short_rows(schedule)) schedule.row_block = decider.decide("row_block", 8, {1, 4, 16});
     if (sums_wide_columns(schedule)) take_turns(schedule, decider);
     return schedule;
   }
 
  private:
+  bool has_short_rows(const SweepSchedule& schedule) const {
+    const ir::Expr row = ir::element_count(extents(kernel_, schedule.inner));
+    return kernel_.kind == Kernel::Kind::Reduction && schedule.along_rows && !schedule.outer.empty() &&
+           row.is_constant() && row.constant() <= kShortRowVectors * native_lanes_ && revisits_rows(kernel_) &&
+           !kernel_.fallible();
+  }
+
   /// Going down one strip of a wide matrix after another would take a few lines at a time from each page of memory.
   bool sums_wide_columns(const SweepSchedule& schedule) const {
     if (schedule.along_rows || schedule.outer.empty() || schedule.inner.size() != 1 || reductions_ == 0) return false;

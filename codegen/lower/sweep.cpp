@@ -29,7 +29,8 @@ class Sweep {
       longest_row_.push_back(extent.has_variables() ? extent.range().high : extent);
     }
     if (!longest_row_.empty()) longest_row_.back() = ceil_div(longest_row_.back(), row_width_.lanes) * row_width_.lanes;
-    const Expr cached = ir::element_count(longest_row_) * (schedule.along_rows ? 1 : schedule.width.wide());
+    const Expr cached =
+        ir::element_count(longest_row_) * (schedule.along_rows ? schedule.row_block : schedule.width.wide());
     for (const Stage& pass : stages_.passes) {
       for (const int position : pass.saved)
         caches_.emplace(position, emit_.scratch(kernel.body[position].dtype, cached));
@@ -57,6 +58,10 @@ class Sweep {
     const Expr first = emit_.task(tasks) * run;
     Point start(emit_, kernel_);
     hoist_for_all_rows(start);
+    if (schedule_.row_block > 1) {
+      emit_in_blocks(start, first, min(run, items - first));
+      return std::move(emit_).finish(tasks);
+    }
     emit_.loop(min(run, items - first), [&](const Expr& i) {
       Point row = start.at(rows, floor_div(first + i, chunks));
       hoist_for_all_rows(row);
@@ -86,6 +91,32 @@ class Sweep {
   void emit_row(Point row) {
     for (int stage = 0; stage < std::ssize(stages_.passes); ++stage) emit_pass(row, stage);
     finish_row(row);
+  }
+
+  /// For `count` rows from `first` on. The results of a block's reductions wait in scratch for the later passes.
+  void emit_in_blocks(const Point& start, const Expr& first, const Expr& count) {
+    const int64_t height = schedule_.row_block;
+    emit_.loop(ceil_div(count, height), [&](const Expr& block) {
+      std::map<int, ir::loop::Memory> results;
+      const auto each_row = [&](const std::function<void(Point&, const Expr&)>& body) {
+        emit_.loop(min(height, count - block * height), [&](const Expr& slot) {
+          Point row = start.at(schedule_.outer, first + block * height + slot);
+          for (const auto& [position, memory] : results) row.define(position, emit_.load(memory, slot));
+          body(row, slot);
+        });
+      };
+      for (int stage = 0; stage < std::ssize(stages_.passes); ++stage) {
+        std::map<int, ir::loop::Memory> fresh;
+        for (const int position : stages_.passes[stage].reductions)
+          fresh.emplace(position, emit_.scratch(kernel_.body[position].dtype, height));
+        each_row([&](Point& row, const Expr& slot) {
+          emit_pass(row, stage, slot);
+          for (const auto& [position, memory] : fresh) emit_.store(memory, slot, row.value(position));
+        });
+        results.merge(fresh);
+      }
+      if (!stages_.last.stores.empty()) each_row([&](Point& row, const Expr&) { finish_row(row); });
+    });
   }
 
   void finish_row(Point& row) {
@@ -134,7 +165,8 @@ class Sweep {
     });
   }
 
-  void emit_pass(Point& row, int stage) {
+  /// `slot` is the place of the row in its block.
+  void emit_pass(Point& row, int stage, const Expr& slot = 0) {
     const Stage& pass = stages_.passes[stage];
     std::vector<int> widths = {schedule_.along_rows ? row_width_.wide() : row.lanes().count};
     const bool has_tail = !divide_exactly(kernel_.axes[schedule_.inner.back()].extent, row_width_.wide());
@@ -147,7 +179,7 @@ class Sweep {
 
     scan_ = RunningScan::start(emit_, kernel_, row.lanes().count);
     const Expr points = row.locate(ir::element_count(extents(kernel_, schedule_.inner)));
-    emit_.if_less(0, points, [&] { emit_nest(row, stage, accumulators, 0, 0); });
+    emit_.if_less(0, points, [&] { emit_nest(row, stage, accumulators, 0, slot); });
     for (size_t i = 0; i < accumulators.size(); ++i) row.define(pass.reductions[i], accumulators[i].result());
   }
 
@@ -192,7 +224,7 @@ class Sweep {
     const Expr cached = schedule_.along_rows ? place : place * lanes;
     for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
     if (&pass - stages_.passes.data() == schedule_.prefetch_pass)
-      prefetch(point, schedule_.outer.back(), 1, schedule_.inner.back());
+      prefetch(point, schedule_.outer.back(), schedule_.row_block, schedule_.inner.back());
     if (scan_) scan_->step(point);
     for (const int position : pass.needed) point.value(position);
     for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));

@@ -240,12 +240,14 @@ class Realizer {
                                [&](const ir::Expr& cut) { return cut == all || std::ranges::count(cuts, cut) > 0; });
   }
 
-  /// What to store so that a matmul can read `value`: the image under overlapping windows, or else all of it.
+  /// What to store so that a matmul can read `value`: the image under overlapping windows, or else all of it, though
+  /// in the order that it has before it is transposed.
   NodeId to_store_for(ir::Value value) const {
     for (ir::Value view = value; !realized_[view.node] && info(graph_.producer(view).op).kind == OpKind::View;
          view = graph_.producer(view).operands[0]) {
       if (overlaps(graph_.producer(view))) return graph_.producer(view).operands[0].node;
     }
+    while (graph_.producer(value).op == Op::Permute) value = graph_.producer(value).operands[0];
     return value.node;
   }
 

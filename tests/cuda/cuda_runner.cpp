@@ -43,6 +43,15 @@ Choices with_random_choices(Choices choices, const ir::Kernel& kernel, const cod
   return choices;
 }
 
+std::shared_ptr<const codegen::cuda::KernelCode> tampered(codegen::cuda::KernelCode code,
+                                                          const std::function<std::string(std::string)>& tamper) {
+  for (cuda::Step::Work& step : code.steps) {
+    if (auto* const launch = std::get_if<cuda::Launch>(&step))
+      launch->module = std::make_shared<const cuda::Module>(tamper(launch->module->image()));
+  }
+  return std::make_shared<const codegen::cuda::KernelCode>(std::move(code));
+}
+
 }  // namespace
 
 CudaCompiled compile_for(const ir::Graph& graph, const codegen::gpu::Target& target, const Scheduling& scheduling,
@@ -68,7 +77,9 @@ CudaCompiled compile_for(const ir::Graph& graph, const codegen::gpu::Target& tar
     compiled.choices += "\n";
   }
   for (const auto& [name, value] : ignored) ir::fail({.op = "test"}, "no kernel has the choice {}={}", name, value);
-  compiled.program = codegen::cuda::link(optimized, plan, compile_kernels(workload, kernels, log).code, 0);
+  auto code = compile_kernels(workload, kernels, log).code;
+  for (auto& kernel : code) kernel = scheduling.tamper ? tampered(*kernel, scheduling.tamper) : kernel;
+  compiled.program = codegen::cuda::link(optimized, plan, code, 0);
   return compiled;
 }
 

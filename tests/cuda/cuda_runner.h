@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,6 +24,8 @@ struct Scheduling {
   std::optional<int> multiprocessors = {};
   bool has_blas = true;
   bool tf32 = false;
+  /// Changes each cubin, which on the stand-in is source text.
+  std::function<std::string(std::string)> tamper = {};
 };
 
 struct CudaCompiled {

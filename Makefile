@@ -63,7 +63,7 @@ bench-cpp: test-tools configure
 
 gpu-bundle: test-tools configure
 	cmake --preset release --log-level=WARNING -DHAGANE_GPU_PYTHON="$$(command -v "$(or $(GPU_PYTHON),$(PYTHON))" || echo "$(GPU_PYTHON)")"
-	$(BUILD) --target hagane_gpu_python hagane_command test_cuda char_gpt
+	$(BUILD) --target hagane_gpu_python hagane_command test_cuda char_gpt parity
 	tools/gpu_bundle/pack build/release
 
 configure:

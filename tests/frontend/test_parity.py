@@ -26,15 +26,16 @@ ONLY_WE_ACCEPT = {"hypot(i, j)", "nextafter(i, j)", "logaddexp(i, j)"}
 class Program:
     """One process serves all cases, so that they share its kernels. After a crash the next case gets a new one."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, device, launcher):
         self.folder = folder
+        self.command = [*launcher, PROGRAM, folder, device]
         self.process = None
 
     def run(self, number, inputs):
         for size, tensors in inputs.items():
             save_file(tensors, self.folder / f"{size}.safetensors")
         if self.process is None or self.process.poll() is not None:
-            self.process = subprocess.Popen([PROGRAM, self.folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.process.stdin.write(b"%d\n" % number)
         self.process.stdin.flush()
         assert self.process.stdout.readline(), f"the program ended with status {self.process.wait()}"
@@ -42,15 +43,19 @@ class Program:
             return file.get_tensors(), file.metadata()
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
+def serve(folder, device="cpu", launcher=()):
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.Tensor, "slice", lambda *arguments: torch.ops.aten.slice(*arguments), raising=False)
-        program = Program(tmp_path_factory.mktemp("parity"))
+        program = Program(folder, device, launcher)
         yield program
     if program.process:
         program.process.communicate()
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    yield from serve(tmp_path_factory.mktemp("parity"))
 
 
 def reference(expression, inputs):
@@ -88,8 +93,8 @@ def assert_close(actual, expected, tolerance, name):
     )
 
 
-@pytest.mark.parametrize(("number", "expression"), list(enumerate(CASES)), ids=CASES)
-def test_case(program, number, expression):
+def check_case(program, number, expression):
+    """Gives the report of the compiled function."""
     used = set(re.findall(r"(?<![.\w])\w+", expression))
     inputs = {size: {name: x for name, x in tensors.items() if name in used} for size, tensors in INPUTS.items()}
     found, notes = program.run(number, inputs)
@@ -108,6 +113,10 @@ def test_case(program, number, expression):
                 if key.startswith("gradient"):
                     tolerance = max(tolerance, coarsest) * 2
                 assert_close(found.get(f"{run}.{key}", torch.zeros_like(value)), value, tolerance, f"{run}.{key}")
+    return notes["explain"]
 
-    if not MAY_COMPILE_AGAIN.search(expression):
-        assert " 0 recompiles, 0 graph breaks" in notes["explain"], notes["explain"]
+
+@pytest.mark.parametrize(("number", "expression"), list(enumerate(CASES)), ids=CASES)
+def test_case(program, number, expression):
+    report = check_case(program, number, expression)
+    assert MAY_COMPILE_AGAIN.search(expression) or " 0 recompiles, 0 graph breaks" in report, report

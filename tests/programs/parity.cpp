@@ -1,9 +1,9 @@
 // Evaluates the expressions of parity_cases.h for tests/frontend/test_parity.py.
 //
-//   parity           prints the expressions, one on a line.
-//   parity FOLDER    reads numbers of cases from its input. For each it loads FOLDER/small.safetensors and
-//                    FOLDER/large.safetensors, runs the case on both, uncompiled and compiled, saves the results and
-//                    the inputs' gradients as FOLDER/results.safetensors, and answers with a line.
+//   parity                  prints the expressions, one on a line.
+//   parity FOLDER DEVICE    reads numbers of cases from its input. For each it loads FOLDER/small.safetensors and
+//                           FOLDER/large.safetensors, runs the case on both, uncompiled and compiled, saves the results
+//                           and the inputs' gradients as FOLDER/results.safetensors, and answers with a line.
 
 #include <iostream>
 
@@ -12,10 +12,10 @@
 namespace hagane::parity {
 namespace {
 
-Tensors evaluate(int number, const StateDict& names, const Tensors& arguments) {
+Tensors evaluate(int number, const StateDict& names, const Tensors& arguments, Device device) {
   StateDict inputs;
   for (const auto& [name, unused] : names) inputs.emplace(name, arguments[inputs.size()]);
-  Scope scope(number, std::move(inputs));
+  Scope scope(number, std::move(inputs), device);
   scope.run();
   return scope.results;
 }
@@ -50,10 +50,15 @@ void run_once(const std::function<Tensors(const Tensors&)>& function, const Stat
 }
 
 /// The metadata holds the error of each run that threw, and the compiled function's report.
-void run_case(int number, const std::string& folder) {
-  const StateDict small = load_safetensors(folder + "/small.safetensors");
-  const StateDict large = load_safetensors(folder + "/large.safetensors");
-  const auto lazy = [&](const Tensors& arguments) { return evaluate(number, small, arguments); };
+void run_case(int number, const std::string& folder, Device device) {
+  const auto load = [&](const char* name) {
+    StateDict inputs = load_safetensors(folder + name);
+    for (auto& [unused, input] : inputs) input = input.to(device);
+    return inputs;
+  };
+  const StateDict small = load("/small.safetensors");
+  const StateDict large = load("/large.safetensors");
+  const auto lazy = [&](const Tensors& arguments) { return evaluate(number, small, arguments, device); };
   const auto compiled = compile(lazy, {.dynamic = true});
 
   StateDict found;
@@ -87,7 +92,7 @@ int main(int count, char** arguments) {
   }
   hagane::set_num_threads(1);
   for (int number = 0; std::cin >> number;) {
-    hagane::parity::run_case(number, arguments[1]);
+    hagane::parity::run_case(number, arguments[1], arguments[2]);
     std::cout << "done\n" << std::flush;
   }
 }

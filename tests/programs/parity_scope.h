@@ -13,13 +13,14 @@ using Tensors = std::vector<Tensor>;
 inline Tensor pattern(const Tensor& like, double phase) {
   std::vector<float> elements(like.numel());
   for (size_t i = 0; i < elements.size(); ++i) elements[i] = static_cast<float>(std::sin(1.7 * i + phase));
-  return tensor(elements, like.sizes()).to(like.dtype());
+  return tensor(elements, like.sizes()).to(like.device(), like.dtype());
 }
 
 /// One pass over the cases, which evaluates the chosen one.
 class Scope {
  public:
-  Scope(int chosen, StateDict inputs) : chosen_(chosen), inputs_(std::move(inputs)) {}
+  Scope(int chosen, StateDict inputs, Device device = {})
+      : chosen_(chosen), device_(device), inputs_(std::move(inputs)) {}
 
   void run() {
     for (const auto group : {&Scope::pointwise, &Scope::promotion, &Scope::creation, &Scope::views, &Scope::reductions,
@@ -76,7 +77,8 @@ class Scope {
 
   /// The module with values that depend on its parameters' names.
   template <class M>
-  static M filled(M module) {
+  M filled(M module) const {
+    module.to(device_);
     for (const auto& [name, parameter] : module.named_parameters()) {
       double phase = 0;
       for (const char letter : name) phase += letter;
@@ -117,6 +119,7 @@ class Scope {
   }
 
   int chosen_;
+  Device device_;
   StateDict inputs_;
   Tensors leaves_;
 

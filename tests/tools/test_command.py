@@ -16,6 +16,7 @@ y = tanh(matmul(x, w))
 output y
 output total = sum(y, axes=[1])
 """
+CUDA_LIBRARIES = ("HAGANE_CUDA_DRIVER", "HAGANE_NVRTC", "HAGANE_CUBLASLT")
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,19 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("HAGANE_DUMP", raising=False)
     monkeypatch.chdir(tmp_path)
     Path("layer.hir").write_text(LAYER)
+
+
+@pytest.fixture
+def on_stand_in(monkeypatch):
+    library = Path(os.environ["HAGANE_BIN"]).parent / "lib/libcuda_stand_in.so"
+    for variable in CUDA_LIBRARIES:
+        monkeypatch.setenv(variable, str(library))
+
+
+@pytest.fixture
+def without_cuda(monkeypatch):
+    for variable in CUDA_LIBRARIES:
+        monkeypatch.setenv(variable, "./absent.so")
 
 
 def hagane(*arguments, code=0):
@@ -161,6 +175,9 @@ def test_results_that_cannot_have_files_of_their_own_are_refused(outputs):
         ["run", "layer.hir", "--size", "n=1.5"],
         ["run", "layer.hir", "--size", "n=1", "--size", "n=2"],
         ["run", "layer.hir", "--threads", "0"],
+        ["run", "layer.hir", "--verify", "numpy"],
+        ["run", "layer.hir", "--target", "cuda:sm_90"],
+        *(["dump", "layer.hir", "--target", name] for name in ("gpu", "cuda:", "cuda:-1", "cuda:sm_", "cuda:sm_9x")),
         ["dump", "layer.hir", "--stage", "llvm", "--output", "out"],
     ],
 )
@@ -265,3 +282,88 @@ def test_a_bad_budget_is_explained(budget):
 def test_tune_does_not_overwrite_a_file_that_is_not_its_own():
     assert "layer.hir: it is not valid JSON" in hagane("tune", "layer.hir", "--tuning-file", "layer.hir", code=1)
     assert Path("layer.hir").read_text() == LAYER
+
+
+def test_verify_allows_rounding_and_no_more():
+    printed = hagane("run", "layer.hir", "--verify", "interpreter")
+    assert re.fullmatch(r"y is (exact|close: .*)\ntotal is (exact|close: .*)\n", printed)
+    # The two products differ by 2**-46, which the interpreter's float64 keeps.
+    path = model("input x : f32[1, 2]", "input w : f32[2, 1]", "output y = matmul(x, w)")
+    a, step = 1 + 2**-12, 2**-23
+    cancelling = inputs(x=np.float32([[a, a + step]]), w=np.float32([[a], [step - a]]))
+    assert "1 of 1 results differ" in hagane("run", path, *cancelling, "--verify", "interpreter", code=1)
+
+
+@pytest.mark.usefixtures("without_cuda")
+def test_without_cuda_the_cpu_works_and_what_is_missing_is_named():
+    hagane("run", "layer.hir")
+    for command in ("run", "bench", "tune", "dump"):
+        assert "cannot load NVIDIA's driver" in hagane(command, "layer.hir", "--target", "cuda", code=1)
+    assert "cannot load NVRTC" in hagane("dump", "layer.hir", "--target", "cuda:sm_90", "--stage", "ptx", code=1)
+    report = hagane("doctor")
+    assert re.search(r"^CPU .*-bit vectors.*\nLLVM +\d+\.\d+.*\ncache ", report, re.MULTILINE)
+    for name in ("NVRTC", "cuBLASLt", "driver"):
+        assert re.search(rf"^{name} +not usable: .*absent.so.*\n +.*It comes ", report, re.MULTILINE)
+
+
+@pytest.mark.usefixtures("without_cuda")
+def test_cuda_source_needs_neither_a_gpu_nor_nvrtc():
+    source = hagane("dump", "layer.hir", "--target", "cuda:sm_90", "--stage", "cuda")
+    assert "__global__" in source and "layer.hir:5" in source and "#include" not in source
+    assert "contraction" in hagane("dump", "layer.hir", "--target", "cuda:sm_80", "--stage", "kernels")
+    assert "needs sm_80 or later" in hagane("dump", "layer.hir", "--target", "cuda:sm_75", code=1)
+
+
+def test_ptx_needs_only_nvrtc(monkeypatch):
+    monkeypatch.setenv("HAGANE_CUDA_DRIVER", "./absent.so")
+    if re.search("NVRTC +not usable", hagane("doctor")):
+        pytest.skip("there is no NVRTC")
+    path = model("input x : f32[64, 64]", "output y = matmul(x, x)")
+    ptx = hagane("dump", path, "--target", "cuda:sm_90", "--stage", "ptx")
+    assert ".target sm_90" in ptx and "registers" in ptx and ".tf32" not in ptx
+    assert ".tf32" in hagane("dump", path, "--target", "cuda:sm_90", "--stage", "ptx", "--tf32")
+    assert "cannot compile for sm_999" in hagane("dump", path, "--target", "cuda:sm_999", "--stage", "ptx", code=1)
+
+
+@pytest.mark.usefixtures("on_stand_in")
+def test_doctor_runs_a_kernel_on_each_gpu():
+    assert re.search(r"\ncuda:0 .*sm_90.*kernel ran\ncuda:1 .*sm_80.*kernel ran\n", hagane("doctor"))
+
+
+@pytest.mark.usefixtures("on_stand_in")
+@pytest.mark.parametrize("target", ["cuda", "cuda:1"])
+def test_run_on_a_gpu_gives_what_numpy_computes(target):
+    x, w = normal(37, 8), normal(8, 3)
+    hagane("run", "layer.hir", *inputs(x=x, w=w), "--target", target, "--output", "out", "--verify", "cpu")
+    np.testing.assert_allclose(np.load("out/y.npy"), np.tanh(x @ w), atol=1e-5)
+
+
+@pytest.mark.usefixtures("on_stand_in")
+def test_a_gpu_updates_inputs_and_reports_bad_indices():
+    path = model("input x : i64[4]", "input i : i64[4]", "update x = gather(x, i, axes=[0], wrap=false)")
+    arguments = ["run", path, "--target", "cuda", *inputs(x=np.arange(4) * 2, i=np.array([3, 2, 1, 1]))]
+    assert hagane(*arguments) == "x : i64[4]\n[6, 4, 2, 2]\n"
+    inputs(i=np.array([1, 7, 0, 0]))
+    assert hagane(*arguments, code=1) == "hagane: gather: index 7 is out of range for size 4 (model.hir:4)\n"
+    assert "there is no device cuda:2" in hagane("run", path, "--target", "cuda:2", code=1)
+
+
+@pytest.mark.usefixtures("on_stand_in")
+def test_bench_on_a_gpu_times_each_kernel_and_finds_cubins_on_disk(monkeypatch):
+    monkeypatch.setenv("HAGANE_CACHE_DIR", "cache")
+    bench = ["bench", "layer.hir", "--seconds", "0", "--target"]
+    report = hagane(*bench, "cuda", "--kernels")
+    assert re.search(r"\([1-9] new, 0 from disk\)\ncall .* to queue\nreplay .* to queue\n", report)
+    assert re.search(r"GB/s +GFLOP/s\n(.*\n)* +0 +[\d.]+% +1 +[\d.]+ \S*s +\d+ +\d+ +contraction over ", report)
+    assert "(0 new, " in hagane(*bench, "cuda")
+    assert " 0 from disk" in hagane(*bench, "cuda:1")
+
+
+@pytest.mark.usefixtures("on_stand_in")
+def test_tune_on_a_gpu_writes_a_file_that_later_runs_use():
+    path = model("input x : f32[40, 64]", "output y = softmax(x, axis=1)")
+    tuned = [path, "--target", "cuda", "--tuning-file", "tuned.json"]
+    report = hagane("tune", *tuned, "--budget", "1s")
+    assert re.search(r"before +after +speedup\n.*reduction", report) and "dropped" not in report
+    assert "already covers this model" in hagane("tune", *tuned, "--budget", "1s")
+    assert "WRONG" not in hagane("run", *tuned, "--verify", "interpreter")

@@ -18,6 +18,13 @@ bool writes_an_input(const passes::Launch& launch) {
   });
 }
 
+bool takes_tf32(const ir::Kernel& kernel, const gpu::Target& target) {
+  const bool convolves = std::ranges::any_of(kernel.body, [](const ir::Instruction& step) {
+    return step.kind == ir::Instruction::Kind::Dot && step.origin.op.starts_with("convolution");
+  });
+  return convolves ? target.tf32_in_convolutions.value_or(target.tf32) : target.tf32;
+}
+
 /// What a profiler shows. It says nothing of the kernel's position, so that other programs find the same cubin.
 std::string name_of(const ir::Kernel& kernel) {
   const std::string text = to_string(kernel, /*origins=*/false);
@@ -30,6 +37,7 @@ Draft lower_and_print(const Workload& workload, const passes::Launch& launch, De
                       const std::function<bool(const ir::Expr&)>& is_zero) {
   const bool yields = writes_an_input(launch);
   gpu::Target target = workload.target;
+  target.tf32 = takes_tf32(launch.kernel, target);
   if (yields) target.has_blas = false;  // cuBLASLt would write whether or not a check has failed
 
   ir::verify(launch.kernel);
@@ -135,10 +143,11 @@ void record_ptx(std::span<const Job> jobs, const passes::PassLog& log) {
 
 std::vector<DistinctKernel> group_launches(const Workload& workload) {
   // Taking the target apart makes a new field a compile error here, rather than a wrong hit.
-  const auto& [architecture, multiprocessors, shared_bytes, has_blas, tf32] = workload.target;
-  const std::string target =
-      fmt::format("sm_{} {} {} {} {}", architecture, multiprocessors, shared_bytes, has_blas, tf32);
+  [[maybe_unused]] const auto& [architecture, multiprocessors, shared_bytes, has_blas, tf32, tf32_in_convolutions] =
+      workload.target;
+  const std::string machine = fmt::format("sm_{} {} {} {}", architecture, multiprocessors, shared_bytes, has_blas);
   return codegen::group_launches(workload.plan, [&](const passes::Launch& launch) {
+    const std::string target = fmt::format("{} {}", machine, takes_tf32(launch.kernel, workload.target));
     return kernel_key_for(launch.kernel, writes_an_input(launch) ? target + " yields" : target, workload.hints);
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace hagane::codegen::gpu {
 
@@ -11,6 +12,8 @@ struct Target {
   int64_t shared_bytes = 163 << 10;  // the most that one block can have
   bool has_blas = true;              // whether matmuls may go to cuBLASLt
   bool tf32 = false;                 // whether float32 contractions may round their factors to TF32
+  /// In place of `tf32`, for contractions whose origin is a convolution or its gradient. PyTorch has a flag for each.
+  std::optional<bool> tf32_in_convolutions = {};
 };
 
 }  // namespace hagane::codegen::gpu

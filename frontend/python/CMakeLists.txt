@@ -5,18 +5,20 @@ set(site ${PROJECT_BINARY_DIR}/python)
 # Makes TARGET the module hagane._core, in FOLDER.
 function(hagane_extension target folder)
   target_compile_definitions(${target} PRIVATE HAGANE_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(${target} PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   # A second visible LLVM in the process (Triton, Numba) would crash it, so only the module's entry point is exported.
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
+  set_target_properties(${target} PROPERTIES
+                        OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
 endfunction()
 
 nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 hagane_extension(hagane_python ${site}/hagane)
+target_link_libraries(hagane_python PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen)
 install(TARGETS hagane_python LIBRARY DESTINATION hagane COMPONENT python EXCLUDE_FROM_ALL)
 
-# The same module for the interpreter of another machine, from the same objects of the other layers.
+# The same module for the interpreter of another machine. It shares libhagane, so the GPU bundle holds LLVM once.
 set(HAGANE_GPU_PYTHON "" CACHE FILEPATH "A Python with headers, of the version that is to run the GPU bundle")
 if(HAGANE_GPU_PYTHON)
   execute_process(COMMAND ${HAGANE_GPU_PYTHON} -c
@@ -24,10 +26,12 @@ if(HAGANE_GPU_PYTHON)
                   OUTPUT_VARIABLE facts OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   list(POP_FRONT facts headers suffix)
   add_library(hagane_gpu_python MODULE EXCLUDE_FROM_ALL ${sources} ${NB_DIR}/src/nb_combined.cpp)
-  target_include_directories(hagane_gpu_python SYSTEM PRIVATE ${headers} ${NB_DIR}/include ${NB_DIR}/ext/robin_map/include)
+  hagane_extension(hagane_gpu_python ${PROJECT_BINARY_DIR}/gpu-python)
+  target_link_libraries(hagane_gpu_python PRIVATE hagane hagane_internal)
+  target_include_directories(hagane_gpu_python SYSTEM PRIVATE
+                             ${headers} ${NB_DIR}/include ${NB_DIR}/ext/robin_map/include)
   target_compile_options(hagane_gpu_python PRIVATE -fno-strict-aliasing -fvisibility=hidden)
   set_target_properties(hagane_gpu_python PROPERTIES PREFIX "" SUFFIX ${suffix} EXPORT_COMPILE_COMMANDS OFF)
-  hagane_extension(hagane_gpu_python ${PROJECT_BINARY_DIR}/gpu-python)
 endif()
 
 file(MAKE_DIRECTORY ${site}/hagane)

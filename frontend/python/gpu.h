@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include "codegen/lower/gpu/target.h"
+#include "frontend/python/tensor_view.h"
 #include "runtime/cuda/program.h"
 
 namespace hagane::python {
@@ -25,8 +26,8 @@ class Gpu {
     nb::object previous_;
   };
 
-  /// `calls` is a hagane.devices.CudaCalls.
-  Gpu(int index, bool tf32, bool replays, const nb::object& calls);
+  /// `settings` is a hagane.devices.GpuSettings, and `calls` a hagane.devices.CudaCalls.
+  Gpu(int index, const nb::object& settings, const nb::object& calls);
 
   int index() const { return index_; }
   const codegen::gpu::Target& target() const { return target_; }
@@ -41,7 +42,7 @@ class Gpu {
   bool replays_;
   codegen::gpu::Target target_;
   nb::object allocate_, current_stream_, enter_, leave_, byte_;
-  nb::str data_ptr_{"data_ptr"};
+  TensorViewer view_;
 };
 
 }  // namespace hagane::python

@@ -27,7 +27,11 @@ nb::object Launcher::Extents::at(std::span<const int64_t> symbols) const {
 }
 
 Launcher::Port::Port(nb::handle layout, const ir::TensorType& type)
-    : dtype(layout[0]), element(TensorView::Element::of(type.dtype)), sizes(layout[1]), strides(layout[2]), bytes(byte_count(type)) {}
+    : dtype(layout[0]),
+      element(TensorView::Element::of(type.dtype)),
+      sizes(layout[1]),
+      strides(layout[2]),
+      bytes(byte_count(type)) {}
 
 Launcher::Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb::list& inputs, const nb::list& outputs,
                    const nb::object& tensors, std::optional<Gpu> gpu)
@@ -61,11 +65,6 @@ void Launcher::find_last_uses() {
     if (inputs_[i].used_until < std::ssize(steps)) by_last_use_.push_back(i);
   }
   std::ranges::sort(by_last_use_, {}, [&](size_t i) { return inputs_[i].used_until; });
-}
-
-void* Launcher::address(nb::handle tensor) const {
-  const std::optional<TensorView> view = view_(tensor);
-  return view ? view->address() : nullptr;
 }
 
 void* Launcher::address_if_fit(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const {
@@ -144,7 +143,7 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
   std::vector<std::pair<nb::object, nb::object>> stand_ins;  // an updated input, and the copy that is written for it
   const auto replace = [&](size_t i, nb::object copy) {
     if (inputs_[i].updated && !copy.is(held[i])) stand_ins.emplace_back(held[i], copy);
-    addresses[i] = address(copy);
+    addresses[i] = view_.address(copy);
     held[i] = std::move(copy);
   };
 
@@ -154,7 +153,7 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
     const bool is_missing = inputs[i].is_none() && !port.updated;
     held[i] = is_missing ? zeros_(evaluate(port.bytes, symbols), torch_device_) : inputs[i];
     const bool is_trusted = is_missing || i + trusted >= inputs_.size();
-    addresses[i] = is_trusted ? address(held[i]) : address_if_fit(held[i], port, symbols);
+    addresses[i] = is_trusted ? view_.address(held[i]) : address_if_fit(held[i], port, symbols);
     if (is_trusted || addresses[i] != nullptr) continue;
     replace(i, conform_(held[i], port.sizes.at(symbols), port.strides.at(symbols), port.dtype, torch_device_));
   }
@@ -171,7 +170,7 @@ nb::list Launcher::run(nb::list inputs, const std::vector<int64_t>& symbols, siz
   output_addresses.reserve(outputs_.size());
   for (const Port& port : outputs_) {
     const nb::object output = allocate_(port.sizes.at(symbols), port.strides.at(symbols), port.dtype);
-    output_addresses.push_back(address(output));
+    output_addresses.push_back(view_.address(output));
     outputs.append(output);
   }
 

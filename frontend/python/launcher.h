@@ -23,7 +23,8 @@ class Launcher {
            const nb::object& tensors, std::optional<Gpu> gpu);
 
   /// Runs without the GIL, and empties `inputs`. On the CPU, large ones that nothing else holds are freed after their
-  /// last use. None stands for zeros, in an input that is not updated. The last `trusted` are known to have their layouts.
+  /// last use. None stands for zeros, in an input that is not updated. The last `trusted` are known to have their
+  /// layouts.
   nb::list run(nb::list inputs, const std::vector<int64_t>& symbols, size_t trusted) const;
 
   const codegen::Compiled& compiled() const { return compiled_; }
@@ -62,7 +63,6 @@ class Launcher {
     std::vector<std::vector<size_t>> inputs;  // for each pause
   };
 
-  void* address(nb::handle tensor) const;
   /// Null unless the tensor is just what the port takes.
   void* address_if_fit(nb::handle tensor, const Port& port, std::span<const int64_t> symbols) const;
   std::vector<bool> find_overlaps(std::span<void* const> addresses, std::span<const int64_t> symbols) const;

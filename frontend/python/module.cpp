@@ -16,6 +16,7 @@
 #include "passes/freeze.h"
 #include "passes/optimize.h"
 #include "passes/partition.h"
+#include "runtime/cuda/failure.h"
 
 namespace hagane::python {
 namespace {
@@ -71,7 +72,8 @@ Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
 
 /// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass.
 passes::Partition partition(const Graph& joint, std::vector<int> primals, const std::vector<int>& tangents,
-                            const std::vector<int>& fleeting, int primal_outputs, bool on_gpu, const passes::PassLog& log) {
+                            const std::vector<int>& fleeting, int primal_outputs, bool on_gpu,
+                            const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   const int primal_inputs = static_cast<int>(primals.size());
   primals.insert(primals.end(), tangents.begin(), tangents.end());
@@ -98,7 +100,8 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-codegen::Compiled compile_unlocked(const Graph& graph, const std::optional<Gpu>& gpu, const passes::PassLog& log, const codegen::Tuning& tuning) {
+codegen::Compiled compile_unlocked(const Graph& graph, const std::optional<Gpu>& gpu, const passes::PassLog& log,
+                                   const codegen::Tuning& tuning) {
   const nb::gil_scoped_release unlocked;
   follow_torch_thread_count();
   log.record("captured", graph);
@@ -108,6 +111,11 @@ codegen::Compiled compile_unlocked(const Graph& graph, const std::optional<Gpu>&
 void synchronize(int device) {
   const nb::gil_scoped_release unlocked;
   runtime::cuda::synchronize(runtime::cuda::Device::at(device));
+}
+
+void raise_if_failed(int device) {
+  const nb::gil_scoped_release unlocked;
+  runtime::cuda::throw_if_failed({runtime::cuda::Device::at(device)});
 }
 
 void bind_graph(nb::module_& module) {
@@ -168,15 +176,19 @@ void bind_compiler(nb::module_& module) {
             codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals};
       });
 
-  nb::class_<Gpu>(module, "Gpu").def(nb::init<int, bool, bool, const nb::object&>());
+  nb::class_<Gpu>(module, "Gpu").def(nb::init<int, const nb::object&, const nb::object&>());
   module.def("synchronize", synchronize);
+  module.def("raise_if_failed", raise_if_failed);
 
   nb::class_<Launcher>(module, "Launcher")
-      .def("__init__",
-           [](Launcher* self, const Graph& graph, const nb::list& inputs, const nb::list& outputs,
-              const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning, const std::optional<Gpu>& gpu) {
-             new (self) Launcher(graph, compile_unlocked(graph, gpu, log, tuning), inputs, outputs, tensors, gpu);
-           }, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(
+          "__init__",
+          [](Launcher* self, const Graph& graph, const nb::list& inputs, const nb::list& outputs,
+             const nb::object& tensors, const passes::PassLog& log, const codegen::Tuning& tuning,
+             const std::optional<Gpu>& gpu) {
+            new (self) Launcher(graph, compile_unlocked(graph, gpu, log, tuning), inputs, outputs, tensors, gpu);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("run", &Launcher::run, nb::arg(), nb::arg(), nb::arg() = 0)
       .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
       .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; })

@@ -53,4 +53,9 @@ std::optional<TensorView> TensorViewer::operator()(nb::handle tensor) const {
   return view;
 }
 
+void* TensorViewer::address(nb::handle tensor) const {
+  const std::optional<TensorView> view = (*this)(tensor);
+  return view ? view->address() : nullptr;
+}
+
 }  // namespace hagane::python

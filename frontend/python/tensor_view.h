@@ -50,6 +50,8 @@ class TensorViewer {
 
   /// None for a tensor with no memory of its own.
   std::optional<TensorView> operator()(nb::handle tensor) const;
+  /// Null for such a tensor.
+  void* address(nb::handle tensor) const;
 
  private:
   nb::object tensor_type_;

@@ -17,7 +17,7 @@ def results_and_gradients(function, inputs, leaves):
     if not live:
         return results
     generator = torch.Generator().manual_seed(1)
-    seeds = [torch.randn(x.shape, generator=generator).to(x.dtype) for x in live]
+    seeds = [torch.randn(x.shape, generator=generator, device="cpu").to(x) for x in live]
     return [*results, *torch.autograd.grad(live, leaves, seeds, allow_unused=True)]
 
 

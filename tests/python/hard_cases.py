@@ -4,6 +4,7 @@ Each case builds (function, inputs) afresh: copying the inputs would lose the st
 """
 
 import torch
+from tests.python.device import DEVICE
 
 CASES = {}
 F = torch.nn.functional
@@ -17,11 +18,13 @@ def case(build):
 
 
 def noise(seed, *shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), device="cpu").to(DEVICE)
 
 
 def whole(seed, low, high, *shape, dtype=torch.int64):
-    return torch.randint(low, high, shape, generator=torch.Generator().manual_seed(seed)).to(dtype)
+    return torch.randint(low, high, shape, generator=torch.Generator().manual_seed(seed), device="cpu").to(
+        DEVICE, dtype
+    )
 
 
 def cycle(values, n=37, dtype=torch.float32):

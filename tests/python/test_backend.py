@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from beside_eager import check, compiled, leaf
+from tests.python.device import DEVICE, cpu_only, error_in_eager, finish, use_device
 from torch import nn
 
 import hagane
@@ -92,7 +93,7 @@ def test_one_more_compile_serves_every_later_size():
 
 def test_autocast_rounds_where_eager_does():
     model = nn.Sequential(nn.Conv1d(3, 4, 3), nn.ReLU(), nn.Linear(6, 8), nn.LayerNorm(8), nn.Linear(8, 2))
-    with torch.autocast("cpu", dtype=torch.bfloat16):
+    with torch.autocast(DEVICE, dtype=torch.bfloat16):
         # Eager sums the gradients of the norm's parameters in bfloat16, with an error that depends on its threads.
         check(model, torch.randn(5, 3, 8), tolerance=5e-2)
 
@@ -124,6 +125,7 @@ def busy_threads(work):
     return sum(each > max(spent) / 20 for each in spent)
 
 
+@cpu_only
 def test_set_num_threads_is_followed_with_the_threads_of_pytorch():
     function, x = compiled(lambda x: x @ x), torch.randn(1024, 1024)
     previous = torch.get_num_threads()
@@ -141,6 +143,7 @@ def test_set_num_threads_is_followed_with_the_threads_of_pytorch():
         torch.set_num_threads(previous)
 
 
+@cpu_only
 def test_python_runs_in_other_threads_during_a_call():
     ours = compiled(lambda x, out: out.copy_(x.lgamma().abs() + 1))
     x, out = torch.rand(1 << 22), torch.zeros(1 << 22)
@@ -162,6 +165,7 @@ def test_threads_share_one_compiled_function():
     right = []
 
     def call(x, want):
+        use_device()  # a thread has its own default, which Dynamo guards
         right.extend(torch.equal(function(x), want) for _ in range(50))
 
     workers = [threading.Thread(target=call, args=pair) for pair in zip(inputs, expected, strict=True)]
@@ -173,7 +177,7 @@ def test_threads_share_one_compiled_function():
 
 
 def test_another_device_is_refused_by_name():
-    with pytest.raises(RuntimeError, match="CPU only, but an input is on the device 'meta'"):
+    with pytest.raises(RuntimeError, match="CPU and CUDA only, but an input is on the device 'meta'"):
         compiled(lambda x: x + 1)(torch.ones(3, device="meta"))
     with pytest.raises(RuntimeError, match=r"the result of to \(test_backend.py:\d+\) is on the device 'meta'"):
         compiled(lambda x: x.to("meta") + 1)(torch.ones(3))
@@ -192,7 +196,7 @@ def test_modes_and_options_of_inductor_are_accepted(settings):
     [
         (
             {"options": {"freeze": True}},
-            "unknown option 'freeze'; the options are dump, fallback, freezing, max_autotune, tuning_file",
+            "unknown option 'freeze'; the options are cuda_graphs, dump, fallback, freezing, max_autotune, ",
         ),
         ({"options": {"freezing": "yes"}}, "'freezing' takes a bool, not 'yes'"),
         ({"mode": "fast"}, "unknown mode 'fast'; the modes are default, "),
@@ -218,7 +222,7 @@ def test_weights_changed_in_any_way_are_seen():
         lambda: None,
         lambda: model[0].weight.mul_(2),
         lambda: model[0].weight.data.add_(1),
-        lambda: model[0].bias.detach().numpy().fill(3),
+        lambda: torch.from_dlpack(model[0].bias.detach()).fill_(3),
         lambda: model[1].running_var.add_(1),
         lambda: setattr(model[3].weight, "data", torch.randn(4, 16)),
         lambda: setattr(model[3].weight, "data", torch.randn(16, 4).t()),
@@ -357,15 +361,14 @@ def test_without_fallback_it_is_an_error():
 )
 def test_a_kernel_raises_what_eager_does(function):
     x, ours = torch.randn(2, 3), compiled(function)
-    with pytest.raises((IndexError, RuntimeError)) as eager:
-        function(x, torch.tensor([0, 7]))
-    with pytest.raises(eager.type, match=r"(index 7 is out of range|division by zero).*test_backend.py:\d+"):
-        ours(x, torch.tensor([0, 7]))
+    expected = error_in_eager(function, x, torch.tensor([0, 7]))
+    with pytest.raises(expected, match=r"(index 7 is out of range|division by zero).*test_backend.py:\d+"):
+        finish(ours(x, torch.tensor([0, 7])))
     check(function, x, torch.tensor([0, 1]), ours=ours)
 
 
 def test_a_failed_call_leaves_its_inputs_unwritten():
     function, weights = compiled(lambda w, i: w.sub_(w[i].sum())), torch.ones(4)
     with pytest.raises(IndexError):
-        function(weights, torch.tensor([9]))
+        finish(function(weights, torch.tensor([9])))
     assert torch.equal(weights, torch.ones(4))

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from tests.python.beside_eager import compiled
+from tests.python.device import error_in_eager, finish
 
 # Functions of a matrix [4, 3] and of indices [2], each with indices that it accepts and indices that it refuses.
 MISTAKES = {
@@ -38,11 +39,9 @@ def test_a_mistake_raises_the_type_that_eager_raises(name):
     function, good, bad = MISTAKES[name]
     x, good, bad = torch.randn(4, 3), torch.tensor(good), torch.tensor(bad)
     ours = compiled(function)
-    with pytest.raises((IndexError, RuntimeError)) as in_eager:
-        function(x, bad)
     torch.testing.assert_close(ours(x, good), function(x, good))
-    with pytest.raises(in_eager.type):
-        ours(x, bad)
+    with pytest.raises(error_in_eager(function, x, bad)):
+        finish(ours(x, bad))
     torch.testing.assert_close(ours(x, good), function(x, good))
 
 
@@ -50,7 +49,7 @@ def test_a_failed_check_says_what_is_wrong_and_where():
     with pytest.raises(
         RuntimeError, match=r"^bernoulli: a probability must lie between 0 and 1 \(.*test_errors.py:\d+\)$"
     ):
-        compiled(lambda p: p.bernoulli())(torch.tensor([0.5, 1.5]))
+        finish(compiled(lambda p: p.bernoulli())(torch.tensor([0.5, 1.5])))
 
 
 def test_a_number_that_overflows_its_dtype_is_refused():
@@ -62,6 +61,6 @@ def test_a_number_that_overflows_its_dtype_is_refused():
 def test_values_that_do_not_fit_an_assignment_are_refused(dynamic):
     put = torch.compile(lambda x, i, values: x.index_put((i,), values), backend="hagane", dynamic=dynamic)
     with pytest.raises(RuntimeError):
-        put(torch.zeros(9), torch.tensor([1, 2, 3]), torch.ones(5))
+        finish(put(torch.zeros(9), torch.tensor([1, 2, 3]), torch.ones(5)))
     with pytest.raises((IndexError, RuntimeError)):
-        put(torch.zeros(9), torch.ones(12, dtype=torch.bool), torch.tensor(1.0))
+        finish(put(torch.zeros(9), torch.ones(12, dtype=torch.bool), torch.tensor(1.0)))

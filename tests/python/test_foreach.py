@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from tests.python.device import DEVICE
 
 import hagane
 
@@ -14,7 +15,7 @@ OPTIMIZERS = {
 
 
 def train(name, wrap):
-    generator = torch.Generator().manual_seed(0)
+    generator = torch.Generator(DEVICE).manual_seed(0)
     weights = [torch.randn(shape, generator=generator, requires_grad=True) for shape in ((5, 3), (7,), ())]
     optimizer = getattr(torch.optim, name)(weights, lr=0.1, foreach=True, **OPTIMIZERS[name])
 

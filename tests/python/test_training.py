@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from beside_eager import check, compiled, leaf
+from tests.python.device import cpu_only
 from torch import nn
 from torch._dynamo import compiled_autograd
 from torch.utils.checkpoint import checkpoint
@@ -55,6 +56,7 @@ def test_a_matmul_is_saved_once_and_freed_by_backward():
     assert saved[0]() is None
 
 
+@cpu_only
 def test_large_saved_tensors_are_freed_while_backward_still_runs(monkeypatch):
     def function(x, w):
         for _ in range(3):

@@ -4,7 +4,7 @@ import torch  # noqa: F401  # first, so that the compiler finds its threads
 
 from hagane._core import Error, version
 from hagane.compilation import backend
-from hagane.launch import synchronize
+from hagane.failures import synchronize
 from hagane.report import explain
 
 __all__ = ["Error", "backend", "explain", "synchronize"]

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 import hagane.lowerings  # noqa: F401  # fills the registry
 from hagane import _core, report
-from hagane.devices import KINDS, GpuSettings, wants_tf32
+from hagane.devices import KINDS, GpuSettings
 from hagane.host import as_boxed_function
 from hagane.launch import Compiler, Launch
 from hagane.nodes import op_name, source_line
@@ -68,7 +68,7 @@ class Compilation:
         tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file)
         self._name = str(CompileContext.current_compile_id() or "0")
         self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
-        self._compiler = Compiler(self._log, tuning, GpuSettings(wants_tf32(), options.cuda_graphs))
+        self._compiler = Compiler(self._log, tuning, GpuSettings.of_pytorch(options.cuda_graphs))
         self._partition_seconds = 0.0
         self._accepts_missing_tangents = False
         self._metadata: Any = None  # AOTAutograd's, of the forward graph

@@ -1,8 +1,9 @@
 """The devices that a graph computes on, and what PyTorch has to do for a Program on a GPU."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -23,6 +24,17 @@ def device_of(node: Node) -> torch.device:
         if isinstance(result, Tensor):
             return result.device if result.device.type != "cpu" else CPU
     return CPU
+
+
+def computing_device(node: Node) -> torch.device:
+    """Not every result of an op lies where it is computed."""
+    return device_of(node.args[0] if node.target is operator.getitem else node)
+
+
+def is_cpu_scalar(node: Node) -> bool:
+    """Such a tensor may be an operand on any device."""
+    traced = example(node)
+    return isinstance(traced, Tensor) and traced.device.type == "cpu" and traced.dim() == 0
 
 
 def main_device(graph: torch.fx.Graph) -> torch.device:
@@ -50,15 +62,17 @@ def cuda_calls() -> CudaCalls:
     )
 
 
-def wants_tf32() -> bool:
-    """Every way of asking for it, `torch.set_float32_matmul_precision` among them, sets this."""
-    return torch.backends.cuda.matmul.fp32_precision == "tf32"
-
-
 @dataclass(frozen=True)
 class GpuSettings:
-    tf32: bool = False
-    replays: bool = False
+    tf32: bool
+    tf32_in_convolutions: bool
+    replays: bool
+
+    @classmethod
+    def of_pytorch(cls, replays: bool = False) -> Self:
+        """Every way of asking for TF32, `torch.set_float32_matmul_precision` among them, sets these flags."""
+        matmul, convolution = torch.backends.cuda.matmul, torch.backends.cudnn.conv
+        return cls(matmul.fp32_precision == "tf32", convolution.fp32_precision == "tf32", replays)
 
     def gpu(self, device: torch.device) -> _core.Gpu | None:
-        return None if device == CPU else _core.Gpu(device.index, self.tf32, self.replays, cuda_calls())
+        return None if device == CPU else _core.Gpu(device.index, self, cuda_calls())

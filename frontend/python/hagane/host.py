@@ -11,7 +11,7 @@ from torch import fx
 from torch.fx import Node
 from torch.utils._sympy.printers import PythonPrinter
 
-from hagane.nodes import SIZE_QUERIES, aten, example, is_arithmetic
+from hagane.nodes import SIZE_QUERIES, aten, example, is_arithmetic, is_number
 
 
 def as_function(term: sympy.Expr, symbols: Sequence[sympy.Symbol]) -> Callable[..., int]:
@@ -38,7 +38,8 @@ class Host:
         """Numbers, constants and views of what the host already has are made when they are first asked for."""
         if node not in self._nodes:
             # An argument that this host was not given is a size that the forward graph took.
-            if node.op == "placeholder" or (node.target in SIZE_QUERIES and node.args[0] not in self):
+            is_size = node.target in SIZE_QUERIES or (node.target is operator.getitem and is_number(node))
+            if node.op == "placeholder" or (is_size and node.args[0] not in self):
                 size = example(node)
                 self._nodes[node] = size if isinstance(size, int) else self.evaluate(size.node.expr)
             elif node.target is aten.copy_.default:  # a Program has done it

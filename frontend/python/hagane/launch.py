@@ -1,7 +1,6 @@
 """The call of one Program from the host."""
 
 import operator
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,8 @@ from torch import Tensor
 from torch.fx import Node
 
 from hagane import _core, tensors
-from hagane.devices import CPU, GpuSettings, wants_tf32
+from hagane.devices import CPU, GpuSettings
+from hagane.failures import as_eager_raises, report_at_exit
 from hagane.freezing import FrozenProgram
 from hagane.host import Host
 from hagane.layout import Layout
@@ -20,34 +20,7 @@ from hagane.value import DTYPES
 
 Run = Callable[[list[Tensor], Sequence[int]], list[Tensor]]  # takes inputs and symbols
 
-# For an index out of range, eager raises a RuntimeError in these ops and an IndexError in the others.
-RAISE_RUNTIME_ERROR = ("gather", "scatter", "take_along_dim", "one_hot", "_embedding_bag", "max_unpool")
-# In these it depends on which of its kernels runs.
-RAISE_EITHER = ("index_select", "index_add", "index_reduce")
-# `Call.checked` fails as a gather, with its complaint after the name of the op.
-COMPLAINT = re.compile(r"(\S+: .+): index 1 is out of range for size 1(.*)")
 UNTUNED = _core.Tuning(False, 0.0, "")
-
-
-class IndexOutOfRange(_core.Error, IndexError):
-    pass
-
-
-def as_eager_raises(failure: _core.IndexFailure) -> Exception:
-    message = str(failure)
-    if checked := COMPLAINT.fullmatch(message):
-        return RuntimeError("".join(checked.groups()))
-    if message.startswith(RAISE_EITHER):
-        return IndexOutOfRange(message)
-    return RuntimeError(message) if message.startswith(RAISE_RUNTIME_ERROR) else IndexError(message)
-
-
-def synchronize(device: torch.device | str | int | None = None) -> None:
-    """Waits for a GPU, by default the current one, and raises the error of a check that a kernel has failed there."""
-    try:
-        _core.synchronize(torch.cuda._get_device_index(device, optional=True))
-    except _core.IndexFailure as failure:
-        raise as_eager_raises(failure) from None
 
 
 def output_layouts(graph: _core.Graph, positions: Iterable[int]) -> list[Layout]:
@@ -68,6 +41,8 @@ class Compiler:
     def compile(
         self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]
     ) -> _core.Launcher:
+        if device != CPU:
+            report_at_exit(device)
         taken, given = ([(x.dtype, x.shape, x.strides) for x in side] for side in (inputs, outputs))
         return _core.Launcher(graph, taken, given, tensors, self.log, self.tuning, self.gpus.gpu(device))
 
@@ -77,9 +52,11 @@ class Launch:
 
     __name__ = "launch"
 
-    def __init__(self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]) -> None:
+    def __init__(
+        self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]
+    ) -> None:
         self._graph = graph
-        self._device = device
+        self.device = device
         self._inputs = inputs
         self._outputs = outputs
         self._run: Run | None = None
@@ -99,23 +76,25 @@ class Launch:
     def compile(self, compiler: Compiler, frozen: Sequence[int]) -> list[_core.Launcher]:
         """`frozen` lists the inputs that are taken to keep their values."""
         frozen = [i for i in frozen if is_static(self._inputs[i])]
-        split = _core.freeze(self._graph, frozen, self._device != CPU, compiler.log) if frozen else None
+        split = _core.freeze(self._graph, frozen, self.device != CPU, compiler.log) if frozen else None
         if split is None or split.folded_values == 0:
-            program = compiler.compile(self._graph, self._device, self._inputs, self._outputs)
+            program = compiler.compile(self._graph, self.device, self._inputs, self._outputs)
             self._run = program.run
             return [program]
         folded = output_layouts(split.once, range(split.folded_values))
-        once = replace(compiler, tuning=UNTUNED).compile(split.once, self._device, [self._inputs[i] for i in frozen], folded)
+        once = replace(compiler, tuning=UNTUNED).compile(
+            split.once, self.device, [self._inputs[i] for i in frozen], folded
+        )
         kept = [self._inputs[i] for i in split.kept_inputs]
-        each_call = compiler.compile(split.each_call, self._device, kept + folded, self._outputs)
+        each_call = compiler.compile(split.each_call, self.device, kept + folded, self._outputs)
         self._run = FrozenProgram(once, frozen, each_call, split.kept_inputs).run
         return [once, each_call]
 
     @torch.compiler.disable
     def _compile_late(self) -> Run:
         """Compiled autograd runs a backward graph without having passed it to its compiler."""
-        compiler = Compiler(_core.open_dump("", "backward"), UNTUNED, GpuSettings(wants_tf32()))
-        self._run = compiler.compile(self._graph, self._device, self._inputs, self._outputs).run
+        compiler = Compiler(_core.open_dump("", "backward"), UNTUNED, GpuSettings.of_pytorch())
+        self._run = compiler.compile(self._graph, self.device, self._inputs, self._outputs).run
         return self._run
 
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:

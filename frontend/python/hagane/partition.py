@@ -9,10 +9,11 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from hagane import _core
-from hagane.devices import CPU, device_of, main_device
+from hagane.devices import CPU, computing_device, main_device
 from hagane.host import Host
 from hagane.launch import Launch, output_layouts
 from hagane.nodes import SIZE_QUERIES, aten, example
+from hagane.scalars import portable_scalars
 from hagane.segment import Segment
 from hagane.translate import is_free, runs_on_host, waits_for
 from hagane.value import Unsupported
@@ -46,7 +47,7 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
         if is_free(node, segment):
             continue
         if not runs_on_host(node, segment, forward):
-            if device_of(node) != segment.device:
+            if computing_device(node) != segment.device:
                 raise Unsupported("it computes on several devices")
             segment.lower(node)
         elif is_in_backward(node) or waits_for(node, segment):
@@ -71,7 +72,7 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     for node in joint.graph.find_nodes(op="placeholder"):
         (backward if is_tangent(node) else forward).copy(node)
     tangents = list(backward.graph.nodes)
-    segment = Segment(main_device(joint.graph), forward, backward)
+    segment = Segment(main_device(joint.graph), portable_scalars(joint.graph), forward, backward)
     lower_whole(joint, segment, forward)
 
     outputs = tree_leaves(joint.graph.output_node().args[0])
@@ -94,7 +95,9 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     saved_layouts = output_layouts(cut.forward, range(count, count + cut.saved_values))
     terms = list(segment.sizes.symbols)
 
-    program = Launch(cut.forward, segment.device, [entry.layout for entry in early], segment.exits[:count] + saved_layouts)
+    program = Launch(
+        cut.forward, segment.device, [entry.layout for entry in early], segment.exits[:count] + saved_layouts
+    )
     written = program.append_to(forward, [entry.source for entry in early], terms)
     for node, result in zip(forward_exits, written, strict=False):
         forward.define(node, result)

@@ -79,6 +79,14 @@ class Call:
         """As `wide`, but never rounded to 16 bits."""
         return self.builder.tensor(operand, compute_dtype(self.dtype))
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.segment.device.type == "cuda"
+
+    def is_argument(self, operand: Operand) -> bool:
+        """Whether eager's CUDA kernel takes it by value, which keeps it from being rounded to 16 bits."""
+        return self.on_gpu and (not isinstance(operand, Value) or operand in self.segment.cpu_scalars)
+
     def stored(self, operand: Operand) -> Value:
         """As `cast`, for the numbers that eager refuses if they overflow."""
         if isinstance(operand, int | float) and not fits(operand, self.dtype):

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hagane import _core, tensors
-from hagane.devices import device_of
+from hagane.devices import CPU, device_of, is_cpu_scalar
 from hagane.host import Host
 from hagane.layout import Layout, require_offset, require_plain
-from hagane.nodes import SIZE_QUERIES, aten, example, is_view, op_name, source_line
+from hagane.nodes import SIZE_QUERIES, aten, example, is_number, is_view, op_name, source_line
 from hagane.registry import COUNTS, LOWERINGS, Call
 from hagane.sizes import Sizes
 from hagane.value import Builder, Size, Unsupported, Value, dtype_name
 
 RESULT_KEYWORDS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
 # What one of PyTorch's kernels leaves for its own backward pass. Lowerings neither compute nor read it.
-KERNEL_STATE = {"philox_seed", "philox_offset", "cum_seq_q", "cum_seq_k", "reserve", "reserveSpace"}
+KERNEL_STATE = {"philox_seed", "philox_offset", "cum_seq_q", "cum_seq_k", "max_q", "max_k", "reserve"}
 
 
 @dataclass
@@ -37,8 +38,12 @@ class Entry:
 
 
 class Segment:
-    def __init__(self, device: torch.device, host: Host, backward_host: Host | None = None) -> None:
+    def __init__(
+        self, device: torch.device, portable: Set[Node], host: Host, backward_host: Host | None = None
+    ) -> None:
         self.device = device
+        self.portable = portable  # lowered when they are first asked for, and never given to the host
+        self.cpu_scalars: set[Value] = set()
         self.builder = Builder()
         self.sizes = Sizes(self.builder.graph, host.knows)
         self.entries: list[Entry] = []
@@ -57,17 +62,7 @@ class Segment:
 
     def lower(self, node: Node) -> None:
         """Raises an Error that says why, if the node cannot join."""
-        self.builder.origin = _core.Origin(op_name(node), *source_line(node))
-        if node.target is operator.getitem:
-            self._values[node] = self._values[node.args[0]][node.args[1]]
-        elif node.target is aten.copy_.default:
-            self._values[node] = self._update(*node.args[:2])
-        elif node.target in LOWERINGS:
-            arguments, keywords = self._arguments(node)
-            results = LOWERINGS[node.target](Call(self, node), *arguments, **keywords)
-            self._values[node] = self._fit(results, example(node))
-        else:
-            raise Unsupported("it has no lowering")
+        self._values[node] = self._compute(node)
         self._lowered[node] = None
 
     def count(self, node: Node) -> Value:
@@ -78,13 +73,19 @@ class Segment:
 
     def value(self, node: Node) -> Any:
         if node not in self._values:
-            self._values[node] = self._bring_in(node)
+            origin = self.builder.origin
+            self._values[node] = self._compute(node) if node in self.portable else self._bring_in(node)
+            self.builder.origin = origin
+            if isinstance(self._values[node], Value) and (is_cpu_scalar(node) or is_number(node)):
+                self.cpu_scalars.add(self._values[node])
         return self._values[node]
 
     def random_stream(self) -> tuple[Value, Value]:
         """A key for random bits, which is new at each call, and the next of its streams."""
         if self._seed is None:
-            self._seed = self._enter(self._host.call(tensors.draw_seed, self.device), Layout(torch.int64, (), ())).memory
+            self._seed = self._enter(
+                self._host.call(tensors.draw_seed, self.device), Layout(torch.int64, (), ())
+            ).memory
         return self._seed, self.builder.full((), next(self._streams), torch.int64)
 
     def base(self, node: Node) -> Node:
@@ -110,7 +111,8 @@ class Segment:
 
     def needed_later(self) -> list[Node]:
         def is_needed(node: Node) -> bool:
-            return any(user not in self and user.target not in SIZE_QUERIES for user in node.users)
+            users = (user for user in node.users if user not in self and user.target not in SIZE_QUERIES)
+            return any(users) and not is_number(node)
 
         return list(filter(is_needed, self._lowered))
 
@@ -141,6 +143,17 @@ class Segment:
         for position, value in self.updates.items():
             self.builder.graph.add_update(position, value.handle)
 
+    def _compute(self, node: Node) -> Any:
+        self.builder.origin = _core.Origin(op_name(node), *source_line(node))
+        if node.target is operator.getitem:
+            return self._values[node.args[0]][node.args[1]]
+        if node.target is aten.copy_.default:
+            return self._update(*node.args[:2])
+        if node.target not in LOWERINGS:
+            raise Unsupported("it has no lowering")
+        arguments, keywords = self._arguments(node)
+        return self._fit(LOWERINGS[node.target](Call(self, node), *arguments, **keywords), example(node))
+
     def _can_stand_alone(self, view: Node) -> bool:
         return statically_known_true(example(view).storage_offset() == 0) and self.layout(view).order is not None
 
@@ -163,11 +176,14 @@ class Segment:
             raise Unsupported(f"it takes a {type(traced).__name__}")
         if traced.is_neg():
             raise Unsupported("it takes a lazily negated tensor")
+        if node.op == "get_attr" and self.device != CPU and is_cpu_scalar(node):
+            with unset_fake_temporarily():
+                number = operator.attrgetter(str(node.target))(node.graph.owning_module).item()
+            return self.builder.full((), number, traced.dtype)
         host = self._backward_host if node in self._backward_host else self._host
         source = host[node]
         if device_of(node) != self.device:
             source = host.call(tensors.move, source, self.device)
-            source.meta["val"] = example(node).to(self.device)
         entry = self._entered[node] = self._enter(source, self.layout(node))
         return entry.layout.read(entry.memory)
 
@@ -200,6 +216,8 @@ class Segment:
         """Gives a lowering's results the types that tracing found."""
         if isinstance(traced, tuple | list):
             return [self._fit(*pair) for pair in zip(result, traced, strict=True)]
+        if isinstance(traced, int | torch.SymInt):
+            return self.sizes.size(traced)
         if result is None or not isinstance(traced, torch.Tensor):
             return None
         require_plain(traced)

@@ -58,7 +58,9 @@ def write_back(tensor: Tensor, copy: Tensor) -> None:
 
 def draw_seed(device: torch.device) -> Tensor:
     """A Philox key from the device's generator, which is how `torch.manual_seed` reaches our kernels."""
-    return (allocate((), (), torch.int64) if device.type == "cpu" else torch.empty((), dtype=torch.int64, device=device)).random_()
+    if device.type == "cpu":
+        return allocate((), (), torch.int64).random_()
+    return torch.empty((), dtype=torch.int64, device=device).random_()
 
 
 def hold(number: float | bool, device: torch.device) -> Tensor:

@@ -9,12 +9,14 @@ from torch import fx
 from torch.fx import Node
 
 from hagane import _core, tensors
-from hagane.devices import device_of
+from hagane.devices import computing_device, device_of, is_cpu_scalar
+from hagane.failures import read_count
 from hagane.host import Host
 from hagane.launch import Launch
 from hagane.layout import Layout
 from hagane.nodes import READS, STATEMENTS, aten, example, is_arithmetic, is_view, prims
 from hagane.registry import COUNTS
+from hagane.scalars import portable_scalars
 from hagane.segment import Segment
 from hagane.value import Value
 
@@ -23,7 +25,7 @@ def is_free(node: Node, segment: Segment) -> bool:
     """Whether the node needs no code now: the host makes it if something asks for it."""
     if node.target is operator.getitem and node.args[0] not in segment:
         return True
-    return node.op != "call_function" or node.target in STATEMENTS or is_arithmetic(node)
+    return node.op != "call_function" or node.target in STATEMENTS or is_arithmetic(node) or node in segment.portable
 
 
 def unknown_size(node: Node, host: Host) -> torch.SymInt | None:
@@ -36,9 +38,10 @@ def unknown_size(node: Node, host: Host) -> torch.SymInt | None:
 
 def is_transfer(node: Node) -> bool:
     """Whether it only copies to another device, or makes memory for such a copy."""
-    if node.target in (aten._to_copy.default, prims.device_put.default):
-        return device_of(node) != device_of(node.args[0]) or bool(node.kwargs.get("pin_memory"))
-    return node.target is aten._pin_memory.default or bool(node.kwargs.get("pin_memory"))
+    if node.target is aten._pin_memory.default or node.kwargs.get("pin_memory"):
+        return True
+    is_copy = node.target is aten._to_copy.default and not is_cpu_scalar(node.args[0])
+    return node.target is prims.device_put.default or (is_copy and device_of(node) != device_of(node.args[0]))
 
 
 def runs_on_host(node: Node, segment: Segment, host: Host) -> bool:
@@ -82,13 +85,14 @@ def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | N
 class Segments:
     """The one that is open on each device. So work on the CPU's scalars does not split a GPU's Program."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, graph: fx.Graph, host: Host) -> None:
+        self._portable = portable_scalars(graph)
         self._host = host
         self._open: dict[torch.device, Segment] = {}
 
     def on(self, device: torch.device) -> Segment:
         if device not in self._open:
-            self._open[device] = Segment(device, self._host)
+            self._open[device] = Segment(device, self._portable, self._host)
         return self._open[device]
 
     def end(self, device: torch.device, count: Value | None = None) -> Node | None:
@@ -102,7 +106,7 @@ class Segments:
 def lower(node: Node, device: torch.device, segments: Segments, host: Host) -> None:
     segments.end_those(lambda other: other.device != device and waits_for(node, other))
     if node.target in COUNTS and (size := unknown_size(node, host)) is not None:
-        host.learn(size, host.call(int, segments.end(device, segments.on(device).count(node))))
+        host.learn(size, host.call(read_count, segments.end(device, segments.on(device).count(node))))
     segments.on(device).lower(node)
 
 
@@ -111,9 +115,9 @@ def translate(module: fx.GraphModule, fall_back: Callable[[Node, str], None]) ->
     for node in module.graph.find_nodes(op="placeholder"):
         host.copy(node)
 
-    segments = Segments(host)
+    segments = Segments(module.graph, host)
     for node in module.graph.nodes:
-        device = device_of(node.args[0] if node.target is operator.getitem else node)
+        device = computing_device(node)
         if is_free(node, segments.on(device)):
             continue
         if runs_on_host(node, segments.on(device), host):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from tests.python.device import ON_GPU, finish
 from tests.python.opinfo.entries import ENTRIES, Plan, samples_of, with_gaps
 from tests.python.opinfo.verdict import Status, Verdict, worst
 from torch import Tensor
@@ -27,7 +28,7 @@ def copy_of(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     """With the same strides and the same offset into a copy of the storage."""
     if tensor.layout != torch.strided or tensor.is_conj() or tensor.is_neg():
         return tensor.detach().clone().requires_grad_(tensor.requires_grad)
-    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).clone()
+    storage = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage()).clone()
     if dtype is not None and tensor.is_floating_point():
         storage = storage.to(dtype)
     view = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
@@ -47,10 +48,10 @@ def observe(function: Callable[..., Any], sample: Any, dtype: torch.dtype | None
     leaves = [x for x in inputs if x.requires_grad]
     roots = tree_leaves(sample.output_process_fn_grad(results)) if leaves else []
     if roots := [y for y in roots if isinstance(y, Tensor) and y.requires_grad and y.layout == torch.strided]:
-        weights = [(torch.arange(y.numel()) * 5 % 8 / 8 + 0.5).to(y.dtype).view(y.shape) for y in roots]
+        weights = [(torch.arange(y.numel()) * 5 % 8 / 8 + 0.5).to(y).view(y.shape) for y in roots]
         gradients = torch.autograd.grad(roots, leaves, weights, allow_unused=True, materialize_grads=True)
         seen |= {f"gradient {i}": gradient for i, gradient in enumerate(gradients)}
-    return seen
+    return finish(seen)
 
 
 def is_as_accurate(got: Any, eager: Any, exact: Any) -> bool:
@@ -64,14 +65,20 @@ def is_as_accurate(got: Any, eager: Any, exact: Any) -> bool:
     return bool(ours <= 4 * theirs + torch.finfo(got.dtype).eps * exact[finite].abs().max())
 
 
+def random_states() -> list[bytes]:
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if ON_GPU else [])]
+    return [state.numpy().tobytes() for state in states]
+
+
 class Reference:
     """What eager does with a sample."""
 
     def __init__(self, name: str, sample: Any) -> None:
         self._name, self.sample = name, sample
         self.seen = observe(ENTRIES[name].op, sample)
-        fresh = torch.Generator().manual_seed(0).get_state()
-        self.is_arbitrary = name in UNINITIALISED or not torch.equal(torch.get_rng_state(), fresh)
+        drawn = random_states()
+        torch.manual_seed(0)
+        self.is_arbitrary = name in UNINITIALISED or drawn != random_states()
         self.has_gradients = "gradient 0" in self.seen
 
     def difference(self, seen: Seen) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+from tests.python.device import DEVICE
 from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.opinfo.core import SampleInput
 
@@ -28,7 +29,7 @@ class Plan:
 
 def runs_of(name: str, plan: Plan) -> Iterator[tuple[torch.dtype, int]]:
     """Dtypes, each with a number of samples."""
-    supported = ENTRIES[name].supported_dtypes("cpu")
+    supported = ENTRIES[name].supported_dtypes(DEVICE)
     chooser = random.Random(zlib.crc32(name.encode()) + plan.seed)
     if torch.float32 in supported:
         yield torch.float32, plan.samples
@@ -57,9 +58,11 @@ def samples_of(name: str, plan: Plan) -> Iterator[tuple[str, SampleInput]]:
     entry = ENTRIES[name]
     chooser = random.Random(plan.seed)
     for dtype, limit in runs_of(name, plan):
-        differentiable = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu")
+        differentiable = entry.supports_autograd and dtype in entry.supported_backward_dtypes(DEVICE)
         torch.manual_seed(plan.seed)
-        samples = list(entry.sample_inputs("cpu", dtype, requires_grad=differentiable, set_seed=False)) if limit else []
+        samples = (
+            list(entry.sample_inputs(DEVICE, dtype, requires_grad=differentiable, set_seed=False)) if limit else []
+        )
         count = min(limit, len(samples))
         for stretch in range(count):
             position = chooser.randrange(stretch * len(samples) // count, (stretch + 1) * len(samples) // count)

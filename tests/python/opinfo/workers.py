@@ -1,4 +1,4 @@
-"""Checks entries in forked processes, so that a crash or a hang costs only the entry that caused it."""
+"""Checks entries in other processes, so that a crash or a hang costs only the entry that caused it."""
 
 import gc
 import logging
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
 import torch
+from tests.python.device import ON_GPU
 from tests.python.opinfo.check import check_entry
 from tests.python.opinfo.entries import Plan
 from tests.python.opinfo.verdict import Status, Verdict
@@ -18,6 +19,7 @@ SECONDS_FOR_AN_ENTRY = 300
 def serve(connection: Connection, plan: Plan) -> None:
     torch.set_num_threads(1)
     logging.disable(logging.CRITICAL)
+    torch.backends.cudnn.allow_tf32 = False
     gc.freeze()
     # Dynamo times the guards of each compile for its logs, which takes a third of the time of a small one.
     torch._dynamo.guards.profile_guard_manager = lambda *_arguments: 0.0
@@ -28,7 +30,8 @@ def serve(connection: Connection, plan: Plan) -> None:
 class Worker:
     def __init__(self, plan: Plan) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("fork").Process(target=serve, args=(theirs, plan), daemon=True)
+        context = multiprocessing.get_context("spawn" if ON_GPU else "fork")  # CUDA does not survive a fork
+        self._process = context.Process(target=serve, args=(theirs, plan), daemon=True)
         self._process.start()
         theirs.close()
 

@@ -133,7 +133,8 @@ def log_sigmoid(x: Value) -> Value:
 
 @lowers(aten.log_sigmoid_forward.default)
 def log_sigmoid_forward(call: Call, x: Value) -> tuple[Value, Value]:
-    return log_sigmoid(x.widen()), (-abs(x.widen())).emit("exp")
+    unused = call.builder.full(call.shape_of(1), 0, x.dtype)
+    return log_sigmoid(x.widen()), unused if call.on_gpu else (-abs(x.widen())).emit("exp")
 
 
 @lowers(aten.log_sigmoid_backward.default)

@@ -41,20 +41,29 @@ def is_one(number: Operand) -> bool:
     return isinstance(number, int | float) and number == 1
 
 
+def terms(call: Call, a: Operand, b: Operand) -> tuple[Value, Value]:
+    if not (call.is_argument(a) or call.is_argument(b)):
+        return call.cast(a), call.cast(b)
+    first, second = (call.coefficient(x) if call.is_argument(x) else call.wide(x) for x in (a, b))
+    return first, second
+
+
+def scale(call: Call, alpha: Operand) -> Value:
+    return call.coefficient(alpha) if call.on_gpu and call.dtype.is_floating_point else call.stored(alpha).widen()
+
+
 @lowers(aten.add, prims.add)
 def add(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
-    if is_one(alpha):
-        return call.cast(a) + call.cast(b)
-    return call.wide(a) + call.wide(b) * call.stored(alpha).widen()
+    a, b = terms(call, a, b)
+    return a + b if is_one(alpha) else a.widen() + b.widen() * scale(call, alpha)
 
 
 @lowers(aten.sub, prims.sub)
 def sub(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
     if any(isinstance(x, bool) or (isinstance(x, Value) and x.dtype == torch.bool) for x in (a, b)):
         raise Unsupported("bools cannot be subtracted")
-    if is_one(alpha):
-        return call.cast(a) - call.cast(b)
-    return call.wide(a) - call.wide(b) * call.stored(alpha).widen()
+    a, b = terms(call, a, b)
+    return a - b if is_one(alpha) else a.widen() - b.widen() * scale(call, alpha)
 
 
 @lowers(aten.rsub)
@@ -63,7 +72,9 @@ def rsub(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
 
 
 def with_factor(call: Call, x: Operand, factor: Operand) -> tuple[Value, Value]:
-    """Eager does not round a single multiplier or divisor to 16 bits first, though it does an addend."""
+    """On the CPU, eager does not round a single multiplier or divisor to 16 bits first, though it does an addend."""
+    if call.on_gpu:
+        return terms(call, x, factor)
     if isinstance(factor, Value) and factor.count != 1:
         return call.cast(x), call.cast(factor)
     return call.wide(x), call.coefficient(factor)
@@ -85,7 +96,10 @@ def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) ->
     dividend, divisor = with_factor(call, a, b)
     if rounding_mode == "floor":
         return pointwise("floor_divide", dividend, divisor)
-    quotient = dividend / divisor
+    if call.is_argument(b) and divisor.is_float:  # as eager does there
+        quotient = dividend * (1 / call.builder.tensor(b, torch.float64)).to(divisor.dtype)
+    else:
+        quotient = dividend / divisor
     return quotient.emit("trunc") if rounding_mode == "trunc" and quotient.is_float else quotient
 
 

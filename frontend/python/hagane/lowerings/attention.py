@@ -39,7 +39,7 @@ def for_each_group(gradient: Value, shared: Value) -> Value:
 
 def operands(q: Value, k: Value, v: Value, dropout: float, mask: Value | None, scale: Operand | None) -> list[Value]:
     if dropout != 0:
-        raise Unsupported("PyTorch's fused attention has no dropout on a CPU")
+        raise Unsupported("attention with dropout is left to PyTorch's fused kernel")
     if scale is None:
         scale = 1 / q.builder.tensor(q.shape[3], torch.float64).emit("sqrt")
     keys = for_each_head(k.expand((*k.shape[:3], q.shape[3])), q, k)

@@ -28,13 +28,18 @@ def mm(call: Call, a: Value, b: Value) -> Value:
     return multiply(a, b)
 
 
+@lowers(aten.mm.dtype, aten.bmm.dtype)
+def mm_to(call: Call, a: Value, b: Value, dtype: torch.dtype) -> Value:
+    return multiply(a.to(dtype), b.to(dtype))
+
+
 @lowers(aten._int_mm.default)
 def int_mm(call: Call, a: Value, b: Value) -> Value:
     return multiply(a.to(torch.int32), b.to(torch.int32))
 
 
-@lowers(aten.addmm.default, aten.baddbmm.default)
-def addmm(call: Call, base: Value, a: Value, b: Value, *, beta: Operand, alpha: Operand) -> Value:
+@lowers(aten.addmm.default, aten.baddbmm.default, aten.addmm.dtype, aten.baddbmm.dtype)
+def addmm(call: Call, base: Value, a: Value, b: Value, *_dtype: torch.dtype, beta: Operand, alpha: Operand) -> Value:
     return accumulate(base, multiply(a.widen(), b.widen()), beta, alpha)
 
 

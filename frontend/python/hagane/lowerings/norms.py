@@ -1,4 +1,4 @@
-"""Layer, batch, group and weight norms, and their backward forms."""
+"""Layer, RMS, batch, group and weight norms, and their backward forms."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import torch
 
 from hagane.nodes import aten
-from hagane.registry import Call, lowers
+from hagane.registry import Call, decompose, lowers
 from hagane.value import Operand, Shape, Size, Value, compute_dtype, replaced
 
 Results = Sequence[Value | None]
+
+decompose(aten.cudnn_batch_norm.default, aten.cudnn_batch_norm_backward.default)
 
 
 def scale_or_one(weight: Value | None, x: Value, shape: Shape) -> Value:
@@ -52,6 +54,26 @@ def layer_norm_backward(
     statistics = (statistic(given, x, x.shape[:axis] + (1,) * len(shape)) for given in (mean, rstd))
     weight = scale_or_one(weight, x, x.shape[axis:])
     return call.builder.emit_all("layer_norm_backward", g.expand(x.shape), x, weight, *statistics, axis=axis)
+
+
+@lowers(aten._fused_rms_norm.default)
+def rms_norm(call: Call, x: Value, shape: Sequence[Size], weight: Value | None, epsilon: Operand | None) -> Results:
+    x, axis = x.widen(), x.rank - len(shape)
+    epsilon = call.builder.tensor(torch.finfo(x.dtype).eps if epsilon is None else epsilon, x.dtype)
+    rstd = 1 / ((x * x).reduce("mean", range(axis, x.rank)) + epsilon).sqrt()
+    return x * rstd * scale_or_one(weight, x, x.shape[axis:]).to(x.dtype), rstd
+
+
+@lowers(aten._fused_rms_norm_backward.default)
+def rms_norm_backward(
+    call: Call, g: Value, x: Value, shape: Sequence[Size], rstd: Value, weight: Value | None, _wanted: Sequence[bool]
+) -> Results:
+    g, axis = g.widen(), x.rank - len(shape)
+    rstd = statistic(rstd, x, x.shape[:axis] + (1,) * len(shape))
+    normalized = x.widen() * rstd
+    pull = g * scale_or_one(weight, x, x.shape[axis:]).to(g.dtype)
+    dx = (pull - normalized * (pull * normalized).reduce("mean", range(axis, x.rank))) * rstd
+    return dx, (g * normalized).emit("sum", axes=list(range(axis))).reshape(x.shape[axis:])
 
 
 @lowers(aten.native_group_norm.default)
@@ -111,6 +133,8 @@ def batch_norm_eval(
     channels = x.shape[1:2]
     statistics = mean.reshape(channels), variance.reshape(channels)
     y = x.emit("batch_norm_eval", *affine(weight, bias, x, channels), *statistics, epsilon=epsilon)
+    if call.on_gpu and call.shape_of(1) == channels:
+        return y, statistics[0], 1 / (statistic(variance, x, channels) + epsilon).sqrt()
     return y, *(call.builder.full(call.shape_of(index), 0, x.dtype) for index in (1, 2))
 
 
@@ -173,7 +197,7 @@ def batch_norm_backward(
 
 @lowers(aten._batch_norm_with_update_functional.default)
 def batch_norm_with_reserve(call: Call, x: Value, *arguments: Any) -> Results:
-    """The reserve is cuDNN's, and empty."""
+    """The reserve is cuDNN's, and nothing here reads it."""
     weight, bias, old_mean, old_variance, momentum, epsilon = arguments
     y, mean, rstd, *running = batch_norm(call, x, weight, bias, old_mean, old_variance, True, momentum, epsilon)
     return y, mean, rstd, call.builder.full(call.shape_of(3), 0, torch.uint8), *running

@@ -120,3 +120,13 @@ def grid_sample_backward(
     pulls = sampler.values() * amounts
     columns = [(pulls * sampler.weights(taps)).reduce("sum", [1, *sampler.axes]) for taps in sampler.taps]
     return sampler.spread(amounts).reshape(x.shape), call.builder.concat(columns, pulls.rank - 1).reshape(grid.shape)
+
+
+@lowers(aten.cudnn_grid_sampler.default)
+def cudnn_grid_sample(call: Call, x: Value, grid: Value) -> Value:
+    return grid_sample(call, x, grid, LINEAR, ZEROS, True)
+
+
+@lowers(aten.cudnn_grid_sampler_backward.default)
+def cudnn_grid_sample_backward(call: Call, x: Value, grid: Value, gradient: Value) -> tuple[Value, Value]:
+    return grid_sample_backward(call, gradient, x, grid, LINEAR, ZEROS, True, (True, True))

@@ -1,0 +1,134 @@
+"""What can be known with no GPU about the graphs that PyTorch traces for one."""
+
+import math
+from collections import Counter
+
+import pytest
+import torch
+import torch.nn.functional as F
+from tests.python.beside_eager import check, compiled, leaf
+from tests.python.device import cpu_only
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
+
+from hagane import tensors
+from hagane.compilation import launches_in
+from hagane.registry import decomposition_table
+from hagane.translate import translate
+
+aten = torch.ops.aten
+pytestmark = cpu_only
+
+# Tracing does not mind that these have no kernels for the CPU, so their lowerings can run there.
+ATTENTIONS = {
+    "flash": lambda q, k, v, _bias, causal: aten._scaled_dot_product_flash_attention(q, k, v, 0.0, causal, scale=0.3),
+    "efficient": lambda q, k, v, bias, causal: aten._scaled_dot_product_efficient_attention(
+        q, k, v, bias, q.requires_grad, 0.0, causal, scale=0.3
+    ),
+    "cudnn": lambda q, k, v, bias, causal: aten._scaled_dot_product_cudnn_attention(
+        q, k, v, bias, q.requires_grad, 0.0, causal, scale=0.3
+    ),
+}
+
+
+def spelled_out(q, k, v, bias):
+    scores = q @ k.mT * 0.3
+    if bias is None:
+        bias = torch.full_like(scores, -math.inf).triu(1)
+    return (scores + bias).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("how", ["inference", "training", "symbolic", "checkpoint"])
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_the_attentions_of_a_gpu_match_the_formula(name, how):
+    def fused(q, k, v, bias):
+        if how == "checkpoint":  # PyTorch's partitioner then cuts the graph, and saves what the kernels would
+            q = checkpoint(torch.clone, q, use_reentrant=False)
+        full = None if bias is None else bias.expand(*q.shape[:3], k.shape[2])
+        return ATTENTIONS[name](q, k, v, full, bias is None)[0]
+
+    ours = compiled(fused, dynamic=how in ("symbolic", "checkpoint"))
+    for length in (5, 37) if how == "symbolic" else (5,):
+        q, k, v = (torch.randn(2, length, 3, 8, requires_grad=how != "inference").transpose(1, 2) for _ in range(3))
+        bias = torch.randn(length, length, requires_grad=how != "inference" and name == "efficient")
+        check(spelled_out, q, k, v, None if name == "flash" else bias, ours=ours)
+
+
+def test_the_fused_lstm_cell_matches_the_plain_one():
+    cell = torch.nn.LSTMCell(4, 6)
+    weights = [leaf(*weight.shape) for weight in cell.parameters()]
+
+    def fused(x, h, c, w, u, *biases):
+        return aten._thnn_fused_lstm_cell(x @ w.t(), h @ u.t(), c, *biases)[:2]
+
+    def plain(x, h, c, *weights):
+        return torch.lstm_cell(x, (h, c), *weights)
+
+    check(plain, leaf(3, 4), leaf(3, 6), leaf(3, 6), *weights, ours=compiled(fused))
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_the_batch_norm_of_cudnn_matches_the_plain_one(mode):
+    training = mode is torch.enable_grad
+
+    def plain(x, weight, bias, mean, variance):
+        return F.batch_norm(x, mean.clone(), variance.clone(), weight, bias, training)
+
+    def fused(x, weight, bias, mean, variance):
+        return aten.cudnn_batch_norm(x, weight, bias, mean.clone(), variance.clone(), training, 0.1, 1e-5)[0]
+
+    with mode():
+        check(plain, leaf(3, 4, 5), leaf(4), leaf(4), torch.randn(4), torch.rand(4), ours=compiled(fused))
+
+
+def test_the_fused_backward_of_rms_norm_matches_autograd():
+    x, weight, g = leaf(3, 4, 5), leaf(4, 5), torch.randn(3, 4, 5)
+    want = torch.autograd.grad(F.rms_norm(x, (4, 5), weight, 0.1), (x, weight), g)
+    with torch.no_grad():
+        rstd = (x.square().mean((1, 2), keepdim=True) + 0.1).rsqrt()
+        got = compiled(aten._fused_rms_norm_backward.default)(g, x, (4, 5), rstd, weight, (True, True))
+    torch.testing.assert_close(got, want)
+
+
+def host_calls(function, *examples):
+    """Of a function of fake tensors, each given as sizes and a device: its launches by device, and its other calls."""
+    fallbacks = []
+    with FakeTensorMode():
+        inputs = [torch.empty(sizes, device=device) for sizes, device in examples]
+        module = make_fx(lambda *x: tree_leaves(function(*x)), decomposition_table())(*inputs)
+        host = translate(module, lambda node, reason: fallbacks.append((node, reason)))
+    assert not fallbacks
+    devices = [str(node.target.device) for node in launches_in(host)]
+    return devices, Counter(node.target for node in host.graph.nodes)
+
+
+def test_scalars_of_the_cpu_join_the_program_of_a_gpu():
+    def function(x, rate):
+        return torch.mul(x.sin(), (rate * 2).exp()).sum() + rate.sqrt()
+
+    devices, calls = host_calls(function, ((5,), "cuda:0"), ((), "cpu"))
+    assert (devices, calls[tensors.move]) == (["cuda:0"], 1)
+
+
+def test_a_scalar_that_the_graph_gives_stays_on_the_cpu():
+    devices, _ = host_calls(lambda x, rate: (x * (doubled := rate * 2), doubled), ((5,), "cuda:0"), ((), "cpu"))
+    assert devices == ["cpu", "cuda:0"]
+
+
+def test_each_device_gets_its_own_programs_and_copies_run_between_them():
+    def function(x, y):
+        return aten._to_copy(aten._to_copy(x.sin(), device=y.device) + y.cos(), device=x.device).exp()
+
+    devices, calls = host_calls(function, ((5,), "cpu"), ((5,), "cuda:0"))
+    assert (devices, calls[aten._to_copy.default]) == (["cpu", "cuda:0", "cpu"], 2)
+
+
+def test_ops_whose_results_differ_on_a_gpu_need_no_fallback():
+    def function(x, weight):
+        y, *statistics = aten._native_batch_norm_legit_no_training(x, weight, weight, weight, weight, 0.1, 1e-5)
+        return aten.log_sigmoid_forward(aten._fused_rms_norm(y, [4], weight, None)[0]), statistics
+
+    devices, _ = host_calls(function, ((2, 4, 4), "cuda:0"), ((4,), "cuda:0"))
+    assert devices == ["cuda:0"]

@@ -1,0 +1,1 @@
+"""The PyTorch backend on a GPU, beside eager and Inductor: `python -m bench.gpu --help`."""

@@ -32,7 +32,7 @@ llvm_map_components_to_libnames(other_targets X86 AArch64)
 hagane_tests(codegen hagane_ir hagane_autograd hagane_passes hagane_runtime hagane_codegen ${other_targets})
 hagane_tests(frontend hagane_program_dependencies)
 hagane_tests(tools hagane_program_dependencies)
-hagane_tests(cuda hagane_program_dependencies)
+hagane_tests(cuda hagane_program_dependencies hagane_examples)
 add_subdirectory(cuda/stand_in)
 add_dependencies(test_cuda cuda_stand_in)
 

@@ -56,14 +56,21 @@ std::string describe_nvrtc() {
   return fmt::format("{}.{}, {}", major, minor, path);
 }
 
-std::string describe_driver() {
+int driver_version() {
   int version = 0;
   gpu::driver().version(&version);
+  return version;
+}
+
+std::string describe_driver() {
+  const int version = driver_version();
   return fmt::format("for CUDA {}.{}, {}", version / 1000, version % 1000 / 10, gpu::driver().path);
 }
 
 /// Only a run shows whether the driver takes what NVRTC makes.
 void run_a_kernel(const gpu::Device& device) {
+  if (const int major = codegen::cuda::nvrtc_info().major; major > driver_version() / 1000)
+    ir::fail({}, "the driver is too old for NVRTC {}: update it, or name an older NVRTC in HAGANE_NVRTC", major);
   const ir::Graph graph = ir::parse_graph("hir 1\noutput y = iota(axis=0, shape=[100])", "doctor");
   const auto program = codegen::compile(graph, codegen::cuda_target(device.index), device.index, {}).cuda_program;
   std::array<int64_t, 100> expected{};

@@ -1,6 +1,7 @@
 """Where the tests' tensors lie: on the CPU, or with HAGANE_TEST_GPU=1 on the GPU."""
 
 import os
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -18,6 +19,17 @@ def use_device():
     if ON_GPU:
         torch.set_default_device(DEVICE)
         torch.backends.cudnn.allow_tf32 = False
+
+
+@contextmanager
+def tf32_allowed(in_matmuls, in_convolutions):
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32, cudnn.allow_tf32 = in_matmuls, in_convolutions
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
 
 
 def finish(result=None):

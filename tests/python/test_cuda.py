@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from tests.python.beside_eager import check, compiled, leaf
-from tests.python.device import gpu_only
+from tests.python.device import gpu_only, tf32_allowed
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -161,14 +161,13 @@ def test_a_gpu_need_not_be_the_current_one():
 
 @pytest.mark.parametrize("in_matmuls", [False, True])
 @pytest.mark.parametrize("in_convolutions", [False, True])
-def test_tf32_is_used_only_where_its_flag_allows(monkeypatch, in_matmuls, in_convolutions):
+def test_tf32_is_used_only_where_its_flag_allows(in_matmuls, in_convolutions):
     def function(a, image, filters):
         return a @ a, F.conv2d(image, filters, padding=1)
 
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", in_matmuls)
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", in_convolutions)
     inputs = torch.randn(512, 512), torch.randn(8, 64, 16, 16), torch.randn(64, 64, 3, 3)
-    pairs = zip(compiled(function)(*inputs), function(*(x.double() for x in inputs)), strict=True)
+    with tf32_allowed(in_matmuls, in_convolutions):
+        pairs = zip(compiled(function)(*inputs), function(*(x.double() for x in inputs)), strict=True)
     errors = [((got - want).norm() / want.norm()).item() for got, want in pairs]
     assert [error > 1e-5 for error in errors] == [in_matmuls, in_convolutions] and max(errors) < 2e-3
 

@@ -1,20 +1,24 @@
 """What can be known with no GPU about the graphs that PyTorch traces for one."""
 
 import math
+import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 from tests.python.beside_eager import check, compiled, leaf
-from tests.python.device import cpu_only
+from tests.python.device import cpu_only, tf32_allowed
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
-from hagane import tensors
+from hagane import _core, tensors
 from hagane.compilation import launches_in
+from hagane.devices import GpuSettings
+from hagane.launch import UNTUNED, Compiler
 from hagane.registry import decomposition_table
 from hagane.translate import translate
 
@@ -92,16 +96,18 @@ def test_the_fused_backward_of_rms_norm_matches_autograd():
     torch.testing.assert_close(got, want)
 
 
-def host_calls(function, *examples):
-    """Of a function of fake tensors, each given as sizes and a device: its launches by device, and its other calls."""
-    fallbacks = []
+def translated(function, *examples):
+    """The host's graph for a function of fake tensors, each given as sizes and a device."""
     with FakeTensorMode():
         inputs = [torch.empty(sizes, device=device) for sizes, device in examples]
         module = make_fx(lambda *x: tree_leaves(function(*x)), decomposition_table())(*inputs)
-        host = translate(module, lambda node, reason: fallbacks.append((node, reason)))
-    assert not fallbacks
-    devices = [str(node.target.device) for node in launches_in(host)]
-    return devices, Counter(node.target for node in host.graph.nodes)
+        return translate(module, lambda node, reason: pytest.fail(f"{node.target}: {reason}"))
+
+
+def host_calls(function, *examples):
+    """The devices of its launches, and how often it calls each function."""
+    host = translated(function, *examples)
+    return [str(node.target.device) for node in launches_in(host)], Counter(node.target for node in host.graph.nodes)
 
 
 def test_scalars_of_the_cpu_join_the_program_of_a_gpu():
@@ -132,3 +138,18 @@ def test_ops_whose_results_differ_on_a_gpu_need_no_fallback():
 
     devices, _ = host_calls(function, ((2, 4, 4), "cuda:0"), ((4,), "cuda:0"))
     assert devices == ["cuda:0"]
+
+
+@pytest.mark.parametrize("in_convolutions", [False, True])
+@pytest.mark.parametrize("convolves", [False, True])
+def test_nvrtc_gets_tf32_only_where_its_flag_allows(monkeypatch, tmp_path, convolves, in_convolutions):
+    def function(x):
+        return aten.convolution(x, x, None, [1], [8], [1], False, [0], 1) if convolves else aten.bmm(x.mT, x)
+
+    # The stand-in only says what the device is.
+    monkeypatch.setenv("HAGANE_CUDA_DRIVER", str(Path(os.environ["HAGANE_BIN"]).parent / "lib/libcuda_stand_in.so"))
+    (launch,) = launches_in(translated(function, ((32, 32, 32), "cuda:0")))
+    with tf32_allowed(not in_convolutions, in_convolutions):
+        launch.target.compile(Compiler(_core.open_dump(str(tmp_path), "graph"), UNTUNED, GpuSettings.of_pytorch()), [])
+    (ptx,) = tmp_path.rglob("*.ptx")
+    assert (".tf32.tf32" in ptx.read_text()) == (convolves == in_convolutions)

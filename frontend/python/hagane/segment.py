@@ -190,7 +190,8 @@ class Segment:
     def _arguments(self, node: Node) -> tuple[list[Any], dict[str, Any]]:
         if node.kwargs.get("generator") is not None:
             raise Unsupported("it has a generator of its own")
-        arguments, keywords = [], {}
+        arguments: list[Any] = []
+        keywords = {}
         for position, formal in enumerate(node.target._schema.arguments):
             if formal.kwarg_only and formal.name in RESULT_KEYWORDS:
                 continue

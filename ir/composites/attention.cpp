@@ -56,6 +56,35 @@ struct Attention {
 /// What to take off a row's scores before exp: `statistic`, unless all of them are minus infinity.
 Term shift_by(const Term& statistic) { return where(equal(statistic, -kInfinity), 0, statistic); }
 
+bool is_number(const Term& x, double number) {
+  return x.op() == Op::Constant && x[attr::kValue] == Literal(x.dtype(), number);
+}
+
+/// What `statistic` was before any reshapes and `shift_by`.
+Term unshifted(const Term& statistic) {
+  if (statistic.op() == Op::Reshape || statistic.op() == Op::Detach) return unshifted(statistic.operand(0));
+  if (statistic.op() != Op::Select) return statistic;
+  const Terms operands = statistic.operands();
+  const bool shifts = operands[0].op() == Op::Eq && operands[0].operand(0).value() == operands[2].value() &&
+                      is_number(operands[0].operand(1), -kInfinity) && is_number(operands[1], 0);
+  return shifts ? unshifted(operands[2]) : statistic;
+}
+
+/// The weights as the forward pass has them, so that value numbering finds those. That takes a log-sum-exp which is
+/// visibly log(divisor) + largest. It pays, and is done, only if they are no larger than the queries and the output.
+Term forward_weights(const Attention& parts, const Term& log_sum_exp, const Shape& statistics) {
+  if (!prove_le(parts.k.size(-2), parts.q.size(-1) + parts.v.size(-1))) return {};
+  if (log_sum_exp.op() != Op::Add || log_sum_exp.shape() != statistics || log_sum_exp.operand(0).op() != Op::Log)
+    return {};
+  const Term exponentials = exp(parts.masked(parts.scores(parts.q)) - shift_by(log_sum_exp.operand(1)));
+  return exponentials * (1 / log_sum_exp.operand(0).operand(0));
+}
+
+/// Behind a barrier, so that nothing of their size has to outlive the forward pass.
+Term recomputed_weights(const Attention& parts, const Term& log_sum_exp) {
+  return exp(parts.masked(parts.scores(parts.q.emit(Op::Barrier, {parts.q})) - shift_by(log_sum_exp)));
+}
+
 }  // namespace
 
 Terms attention(const Terms& operands, const Attributes& attributes) {
@@ -70,7 +99,6 @@ Terms attention(const Terms& operands, const Attributes& attributes) {
   return {cast(out, operands[0].dtype()), reshape(log(divisor) + largest, parts.rows())};
 }
 
-// The weights are computed again, behind a barrier, so that nothing of their size has to outlive the forward pass.
 Terms attention_backward(const Terms& operands, const Attributes& attributes) {
   const Attention parts(operands, 3, attributes);
   const Term& out = operands[1];
@@ -84,8 +112,8 @@ Terms attention_backward(const Terms& operands, const Attributes& attributes) {
   // Softmax's derivative needs each row's sum of weights times their gradients. That equals this sum over the output,
   // which is known before the matmul and so leaves the rest to its epilogue.
   const Term expected = sum(g * widen(out), {out.rank() - 1});
-  const Term scores = parts.scores(out.emit(Op::Barrier, {parts.q}));
-  const Term weights = exp(parts.masked(scores - shift_by(reshape(log_sum_exp, expected.shape()))));
+  Term weights = forward_weights(parts, unshifted(log_sum_exp), expected.shape());
+  if (!weights) weights = recomputed_weights(parts, reshape(log_sum_exp, expected.shape()));
   const Term dv = cast(matmul(transpose(weights), g), result.dtype);
   const Term dscores = weights * (matmul(g, transpose(parts.v)) - expected);
   const Term dq = cast(matmul(dscores, parts.k) * parts.scale, result.dtype);

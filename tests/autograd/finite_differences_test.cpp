@@ -91,7 +91,7 @@ const std::vector<std::string> kCases = {
     "scatter_mul(x, concat(pair, exp(pair), axis=1), index, axes=[1], wrap=false)",
     "scatter_max(x, concat(pair, sin(pair), axis=1), index, axes=[1], wrap=false)",
     "scatter_min(x, concat(pair, sin(pair), axis=1), index, axes=[1], wrap=false)",
-    "mul(x, barrier(x))",
+    "barrier(mul(x, x))",
     "scan(x, z, axis=0)",
     "scan(x, z, axis=1)",
     "sum(x, axes=[0])",

@@ -5,6 +5,7 @@
 #include "passes/plan.h"
 #include "tests/catch.h"
 #include "tests/support/compiled_runner.h"
+#include "tests/support/hir.h"
 #include "tests/support/joint_graph.h"
 
 namespace hagane::testing {
@@ -100,6 +101,13 @@ TEST_CASE("gradients that are joined, as those of one projection are, leave the 
     v = slice(heads, axis=1, size=4, start=8, step=1))",
                                          length);
   CHECK_THAT(checked_plan(training(inputs, true)), ContainsSubstring("starts a band of 5 kernels"));
+}
+
+TEST_CASE("weights that are no larger than the queries and the output are kept for the backward pass") {
+  const auto [keys, products] = GENERATE(table<std::string, int>({{"8", 6}, {"9", 7}}));
+  const ir::Graph graph = training(operands("f32", "20", keys), GENERATE(false, true));
+  checked_plan(graph);
+  CHECK(count_nodes(passes::optimize(graph, {}), ir::Op::Matmul) == products);
 }
 
 TEST_CASE("a training step's memory is linear in the length, and both passes skip the masked keys") {

@@ -31,7 +31,7 @@ struct Planned {
 
   ir::Graph graph;
   passes::Plan plan = passes::plan(graph);
-  std::vector<int64_t> hints = graph.size_hints();
+  std::vector<int64_t> hints = plan.hints;
   Workload workload{plan, cpu::host_target(), hints};
   std::unique_ptr<Backend> backend = cpu_backend(workload);
 };
@@ -142,10 +142,14 @@ TEST_CASE("no kernel reaches further than the workbench allows for") {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     const testing::RandomGraph sample = seed % 2 == 0 ? testing::random_graph(seed) : testing::random_image_graph(seed);
     const Planned planned(sample.graph);
-    const ir::Sizes& symbols = sample.runs.back();
     const CompiledKernels compiled = compile_kernels(planned.workload, group_launches(planned.workload), {});
     for (size_t i = 0; i < planned.plan.launches.size(); ++i) {
       const ir::Kernel& kernel = planned.plan.launches[i].kernel;
+      ir::Sizes symbols = sample.runs.back();
+      if (const std::optional<passes::Bundle>& bundle = planned.plan.launches[i].bundle) {
+        symbols.resize(bundle->first_symbol);
+        symbols.insert(symbols.end(), bundle->members.back().begin(), bundle->members.back().end());
+      }
       passes::Plan alone{.launches = {{kernel}}};
       std::deque<testing::GuardedBuffer> buffers;
       std::vector<void*> addresses;

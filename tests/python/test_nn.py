@@ -129,6 +129,20 @@ def test_attention():
     check(function, leaf(2, 4, 5, 8), leaf(2, 4, 7, 8), leaf(2, 4, 7, 8), allowed)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_attention_over_several_blocks_of_queries(dynamic):
+    def function(qkv, allowed):
+        q, k, v = (x.transpose(1, 2) for x in qkv.unbind(2))
+        first = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return F.scaled_dot_product_attention(first, k[:, :2], v[:, :2], allowed, enable_gqa=True)
+
+    ours = compiled(function, dynamic=dynamic)
+    for length in (263, 40)[: 1 + dynamic]:
+        allowed = torch.rand(length, length) > 0.3
+        allowed[1] = False
+        check(function, leaf(2, length, 3, 4, 8), allowed, ours=ours)
+
+
 @torch.no_grad()
 @pytest.mark.parametrize("norm_first", [False, True])
 def test_the_fast_paths_of_transformer_layers(norm_first):

@@ -152,17 +152,16 @@ def mlp_train() -> Workload:
     return Workload(two_layers(), normal((32, 512)), train=True)
 
 
-@workload("training")
-def small_gpt_train() -> Workload:
+def small_gpt(batch: int, length: int, layers: int = 4) -> Workload:
     model = Pretrainable(
         "GPT2LMHeadModel",
         "GPT2Config",
         loss=True,
         use_cache=False,
-        n_layer=4,
+        n_layer=layers,
         n_embd=128,
         n_head=4,
-        n_positions=64,
+        n_positions=length,
         vocab_size=256,
         bos_token_id=0,
         eos_token_id=0,
@@ -170,7 +169,12 @@ def small_gpt_train() -> Workload:
         embd_pdrop=0.0,
         attn_pdrop=0.0,
     )
-    return Workload(model, tokens(12, 64, 256), train=True)
+    return Workload(model, tokens(batch, length, 256), train=True)
+
+
+@workload("training")
+def small_gpt_train() -> Workload:
+    return small_gpt(12, 64)
 
 
 @workload("training")

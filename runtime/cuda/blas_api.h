@@ -70,9 +70,11 @@ inline constexpr uint32_t kReduceInComputeType = 2;
 [[noreturn]] void report_error(const char* function, Result status);
 
 struct Api {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define HAGANE_DECLARE(member, symbol, parameters) CheckedFunction<Result parameters, report_error> member{#symbol};
   HAGANE_CUBLASLT_FUNCTIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
+  // NOLINTEND(bugprone-macro-parentheses)
   std::string path;
 };
 

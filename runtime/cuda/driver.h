@@ -94,10 +94,12 @@ inline constexpr int kCaptureModeThreadLocal = 1;
 [[noreturn]] void report_driver_error(const char* function, Result result);
 
 struct Driver {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define HAGANE_DECLARE(member, symbol, parameters) \
   CheckedFunction<Result parameters, report_driver_error> member{#symbol};
   HAGANE_CUDA_DRIVER_FUNCTIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
+  // NOLINTEND(bugprone-macro-parentheses)
   std::string path;
 };
 

@@ -45,7 +45,7 @@ void Replays::remember(const Arguments& arguments, void* arena) {
 
 std::shared_ptr<OpaqueGraphExec> Replays::capture(const Enqueue& enqueue) {
   if (!recorder_) recorder_.emplace(device_);
-  const StreamHandle stream = recorder_->get().handle;
+  StreamHandle stream = recorder_->get().handle;
   GraphHandle captured = nullptr;
   driver().capture_begin(stream, kCaptureModeThreadLocal);
   try {

@@ -61,7 +61,7 @@ TEST_CASE("a GPU's workbench runs kernels of each kind, and accepts their candid
     Checker checker(bench);
     search.step(checker, [] { return false; });
     CHECK(search.tried() > 0);
-    CHECK(search.rejected() == std::vector<std::string>());
+    for (const std::string& reason : search.rejected()) FAIL_CHECK(reason);
   }
 }
 

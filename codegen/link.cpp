@@ -36,9 +36,7 @@ void add_members(const passes::Launch& launch, runtime::Step& step) {
   runtime::Bundle linked;
   int64_t tasks = 0;
   int64_t scratch_bytes = 0;
-  for (const std::vector<int64_t>& values : launch.bundle->members) {
-    std::vector<int64_t> symbols(launch.bundle->first_symbol);
-    symbols.insert(symbols.end(), values.begin(), values.end());
+  for (const std::vector<int64_t>& symbols : launch.bundle->symbols_of_members()) {
     linked.members.push_back({tasks, static_cast<int>(linked.members.size() * launch.kernel.buffers.size()), symbols});
     tasks += evaluate(step.tasks, symbols);
     scratch_bytes = std::max(scratch_bytes, evaluate(step.scratch_bytes, symbols));

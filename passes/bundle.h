@@ -11,6 +11,13 @@ namespace hagane::passes {
 struct Bundle {
   int first_symbol;
   std::vector<std::vector<int64_t>> members;  // the values of those symbols for each
+
+  /// With zeros for the other symbols.
+  std::vector<std::vector<int64_t>> symbols_of_members() const {
+    std::vector<std::vector<int64_t>> all = members;
+    for (std::vector<int64_t>& symbols : all) symbols.insert(symbols.begin(), first_symbol, 0);
+    return all;
+  }
 };
 
 }  // namespace hagane::passes

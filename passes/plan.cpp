@@ -52,7 +52,7 @@ Plan plan(const ir::Graph& graph, Processor processor) {
   if (on_cpu) form_bands(kernels);
   const std::vector<int> owners = share_memory(kernels);
   if (on_cpu) unroll_windows(kernels);
-  if (on_cpu) form_bundles(kernels, owners);
+  form_bundles(kernels, owners);
   return place_buffers(std::move(kernels), owners);
 }
 

@@ -25,6 +25,10 @@ bool takes_tf32(const ir::Kernel& kernel, const gpu::Target& target) {
   return convolves ? target.tf32_in_convolutions.value_or(target.tf32) : target.tf32;
 }
 
+int members_of(const passes::Launch& launch) {
+  return launch.bundle ? static_cast<int>(launch.bundle->members.size()) : 0;
+}
+
 /// What a profiler shows. It says nothing of the kernel's position, so that other programs find the same cubin.
 std::string name_of(const ir::Kernel& kernel) {
   const std::string text = to_string(kernel, /*origins=*/false);
@@ -33,12 +37,13 @@ std::string name_of(const ir::Kernel& kernel) {
 }
 
 /// Steps are left out if `is_zero` holds of the number of their tasks.
-Draft lower_and_print(const Workload& workload, const passes::Launch& launch, Decider& decider, bool origins,
+Draft lower_and_print(const Workload& workload, const passes::Launch& launch, Decider& decider, SourceOptions options,
                       const std::function<bool(const ir::Expr&)>& is_zero) {
-  const bool yields = writes_an_input(launch);
+  options.name = name_of(launch.kernel);
+  options.yields_to_failure = writes_an_input(launch);
   gpu::Target target = workload.target;
   target.tf32 = takes_tf32(launch.kernel, target);
-  if (yields) target.has_blas = false;  // cuBLASLt would write whether or not a check has failed
+  if (options.yields_to_failure) target.has_blas = false;  // cuBLASLt would write whether or not a check has failed
 
   ir::verify(launch.kernel);
   gpu::Lowered lowered = gpu::lower(launch.kernel, target, workload.hints, decider);
@@ -46,7 +51,7 @@ Draft lower_and_print(const Workload& workload, const passes::Launch& launch, De
     const auto* const function = std::get_if<ir::loop::Function>(&step);
     return is_zero(function != nullptr ? function->tasks : std::get<Matmul>(step).batches);
   });
-  Source source = print(lowered, {.name = name_of(launch.kernel), .yields_to_failure = yields, .origins = origins});
+  Source source = print(lowered, options);
   return {std::move(lowered), std::move(source)};
 }
 
@@ -147,13 +152,14 @@ std::vector<DistinctKernel> group_launches(const Workload& workload) {
       workload.target;
   const std::string machine = fmt::format("sm_{} {} {} {}", architecture, multiprocessors, shared_bytes, has_blas);
   return codegen::group_launches(workload.plan, [&](const passes::Launch& launch) {
-    const std::string target = fmt::format("{} {}", machine, takes_tf32(launch.kernel, workload.target));
-    return kernel_key_for(launch.kernel, writes_an_input(launch) ? target + " yields" : target, workload.hints);
+    const std::string target = fmt::format("{} {} {} {}", machine, takes_tf32(launch.kernel, workload.target),
+                                           writes_an_input(launch), members_of(launch));
+    return kernel_key_for(launch.kernel, target, workload.hints);
   });
 }
 
 Draft draft_at_hints(const Workload& workload, const passes::Launch& launch, Decider& decider) {
-  return lower_and_print(workload, launch, decider, /*origins=*/false,
+  return lower_and_print(workload, launch, decider, {},
                          [&](const ir::Expr& tasks) { return evaluate(tasks, workload.hints) <= 0; });
 }
 
@@ -175,8 +181,9 @@ CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<c
   };
   for_each_missing([&](Job& job) {
     Decider decider(job.distinct->choices);
-    job.draft = lower_and_print(workload, workload.plan.launches[job.distinct->launches.front()], decider,
-                                log.enabled(), [](const ir::Expr& tasks) { return tasks == 0; });
+    const passes::Launch& launch = workload.plan.launches[job.distinct->launches.front()];
+    job.draft = lower_and_print(workload, launch, decider, {.members = members_of(launch), .origins = log.enabled()},
+                                [](const ir::Expr& tasks) { return tasks == 0; });
   });
   if (log.enabled()) record_sources(jobs, log);  // before NVRTC, which may be missing or refuse them
 

@@ -29,11 +29,11 @@ void add_needs(const passes::Launch& launch, const KernelCode& code, runtime::cu
       code.steps, [](const auto& step) { return std::holds_alternative<runtime::cuda::Matmul>(step); });
   for (int buffer = 0; buffer < std::ssize(launch.buffers); ++buffer) {
     runtime::cuda::Port* const port = port_of(buffer);
-    if (port != nullptr && (calls_library || port->bytes != element_size(launch.kernel.buffers[buffer])))
+    if (port == nullptr) continue;
+    const int own = buffer % static_cast<int>(launch.kernel.buffers.size());  // within its member of a bundle
+    if (calls_library || port->bytes != element_size(launch.kernel.buffers[own]))
       port->alignment = ir::loop::kWidestAccess;
-  }
-  for (const ir::Store& store : launch.kernel.stores) {
-    if (runtime::cuda::Port* const port = port_of(store.buffer)) port->is_written = true;
+    port->is_written |= std::ranges::count(launch.kernel.stores, own, &ir::Store::buffer) > 0;
   }
 }
 
@@ -57,8 +57,9 @@ std::shared_ptr<const Program> link(const ir::Graph& graph, const passes::Plan& 
       bytes += aligned(elements * element_size(dtype));
     }
     if (std::ranges::count(temporary_bytes, bytes) == 0) temporary_bytes.push_back(bytes);
+    const auto members = launch.bundle ? launch.bundle->symbols_of_members() : std::vector<std::vector<int64_t>>();
     for (const runtime::cuda::Step::Work& work : code[kernel]->steps)
-      steps.push_back({work, buffers, checks_of(launch.kernel), kernel});
+      steps.push_back({work, buffers, checks_of(launch.kernel), kernel, members});
   }
 
   ir::Expr most = 0;

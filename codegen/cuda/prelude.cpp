@@ -227,6 +227,29 @@ INLINE void fail(Status* status, i64 check, i64 value, i64 bound) {
 )"}};
 }
 
+std::vector<Definition> launches() {
+  return {{"take_turn", R"(
+// A kernel may be started early. It waits here for those before it, and lets the next one get as far.
+INLINE void take_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+)"},
+          {"Table", "\ntemplate <int Words> struct Table { i64 words[Words]; };\n"},
+          {"row_of_block", R"(
+// The last row whose first word is not past this block.
+template <int Width, int Words>
+INLINE const i64* row_of_block(const Table<Words>& table) {
+  int row = 0;
+  for (int left = Words / Width; left > 1; left -= left / 2)
+    if (table.words[(row + left / 2) * Width] <= blockIdx.x) row += left / 2;
+  return table.words + row * Width;
+}
+)"}};
+}
+
 std::vector<Definition> warps() {
   return {{"exchange", R"(
 // The x of another thread of the warp.
@@ -249,7 +272,7 @@ INLINE T exchange(T x, int thread) {
 const std::vector<Definition>& definitions() {
   static const auto& all = *[] {
     auto* const joined = new std::vector<Definition>;  // a static's destructor may still compile
-    for (const auto& group : {types(), arithmetic(), memory(), warps()})
+    for (const auto& group : {types(), arithmetic(), memory(), launches(), warps()})
       joined->insert(joined->end(), group.begin(), group.end());
     return joined;
   }();

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "codegen/cuda/heading.h"
 #include "codegen/cuda/prelude.h"
 #include "codegen/cuda/ranges.h"
 #include "codegen/cuda/spelling.h"
@@ -41,19 +42,17 @@ class FunctionPrinter {
     print_block(function_.body);
     entry.takes_round = takes_round_;
     entry.takes_status = can_fail_ || options_.yields_to_failure;
-    std::vector<std::string> parameters;
+    std::vector<Parameter> arguments;
     for (const auto& [buffer, written] : buffers_) {
       entry.buffers.push_back(buffer);
-      parameters.push_back(
-          fmt::format("{}{}* b{}", written ? "" : "const ", type_name(function_.buffers[buffer]), buffer));
+      arguments.push_back({fmt::format("{}{}*", written ? "" : "const ", type_name(function_.buffers[buffer])),
+                           fmt::format("b{}", buffer)});
     }
     for (const int symbol : symbols_) {
       entry.symbols.push_back(symbol);
-      parameters.push_back(fmt::format("i64 s{}", symbol));
+      arguments.push_back({"i64", fmt::format("s{}", symbol)});
     }
-    if (entry.takes_round) parameters.emplace_back("i64 turn");
-    if (entry.takes_status) parameters.insert(parameters.end(), {"Status* status", "i64 site"});
-    return heading(entry.name, parameters) + text_ + "}\n";
+    return heading(function_, entry, options_, arguments, shared_) + text_ + "}\n";
   }
 
  private:
@@ -84,24 +83,6 @@ class FunctionPrinter {
       count_uses(instruction.body);
       count_uses(instruction.otherwise);
     }
-  }
-
-  std::string heading(const std::string& name, const std::vector<std::string>& parameters) const {
-    constexpr size_t kWidth = 110;
-    std::string text = fmt::format("// {} blocks of {} threads", function_.tasks, function_.threads);
-    if (function_.scratch_bytes != 0) text += fmt::format(", with {} bytes of shared memory", function_.scratch_bytes);
-    text += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({})\n{}(", function_.threads, name);
-    for (const std::string& parameter : parameters) {
-      if (&parameter != parameters.data())
-        text += text.size() - text.rfind('\n') + parameter.size() > kWidth ? ",\n    " : ", ";
-      text += parameter;
-    }
-    text += ") {\n";
-    if (options_.yields_to_failure) text += "  if (status->failed) return;\n";
-    if (!shared_.empty()) text += "  extern __shared__ __align__(16) unsigned char shared[];\n";
-    for (const DType dtype : shared_)
-      text += fmt::format("  {0}* const shared_{0} = reinterpret_cast<{0}*>(shared);\n", type_name(dtype));
-    return text + "  const int block = blockIdx.x, thread = threadIdx.x;\n";
   }
 
   // Lines.

@@ -9,6 +9,9 @@ namespace hagane::codegen::cuda {
 
 /// One `extern "C" __global__` function. It runs on a line of `tasks` blocks of `threads` threads, with the scratch as
 /// dynamic shared memory. Its parameters are 8 bytes each, and come in the order of these fields.
+///
+/// In place of its buffers and symbols, a bundle takes one table. It has a row for each member, with the number of its
+/// first block and then those.
 struct Entry {
   std::string name;
   std::vector<int> buffers = {};  // a pointer to each
@@ -31,6 +34,7 @@ struct SourceOptions {
   std::string name = "kernel";  // an identifier, with which those of the entries start
   /// The functions do nothing while a failure is unreported. That is for those which write the user's memory.
   bool yields_to_failure = false;
+  int members = 0;       // of a bundle
   bool origins = false;  // comments give the user's source lines
 };
 

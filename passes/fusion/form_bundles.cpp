@@ -71,7 +71,8 @@ class Bundler {
       for (const int id : group.kernels) ordered.push_back(std::move(graph_.kernels[id]));
     }
     graph_.kernels = std::move(ordered);
-    if (varied_members_ > 0) graph_.hints[first_symbol] = varied_elements_ / varied_members_;
+    // A round length, since most members will have one.
+    if (varied_members_ > 0) graph_.hints[first_symbol] = (varied_elements_ / varied_members_ + 63) / 64 * 64;
   }
 
  private:

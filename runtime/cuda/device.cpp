@@ -46,6 +46,9 @@ struct OpenedDevice : Device {
     max_blocks = attribute(DeviceAttribute::MaxBlocks);
     max_shared_bytes = attribute(DeviceAttribute::MaxSharedBytes);
     driver().context_retain(&context, handle);
+    int version = 0;
+    driver().version(&version);
+    starts_kernels_early = architecture >= 90 && version >= 12030;
   }
 };
 

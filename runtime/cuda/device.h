@@ -25,6 +25,8 @@ struct Device {
   int64_t max_blocks;        // of a launch
   int64_t max_shared_bytes;  // of a block
   ContextHandle context;
+  /// Whether a kernel can be started while the one before it still runs, in a CUDA graph too. It then waits by itself.
+  bool starts_kernels_early;
 };
 
 /// Makes the device's context the calling thread's while it lives, and then puts back what was there.

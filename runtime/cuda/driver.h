@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string>
 
@@ -36,6 +37,22 @@ inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr int kCaptureModeThreadLocal = 1;
+/// NVIDIA's "programmatic stream serialization".
+inline constexpr int kLaunchMayStartEarly = 6;
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfiguration {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+  StreamHandle stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
 
 /// X(our name, the library's, parameters). Addresses on a device, which cuda.h makes 64-bit integers, are pointers.
 // clang-format off
@@ -69,9 +86,8 @@ inline constexpr int kCaptureModeThreadLocal = 1;
   X(module_unload, cuModuleUnload, (ModuleHandle module))                                                            \
   X(module_function, cuModuleGetFunction, (FunctionHandle* function, ModuleHandle module, const char* name))         \
   X(function_set, cuFuncSetAttribute, (FunctionHandle function, int attribute, int value))                           \
-  X(launch, cuLaunchKernel, (FunctionHandle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,       \
-                             unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,      \
-                             StreamHandle stream, void** parameters, void** extra))                                  \
+  X(launch, cuLaunchKernelEx, (const LaunchConfiguration* configuration, FunctionHandle function, void** parameters, \
+                               void** extra))                                                                        \
   X(stream_create, cuStreamCreate, (StreamHandle* stream, unsigned flags))                                           \
   X(stream_destroy, cuStreamDestroy_v2, (StreamHandle stream))                                                       \
   X(stream_synchronize, cuStreamSynchronize, (StreamHandle stream))                                                  \

@@ -1,6 +1,7 @@
 #include "runtime/cuda/sized_steps.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/cuda/failure.h"
 
@@ -11,8 +12,11 @@ constexpr ir::Origin kOrigin = {.op = "cuda"};
 constexpr size_t kMaxParameterBytes = 32764;
 constexpr int64_t kDefaultSharedBytes = 48 << 10;
 
-size_t parameter_count(const Launch& launch) {
-  return launch.buffers.size() + launch.symbols.size() + (launch.takes_round ? 1 : 0) + (launch.takes_status ? 2 : 0);
+/// In words of 8 bytes.
+size_t parameter_size(const Step& step, const Launch& launch) {
+  const size_t arguments = launch.buffers.size() + launch.symbols.size();
+  return (step.members.empty() ? arguments : step.members.size() * (1 + arguments)) + (launch.takes_round ? 1 : 0) +
+         (launch.takes_status ? 2 : 0);
 }
 
 }  // namespace
@@ -20,7 +24,7 @@ size_t parameter_count(const Launch& launch) {
 LoadedStep::LoadedStep(const Device& device, const Step& source) : step(source) {
   const Launch* const launch = std::get_if<Launch>(&step.work);
   if (launch == nullptr) return;
-  if (const size_t bytes = parameter_count(*launch) * sizeof(int64_t); bytes > kMaxParameterBytes)
+  if (const size_t bytes = parameter_size(step, *launch) * sizeof(int64_t); bytes > kMaxParameterBytes)
     ir::fail(kOrigin, "kernel {} has {} bytes of parameters, and the limit is {}", step.kernel, bytes,
              kMaxParameterBytes);
 
@@ -35,7 +39,7 @@ LoadedStep::LoadedStep(const Device& device, const Step& source) : step(source) 
 
 SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, std::span<const ir::Expr> arena_offsets,
                        std::span<const int64_t> symbols)
-    : symbols_(symbols.begin(), symbols.end()) {
+    : symbols_(symbols.begin(), symbols.end()), starts_early_(device.starts_kernels_early && !getenv("NOPDL")) {
   arena_offsets_.reserve(arena_offsets.size());
   for (const ir::Expr& offset : arena_offsets) arena_offsets_.push_back(evaluate(offset, symbols));
 
@@ -51,7 +55,10 @@ SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, 
 }
 
 void SizedSteps::add(const Device& device, const LoadedStep& loaded, const Launch& launch) {
-  const int64_t blocks = evaluate(launch.blocks, symbols_);
+  int64_t blocks = loaded.step.members.empty() ? evaluate(launch.blocks, symbols_) : 0;
+  std::vector<int64_t> first_blocks;
+  for (const std::vector<int64_t>& symbols : loaded.step.members)
+    first_blocks.push_back(std::exchange(blocks, blocks + evaluate(launch.blocks, symbols)));
   const int64_t rounds = blocks > 0 ? evaluate(launch.rounds, symbols_) : 0;
   if (rounds <= 0) return;
   const int64_t shared_bytes = evaluate(launch.shared_bytes, symbols_);
@@ -63,8 +70,9 @@ void SizedSteps::add(const Device& device, const LoadedStep& loaded, const Launc
     ir::fail(kOrigin, "kernel {} needs {} bytes of shared memory, and cuda:{} allows {}", loaded.step.kernel,
              shared_bytes, device.index, device.max_shared_bytes);
   }
-  steps_.push_back({&loaded, static_cast<unsigned>(blocks), static_cast<unsigned>(shared_bytes), rounds});
-  max_parameters_ = std::max(max_parameters_, parameter_count(launch));
+  steps_.push_back(
+      {&loaded, static_cast<unsigned>(blocks), static_cast<unsigned>(shared_bytes), rounds, std::move(first_blocks)});
+  max_parameters_ = std::max(max_parameters_, parameter_size(loaded.step, launch));
   launches_ += rounds;
 }
 
@@ -73,7 +81,6 @@ void SizedSteps::enqueue(const Addresses& addresses, StreamHandle stream,
   CallMemory memory(static_cast<int64_t>(2 * max_parameters_ * sizeof(int64_t)));
   const std::span values(reinterpret_cast<int64_t*>(memory.data()), max_parameters_);
   void** const parameters = reinterpret_cast<void**>(memory.data() + values.size_bytes());
-  for (size_t i = 0; i < values.size(); ++i) parameters[i] = &values[i];
 
   for (const Sized& sized : steps_) {
     if (sized.matmul) {
@@ -96,17 +103,36 @@ void SizedSteps::launch(const Sized& sized, const Addresses& addresses, std::spa
   const LoadedStep& loaded = *sized.loaded;
   const Launch& launch = std::get<Launch>(loaded.step.work);
   auto next = values.begin();
-  for (const int buffer : launch.buffers) *next++ = reinterpret_cast<int64_t>(address(addresses, loaded.step, buffer));
-  for (const int symbol : launch.symbols) *next++ = symbols_[symbol];
+  const auto add_arguments = [&](size_t first_buffer, std::span<const int64_t> symbols) {
+    for (const int buffer : launch.buffers)
+      *next++ = reinterpret_cast<int64_t>(address(addresses, loaded.step, static_cast<int>(first_buffer) + buffer));
+    for (const int symbol : launch.symbols) *next++ = symbols[symbol];
+  };
+  const std::span members = loaded.step.members;
+  if (members.empty()) add_arguments(0, symbols_);
+  for (size_t member = 0; member < members.size(); ++member) {
+    *next++ = sized.first_blocks[member];
+    add_arguments(member * loaded.step.buffers.size() / members.size(), members[member]);
+  }
+  const auto table_end = members.empty() ? values.begin() + 1 : next;
   const auto round_parameter = launch.takes_round ? next++ : next;
   if (launch.takes_status) {
     *next++ = reinterpret_cast<int64_t>(loaded.status);
     *next++ = loaded.site;
   }
+  parameters[0] = values.data();
+  for (auto value = table_end; value < next; ++value) parameters[1 + (value - table_end)] = &*value;
+
+  LaunchAttribute early = {.id = kLaunchMayStartEarly, .value = {1}};
+  const LaunchConfiguration configuration = {.blocks = {sized.blocks, 1, 1},
+                                             .threads = {static_cast<unsigned>(launch.threads), 1, 1},
+                                             .shared_bytes = sized.shared_bytes,
+                                             .stream = stream,
+                                             .attributes = &early,
+                                             .attribute_count = starts_early_ ? 1U : 0U};
   for (int64_t round = 0; round < sized.rounds; ++round) {
     if (launch.takes_round) *round_parameter = round;
-    driver().launch(loaded.function, sized.blocks, 1, 1, launch.threads, 1, 1, sized.shared_bytes, stream, parameters,
-                    nullptr);
+    driver().launch(&configuration, loaded.function, parameters, nullptr);
   }
 }
 

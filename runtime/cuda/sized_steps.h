@@ -50,6 +50,7 @@ class SizedSteps {
     unsigned blocks = 0;
     unsigned shared_bytes = 0;
     int64_t rounds = 1;
+    std::vector<int64_t> first_blocks = {};  // of the members of a bundle
     std::optional<MatmulCall> matmul = {};
   };
 
@@ -60,9 +61,10 @@ class SizedSteps {
   void multiply(const Sized& sized, const Addresses& addresses, StreamHandle stream) const;
 
   std::vector<int64_t> symbols_;
+  bool starts_early_;
   std::vector<int64_t> arena_offsets_;
   std::vector<Sized> steps_;
-  size_t max_parameters_ = 0;
+  size_t max_parameters_ = 1;  // in words
   int64_t launches_ = 0;
 };
 

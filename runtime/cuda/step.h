@@ -33,6 +33,8 @@ struct Step {
   std::vector<Buffer> buffers;  // inputs, outputs and offsets into the arena
   std::vector<Check> checks = {};
   int kernel = 0;  // its number in dumps, which the other steps of that kernel share
+  /// The symbols of each member, if it is a bundle. `buffers` then lists those of each in turn.
+  std::vector<std::vector<int64_t>> members = {};
 };
 
 /// An input or output of a Program.

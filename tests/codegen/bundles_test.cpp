@@ -4,6 +4,7 @@
 #include "passes/plan.h"
 #include "tests/catch.h"
 #include "tests/support/compiled_runner.h"
+#include "tests/support/descent.h"
 #include "tests/support/hir.h"
 
 namespace hagane::testing {
@@ -19,21 +20,6 @@ std::vector<size_t> checked_members(const std::string& text, const std::vector<i
   for (const passes::Launch& launch : passes::plan(passes::optimize(sample.graph, {})).launches)
     members.push_back(launch.bundle ? launch.bundle->members.size() : 1);
   return members;
-}
-
-/// Descent with momentum, at a rate for each parameter.
-std::string descent(const std::vector<std::string>& shapes) {
-  std::string text = fmt::format("input rates : f32[{}]\n", shapes.size());
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    text += fmt::format(R"(
-      input w{0} : f32[{1}]; input g{0} : f32[{1}]; input m{0} : f32[{1}]
-      rate{0} = strided(rates, offset={0}, shape=[{1}], strides=[{2}])
-      speed{0} = add(mul(m{0}, 0.5), g{0})
-      update m{0} = speed{0}
-      update w{0} = sub(w{0}, mul(speed{0}, rate{0})))",
-                        i, shapes[i], std::ranges::count(shapes[i], ',') > 0 ? "0, 0" : "0");
-  }
-  return text;
 }
 
 TEST_CASE("an optimizer's step is one launch, whatever the shapes of its parameters") {

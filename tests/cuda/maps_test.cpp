@@ -3,6 +3,7 @@
 #include "tests/cuda/real_gpu.h"
 #include "tests/support/arrays.h"
 #include "tests/support/compiled_runner.h"
+#include "tests/support/descent.h"
 #include "tests/support/expectation.h"
 #include "tests/support/hir.h"
 #include "tests/support/pointwise_cases.h"
@@ -124,6 +125,13 @@ TEST_CASE("large maps on a GPU agree with the CPU", only_on_real_gpu()) {
 TEST_CASE("indices on a GPU reach past 32 bits", only_on_real_gpu()) {
   const Runner run = cuda_runner(hir("symbol n; output y = sum(shr(iota(axis=0, shape=[n]), 31), axes=[0])"));
   CHECK(run({}, {(int64_t{1} << 32) + 5})[0][0].integer() == (int64_t{1} << 31) + 10);
+}
+
+TEST_CASE("an optimizer's step on a GPU is a launch for the aligned parameters and one for the others") {
+  const std::string text = descent({"3", "7, 5", "30, 400", "64", "6, 4", "1001", "4096"});
+  CHECK(compile_for_cuda(hir(text)).program->steps().size() == 2);
+  check_exactly(text);
+  check_exactly(descent(std::vector<std::string>(300, "2")));
 }
 
 }  // namespace

@@ -124,20 +124,33 @@ STAND_IN_EXPORT int cuFuncSetAttribute(void* handle, int attribute, int value) {
   });
 }
 
-STAND_IN_EXPORT int cuLaunchKernel(void* handle, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, int threads_x,
-                                   int threads_y, int threads_z, int shared_bytes, void* stream, void** parameters,
-                                   void** extra) {
+struct LaunchConfiguration {
+  unsigned blocks_x, blocks_y, blocks_z;
+  int threads_x, threads_y, threads_z, shared_bytes;
+  void* stream;
+  const int* attributes;
+  unsigned attribute_count;
+};
+
+STAND_IN_EXPORT int cuLaunchKernelEx(const LaunchConfiguration* given, void* handle, void** parameters, void** extra) {
+  constexpr int kMayStartEarly = 6;
   return call([&](Machine& machine) {
-    require(blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 && extra == nullptr,
+    require(given->blocks_y == 1 && given->blocks_z == 1 && given->threads_y == 1 && given->threads_z == 1 &&
+                extra == nullptr,
             Status::InvalidValue, "the stand-in has only lines of blocks and threads, and no `extra`");
+    require(given->attribute_count == 0 || (given->attribute_count == 1 && *given->attributes == kMayStartEarly),
+            Status::InvalidValue, "the stand-in does not know an attribute of a launch");
+    void* const stream = given->stream;
     const Function function = *handles<Function>().at(handle);
     const Device& device = module_of(function)->device;
     require(&device == &machine.current_device() && &device == &machine.stream(stream)->device, Status::InvalidHandle,
             "the function, the stream and the context are not of one device");
-    Launch launch = {function.kernel, blocks_x, threads_x, shared_bytes};
+    Launch launch = {function.kernel, given->blocks_x, given->threads_x, given->shared_bytes};
     check_limits(launch);
-    launch.parameters.resize(function.kernel.parameters);
-    for (int i = 0; i < function.kernel.parameters; ++i) std::memcpy(&launch.parameters[i], parameters[i], 8);
+    for (int i = 0; i < function.kernel.parameters; ++i) {
+      const auto* const words = static_cast<const uint64_t*>(parameters[i]);
+      launch.parameters.insert(launch.parameters.end(), words, words + (i == 0 ? function.kernel.first_words : 1));
+    }
 
     machine.stream(stream)->enqueue([launch, function, &machine] {
       Launch bound = launch;

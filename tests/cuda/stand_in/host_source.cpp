@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kBuiltIns = R"cpp(
 #define __global__ __attribute__((visibility("default")))
 #define __device__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ __attribute__((visibility("default")))
@@ -50,7 +51,9 @@ constexpr std::string_view kBuiltIns = R"cpp(
     u64 bits;
     template <class T>
     operator T() const {
-      return __builtin_bit_cast(T, bits);
+      T whole;
+      __builtin_memcpy(&whole, this, sizeof(T));
+      return whole;
     }
   };
 
@@ -155,10 +158,12 @@ constexpr std::string_view kBuiltIns = R"cpp(
     extern "C" double name(double, double);
   MATH1(fabs)
   MATH1(rint)
-  MATH1(floor) MATH1(ceil) MATH1(trunc) MATH1(sqrt) MATH1(exp) MATH1(exp2) MATH1(expm1) MATH1(log) MATH1(log2)
-      MATH1(log10) MATH1(log1p) MATH1(sin) MATH1(cos) MATH1(tan) MATH1(asin) MATH1(acos) MATH1(atan) MATH1(sinh)
-          MATH1(cosh) MATH1(tanh) MATH1(asinh) MATH1(acosh) MATH1(atanh) MATH1(erf) MATH1(erfc) MATH1(lgamma)
-              MATH2(copysign) MATH2(pow) MATH2(fmod) MATH2(atan2) MATH2(hypot) MATH2(nextafter) MATH2(fmax)
+  MATH1(floor)
+  MATH1(ceil)
+  MATH1(trunc) MATH1(sqrt) MATH1(exp) MATH1(exp2) MATH1(expm1) MATH1(log) MATH1(log2) MATH1(log10) MATH1(log1p)
+      MATH1(sin) MATH1(cos) MATH1(tan) MATH1(asin) MATH1(acos) MATH1(atan) MATH1(sinh) MATH1(cosh) MATH1(tanh)
+          MATH1(asinh) MATH1(acosh) MATH1(atanh) MATH1(erf) MATH1(erfc) MATH1(lgamma) MATH2(copysign) MATH2(pow)
+              MATH2(fmod) MATH2(atan2) MATH2(hypot) MATH2(nextafter) MATH2(fmax)
                   MATH2(fmin) extern "C" float fmaf(float, float, float);
   extern "C" double fma(double, double, double);
 
@@ -227,7 +232,9 @@ std::vector<KernelDeclaration> kernels_of(std::string_view cuda) {
     cuda.remove_prefix(cuda.find_first_not_of(" \n"));
     const std::string name(cuda.substr(0, token_length(cuda)));
     const std::string_view list = take_parenthesised(cuda);
-    kernels.push_back({name, max_threads, list.empty() ? 0 : static_cast<int>(std::ranges::count(list, ',')) + 1});
+    const size_t table = list.find('<');
+    kernels.push_back({name, max_threads, list.empty() ? 0 : static_cast<int>(std::ranges::count(list, ',')) + 1,
+                       table == std::string_view::npos ? 1 : std::stoi(std::string(list.substr(table + 1)))});
   }
   return kernels;
 }
@@ -246,7 +253,8 @@ std::string host_source(std::string_view cuda) {
   }
   for (const KernelDeclaration& kernel : kernels_of(cuda)) {
     std::vector<std::string> arguments;
-    for (int i = 0; i < kernel.parameters; ++i) arguments.push_back(fmt::format("p[{}]", i));
+    for (int i = 0; i < kernel.parameters; ++i)
+      arguments.push_back(fmt::format("p[{}]", i == 0 ? 0 : kernel.first_words + i - 1));
     source += fmt::format("\nextern \"C\" __global__ void enter_{0}(const ptx::Parameter* p) {{ {0}({1}); }}\n",
                           kernel.name, fmt::join(arguments, ", "));
   }

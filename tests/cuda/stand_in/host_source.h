@@ -9,7 +9,8 @@ namespace stand_in {
 struct KernelDeclaration {
   std::string name;
   int max_threads;
-  int parameters;  // of 8 bytes each
+  int parameters;   // of 8 bytes each, but for
+  int first_words;  // the first, which may be a table
 };
 
 std::vector<KernelDeclaration> kernels_of(std::string_view cuda);

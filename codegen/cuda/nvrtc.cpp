@@ -75,7 +75,7 @@ void report_error(const char* function, Result result) {
 
 std::vector<std::string> options_for(int architecture) {
   std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "-std=c++17",
-                                      "--fmad=false"};
+                                      "--fmad=false", "--ptxas-options=-v"};
   const std::pair version(nvrtc().info.major, nvrtc().info.minor);
   // It leaves out the declarations of textures and of the device's runtime, which kernels never use.
   if (version >= std::pair(12, 4)) options.emplace_back("--minimal");
@@ -84,11 +84,17 @@ std::vector<std::string> options_for(int architecture) {
   return options;
 }
 
-}  // namespace
+bool reports_spills(std::string_view log) {
+  constexpr std::string_view kStores = " bytes spill stores";
+  for (size_t at = log.find(kStores); at != std::string_view::npos; at = log.find(kStores, at + 1)) {
+    if (!log.substr(0, at).ends_with(" 0")) return true;
+  }
+  return false;
+}
 
-const NvrtcInfo& nvrtc_info() { return nvrtc().info; }
-
-std::string compile_to_cubin(const std::string& source, int architecture, Listing* listing) {
+/// By itself, ptxas spills a few registers where that fits another block into a multiprocessor. Telling it that one
+/// block is enough would make every kernel take more of them, so only those that spill are told.
+std::string compile(const std::string& source, int architecture, Listing* listing, bool one_block_is_enough) {
   const Nvrtc& api = nvrtc();
   ProgramHandle program = nullptr;
   api.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
@@ -97,7 +103,7 @@ std::string compile_to_cubin(const std::string& source, int architecture, Listin
   const std::vector<std::string> texts = options_for(architecture);
   std::vector<const char*> options;
   for (const std::string& text : texts) options.push_back(text.c_str());
-  if (listing != nullptr) options.push_back("--ptxas-options=-v");
+  if (one_block_is_enough) options.push_back("--ptxas-options=--minnctapersm=1");
 
   const Result result = api.compile.unchecked(program, static_cast<int>(options.size()), options.data());
   if (result == kInvalidOption) {
@@ -107,8 +113,18 @@ std::string compile_to_cubin(const std::string& source, int architecture, Listin
   if (result == kCompilationFailed) ir::internal_error("NVRTC refused a kernel:\n" + api.log.text_of(program));
   if (result != 0) ir::fail(kOrigin, "NVRTC failed with {}: {}", api.error_text(result), api.log.text_of(program));
 
-  if (listing != nullptr) *listing = {.ptx = api.ptx.text_of(program), .resources = api.log.text_of(program)};
+  std::string log = api.log.text_of(program);
+  if (!one_block_is_enough && reports_spills(log)) return compile(source, architecture, listing, true);
+  if (listing != nullptr) *listing = {.ptx = api.ptx.text_of(program), .resources = std::move(log)};
   return api.cubin.of(program);
+}
+
+}  // namespace
+
+const NvrtcInfo& nvrtc_info() { return nvrtc().info; }
+
+std::string compile_to_cubin(const std::string& source, int architecture, Listing* listing) {
+  return compile(source, architecture, listing, /*one_block_is_enough=*/false);
 }
 
 Digest cubin_key(const std::string& source, int architecture) {

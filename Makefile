@@ -4,6 +4,7 @@
 #   make test               run the linters and all tests
 #   make test-models        hold published models, which it downloads, against eager PyTorch
 #   make test-wheel         install the Python package into a clean environment and run it there
+#   make test-cuda          fuzz the CUDA back end at length on the stand-in, and put more models through NVRTC
 #   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
@@ -16,7 +17,7 @@ BIN := build/release/bin
 PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
-.PHONY: all demo test test-models test-wheel opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
+.PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -40,6 +41,11 @@ test-models: test-tools configure
 
 test-wheel: test-tools
 	"$(PYTHON)" -m pytest tests/long/installation.py
+
+test-cuda: test-tools configure
+	$(BUILD) --target test_cuda hagane_command hagane_python char_gpt
+	HAGANE_FUZZ_GRAPHS=500 $(BIN)/test_cuda "[fuzz]"
+	HAGANE_TEST_LONG=1 HAGANE_BIN=$(BIN) PYTHONPATH=build/release/python "$(PYTHON)" -m pytest tests/cuda/test_nvrtc.py
 
 opinfo: test-tools configure
 	$(BUILD) --target hagane_python

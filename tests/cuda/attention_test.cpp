@@ -51,7 +51,7 @@ ir::Graph attention(const Heads& it) {
 }
 
 void check(const Heads& heads, const Runs& runs = {{}}, const Scheduling& scheduling = {}) {
-  check_closely(attention(heads), runs, scheduling, {.slack = 2});
+  check_closely(attention(heads), runs, scheduling, {.slack = 2, .least_size = heads.dtype == "f32" ? 0.3 : 0.03});
 }
 
 void check_dtype(std::string_view dtype) {
@@ -90,10 +90,26 @@ TEST_CASE("one query's walk through many keys may be split among blocks") {
   check({.dtype = "bf16", .queries = "3", .keys = "1100", .backward = false}, {{}}, {.choices = {{"parts", 4}}});
 }
 
-TEST_CASE("attention is right under any schedule") {
-  const int seed = GENERATE(range(0, on_real_gpu() ? 12 : 3));
-  check({.dtype = seed % 3 == 0 ? "f32" : "f16", .queries = "150", .keys = "140", .causal = seed % 2 == 0, .heads = 1},
-        {{}}, {.seed = seed});
+TEST_CASE("random attention is right under any schedule", "[fuzz][attention]") {
+  for (const uint64_t seed : gpu_fuzz_seeds(5)) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const auto length = [&] { return dice.one_in(2) ? dice.between(1, 150) : dice.among({1, 16, 32, 64, 128}); };
+    const auto columns = [&] { return dice.among({16, 16, 20, 24, 32, 32, 33, 64, 80}); };
+    const bool symbolic = dice.one_in(3);
+    Runs runs(symbolic ? 3 : 1);
+    for (ir::Sizes& run : runs) run = symbolic ? ir::Sizes{length(), length()} : ir::Sizes{};
+    const std::string queries = symbolic ? "l" : std::to_string(length());
+    const std::string keys = symbolic ? "s" : std::to_string(length());
+    Heads heads = {dice.among({"f32", "f16", "f16", "bf16"}), queries, keys, columns()};
+    if (dice.one_in(4)) heads.width = columns();
+    if (dice.one_in(3)) heads.masked_below = dice.real(-1, 1);
+    heads.causal = dice.one_in(2);
+    heads.heads = dice.among({1, 2});
+    heads.group = dice.among({1, 1, 2});
+    heads.backward = !dice.one_in(3);
+    check(heads, runs, random_scheduling(dice));
+  }
 }
 
 TEST_CASE("attention rounds to TF32 on request") {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/catch.h"
+#include "tests/cuda/real_gpu.h"
 #include "tests/support/arrays.h"
 #include "tests/support/compiled_runner.h"
 #include "tests/support/hir.h"
@@ -38,19 +39,18 @@ double typical_size(std::span<const double> elements) {
   return std::sqrt(std::accumulate(elements.begin(), elements.end(), 0.0, add_square) / std::ssize(elements));
 }
 
-std::string distant_elements(const ir::Array& result, const ir::Array& reference, double slack) {
+std::string distant_elements(const ir::Array& result, const ir::Array& reference, const Closeness& closeness) {
   if (result == reference) return "";
   const std::vector<double> actual = elements_of(result);
   const std::vector<double> expected = elements_of(reference);
   const int64_t row = reference.sizes().empty() ? 1 : reference.sizes().back();
-  // Where all terms cancel, only their rounding is left.
-  const double least = std::max(typical_size(expected), 0.01);
+  const double least = std::max(typical_size(expected), closeness.least_size);
   std::string some;
   int64_t wrong = 0;
   for (int64_t start = 0; start < reference.count(); start += row) {
     const double typical = std::max(least, typical_size(std::span(expected).subspan(start, row)));
     for (int64_t i = start; i < start + row; ++i) {
-      const double allowed = slack * tolerance(result.dtype()) * (std::abs(expected[i]) + typical);
+      const double allowed = closeness.slack * tolerance(result.dtype()) * (std::abs(expected[i]) + typical);
       const bool same = actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]));
       if (same || (std::isfinite(expected[i]) && std::abs(actual[i] - expected[i]) <= allowed) || wrong++ >= 4)
         continue;
@@ -85,6 +85,15 @@ void check_exactly(std::string_view text, const Runs& runs, const Scheduling& sc
   check_exactly({hir(text), runs}, text.size(), scheduling);
 }
 
+std::vector<uint64_t> gpu_fuzz_seeds(int64_t count) { return fuzz_seeds(on_real_gpu() ? 4 * count : count); }
+
+Scheduling random_scheduling(Dice& dice) {
+  Scheduling scheduling;
+  if (!dice.one_in(4)) scheduling.seed = dice.bits();
+  if (dice.one_in(2)) scheduling.multiprocessors = dice.between(1, 4);
+  return scheduling;
+}
+
 void check_closely(const ir::Graph& graph, const Runs& runs, const Scheduling& scheduling, const Closeness& closeness) {
   const Runner on_cpu = closeness.against_cpu ? compiled_runner(graph) : Runner();
   CudaCompiled compiled;
@@ -102,7 +111,7 @@ void check_closely(const ir::Graph& graph, const Runs& runs, const Scheduling& s
       if (!compiled.program) compiled = compile_for_cuda(graph, scheduling);
       const std::vector<ir::Array> results = cuda_runner(graph, compiled.program)(inputs, symbols);
       for (size_t i = 0; i < results.size(); ++i) {
-        const std::string found = distant_elements(results[i], expected[i], closeness.slack);
+        const std::string found = distant_elements(results[i], expected[i], closeness);
         if (!found.empty()) problem += fmt::format("result {} {}", i, found);
       }
     } catch (const Error& error) {

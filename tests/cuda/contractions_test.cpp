@@ -44,18 +44,28 @@ void check_tiles(std::string_view dtype) {
   check_exactly(product(dtype, {"37", "45", "53"}, flips), {{}, {}}, {.has_blas = false});
 }
 
-void check_random_tiles(std::string_view dtype) {
-  const int seed = GENERATE(range(0, on_real_gpu() ? 24 : 6));
-  check_closely(hir(product(dtype, {"136", seed % 5 == 4 ? "203" : "200", "72"}, seed % 4)), {{}},
-                {.seed = seed, .has_blas = false});
-}
-
 TEST_CASE("float32 tiles are right at ragged edges, whichever way the operands lie") { check_tiles("f32"); }
 TEST_CASE("float16 tiles are right at ragged edges, whichever way the operands lie") { check_tiles("f16"); }
 TEST_CASE("bfloat16 tiles are right at ragged edges, whichever way the operands lie") { check_tiles("bf16"); }
 
-TEST_CASE("float32 tiles are right under any schedule") { check_random_tiles("f32"); }
-TEST_CASE("tiles on tensor cores are right under any schedule") { check_random_tiles("f16"); }
+TEST_CASE("random products are right under any schedule", "[fuzz][products]") {
+  for (const uint64_t seed : gpu_fuzz_seeds(24)) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    std::array<std::string, 3> sizes = {"m", "k", "n"};
+    Runs runs(dice.one_in(3) ? 4 : 1);
+    const auto size = [&] { return dice.one_in(3) ? dice.between(1, 150) : 8 * dice.between(1, 25); };
+    for (std::string& name : sizes) {
+      if (runs.size() == 1 || dice.one_in(3)) name = std::to_string(size());
+      for (ir::Sizes& run : runs) run.push_back(size());
+    }
+    const char* const dtype = dice.among({"f32", "f32", "f16", "f16", "bf16", "f64"});
+    const int flips = dice.below(4);
+    const char* const result = dice.among({"p", "add(p, row)", "relu(add(p, row)); output p", "permute(p, axes=[1, 0])",
+                                           "matmul(exp(a), relu(b))", "amax(p, axes=[1])"});
+    check_closely(hir(std::string(kSymbols) + product(dtype, sizes, flips, result)), runs, random_scheduling(dice));
+  }
+}
 
 TEST_CASE("tiles on a GPU are right for every kind of element") {
   check_exactly(product(GENERATE("f64", "i8", "i32", "i64"), {"40", "38", "21"}, GENERATE(0, 3)));
@@ -148,10 +158,18 @@ void check_convolutions(std::string_view dtype) {
 TEST_CASE("float32 convolutions and their gradients are right on a GPU") { check_convolutions("f32"); }
 TEST_CASE("bfloat16 convolutions and their gradients are right on a GPU") { check_convolutions("bf16"); }
 
-TEST_CASE("convolutions and their gradients are right under any schedule") {
-  const int seed = GENERATE(range(0, on_real_gpu() ? 8 : 2));
-  check_closely(convolution(seed % 2 == 0 ? "f16" : "f32", {2, 16, 8, 32, 3}, 1 + seed / 2 % 2, 2), {{}},
-                {.seed = seed});
+TEST_CASE("random convolutions and their gradients are right under any schedule", "[fuzz][convolutions]") {
+  for (const uint64_t seed : gpu_fuzz_seeds(4)) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const int groups = dice.among({1, 1, 1, 2});
+    const auto channels = [&] { return groups * dice.among({3, 8, 12, 16, 24, 32}); };
+    const std::array sizes = {dice.among({1, 2, 3}), channels(), dice.among({4, 7, 8, 11}), channels(),
+                              dice.among({1, 2, 3, 3})};
+    const int stride = dice.among({1, 1, 2});
+    const ir::Graph graph = convolution(dice.among({"f32", "f16"}), sizes, stride, groups);
+    check_closely(graph, {{}}, random_scheduling(dice));
+  }
 }
 
 TEST_CASE("large products on a GPU agree with the CPU", only_on_real_gpu()) {

@@ -3,17 +3,16 @@
 #include "tests/catch.h"
 #include "tests/cuda/checks.h"
 #include "tests/cuda/fuzz_samples.h"
-#include "tests/cuda/real_gpu.h"
 
 namespace hagane::testing {
 
 TEST_CASE("random graphs on a GPU agree with the interpreter", "[fuzz][graphs]") {
-  for (const uint64_t seed : fuzz_seeds(kFuzzedGraphs * (on_real_gpu() ? 4 : 1)))
+  for (const uint64_t seed : gpu_fuzz_seeds(kFuzzedGraphs))
     check_exactly(fuzzed_graph(seed), seed, fuzzed_scheduling(seed));
 }
 
 TEST_CASE("random networks on images on a GPU agree with the interpreter", "[fuzz][images]") {
-  for (const uint64_t seed : fuzz_seeds(kFuzzedImageGraphs * (on_real_gpu() ? 4 : 1)))
+  for (const uint64_t seed : gpu_fuzz_seeds(kFuzzedImageGraphs))
     check_exactly(fuzzed_image_graph(seed), seed, fuzzed_scheduling(seed));
 }
 

@@ -54,10 +54,30 @@ TEST_CASE("reductions that are split among blocks lose no term") {
   check_exactly(reductions("bf16", "7, 5, 1208", "0, 2"), {{}, {}}, split);
 }
 
-TEST_CASE("reductions are right under any schedule") {
-  const uint64_t seed = GENERATE(range(0, on_real_gpu() ? 48 : 12));
-  const std::array axes = {"0", "1", "2", "0, 2", "1, 2", "0, 1"};
-  check_exactly(reductions(seed % 4 == 3 ? "f16" : "f32", "6, 35, 48", axes[seed % axes.size()]), {{}}, {.seed = seed});
+TEST_CASE("random reductions and scans are right under any schedule", "[fuzz][reductions]") {
+  for (const uint64_t seed : gpu_fuzz_seeds(30)) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const auto size = [&](int64_t most) {
+      return dice.one_in(2) ? dice.between(1, most) : 8 * dice.between(1, most / 8);
+    };
+    ir::Sizes sizes = {dice.between(1, 5), size(24), size(dice.one_in(2) ? 40 : 700)};
+    dice.shuffle(sizes);
+    const bool symbolic = dice.one_in(3);
+    const std::string shape = symbolic ? "a, b, c" : fmt::format("{}, {}, {}", sizes[0], sizes[1], sizes[2]);
+    const char* const dtype = dice.among({"f32", "f32", "bf16", "f64"});
+    const char* const axes = dice.among({"0", "1", "2", "0, 2", "1, 2", "0, 1", "0, 1, 2"});
+    const int64_t axis = dice.below(3);
+    const std::string input = fmt::format("input x : {}[{}];", dtype, shape);
+    const std::array texts = {
+        reductions(dtype, shape, axes),
+        input + fmt::format("output y = variance(x, axes=[{}], correction=0); output z = neg(x)", axes),
+        input + fmt::format("output y = softmax(x, axis={})", axis),
+        input + fmt::format("output y = {}(x, axis={})", dice.among({"cumsum", "cumargmax"}), axis)};
+    const std::string text =
+        fmt::format("symbol a = {}; symbol b = {}; symbol c = {};", sizes[0], sizes[1], sizes[2]) + dice.among(texts);
+    check_exactly({hir(text), {sizes, {sizes[1], sizes[2], sizes[0]}}}, seed, random_scheduling(dice));
+  }
 }
 
 TEST_CASE("rows and columns on a GPU keep their own values from one pass to the next") {

@@ -18,6 +18,10 @@ from bench.workloads import Pretrainable, resnet18
 BIN = Path(os.environ["HAGANE_BIN"])
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hagane-dev"
 TARGETS = ["sm_80", "sm_90"]
+MODELS = [("demo", torch.float32), ("gpt2", torch.bfloat16), ("resnet18", torch.bfloat16)]
+if os.environ.get("HAGANE_TEST_LONG") == "1":
+    MODELS += [("gpt2", torch.float32), ("resnet18", torch.float32)]
+    MODELS += [("resnet18 training", torch.float32), ("resnet18 training", torch.bfloat16)]
 WIDE_LOAD = r"ld\.global(\.nc)?\.(v4\.[bufs]32|v2\.[bufs]64)"
 WIDE_STORE = r"st\.global\.(v4\.[bufs]32|v2\.[bufs]64)"
 ASYNC_COPY = r"cp\.async\.cg\.shared\.global"
@@ -80,7 +84,7 @@ def graphs_of(model, dtype):
     if model == "gpt2":  # its other ten layers would repeat these kernels
         gpt2 = Pretrainable("GPT2LMHeadModel", "GPT2Config", loss=True, use_cache=False, n_layer=2, attn_pdrop=0.0)
         return capture(gpt2.to(dtype), torch.zeros(2, 512, dtype=torch.int64), train=True)
-    return capture(resnet18().model.to(dtype), torch.zeros(16, 3, 224, 224, dtype=dtype), train=False)
+    return capture(resnet18().model.to(dtype), torch.zeros(16, 3, 224, 224, dtype=dtype), train="training" in model)
 
 
 def test_the_fuzzers_kernels_compile():
@@ -88,11 +92,7 @@ def test_the_fuzzers_kernels_compile():
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize(
-    ("model", "dtype"),
-    [("demo", torch.float32), *((m, d) for m in ["gpt2", "resnet18"] for d in [torch.float32, torch.bfloat16])],
-    ids=str,
-)
+@pytest.mark.parametrize(("model", "dtype"), MODELS, ids=str)
 def test_a_models_kernels_spill_no_registers(model, dtype, target):
     ptx = "".join(ptx_of(graph, target) for graph in graphs_of(model, dtype))
     reports = re.findall(r"properties for (\w+)\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads", ptx)
@@ -100,7 +100,7 @@ def test_a_models_kernels_spill_no_registers(model, dtype, target):
     assert [report for report in reports if report[1:] != ("0", "0")] == []
     assert re.search(WIDE_LOAD, ptx)
     assert re.search(ASYNC_COPY, ptx)
-    assert ("mma.sync" in ptx) == (dtype != torch.float32)
+    assert bool(re.search(r"mma\.sync\S+bf16", ptx)) == (dtype == torch.bfloat16)
 
 
 PRODUCT = "input a : {0}[256, 256]; input b : {0}[256, 256]; output c = relu(matmul(a, b))"

@@ -33,7 +33,8 @@ extern "C" __global__ void __launch_bounds__(64) by_hand(int* x) {{
   void* address = buffer.data();
   void* parameter = &address;
   const cuda::DeviceScope scope(device);
-  cuda::driver().launch(module.function(device, "by_hand"), 2, 1, 1, 64, 1, 1, 256, nullptr, &parameter, nullptr);
+  const cuda::LaunchConfiguration grid = {.blocks = {2, 1, 1}, .threads = {64, 1, 1}, .shared_bytes = 256};
+  cuda::driver().launch(&grid, module.function(device, "by_hand"), &parameter, nullptr);
   buffer.read(x);
   return elements_of(x);
 }

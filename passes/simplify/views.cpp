@@ -104,6 +104,27 @@ Term simplify_concat(const Term& y) {
   return dropped || parts.size() == 1 ? concat(parts, y[attr::kAxis]) : Term();
 }
 
+/// What `x` has among its zeros, if it is an overwrite of zeros, or a permutation of one that writes a slice.
+std::optional<ir::Patch> patch_among_zeros(const Term& x) {
+  const Term written = x.op() == Op::Permute ? x.operand(0) : x;
+  if (written.op() != Op::Overwrite || constant_value(written.operand(0)) != ir::Literal(x.dtype(), 0))
+    return std::nullopt;
+  const Region region = Region::of(written);
+  if (x.op() != Op::Permute) return ir::Patch{written.operand(1), region};
+
+  if (region.strides != ir::row_major_strides(written.shape())) return std::nullopt;
+  const Term patch = permute(written.operand(1), x[attr::kAxes]);
+  const Shape strides = ir::row_major_strides(x.shape());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const std::optional<Expr> start = divide_exactly(region.offset, region.strides[x[attr::kAxes][axis]]);
+    Shape sliced = x.shape();
+    sliced[axis] = patch.size(axis);
+    if (start && sliced == patch.shape() && prove_le(*start + sliced[axis], x.size(axis)))
+      return ir::Patch{patch, {*start * strides[axis], sliced, strides}};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Term join_padded_terms(const Term& sum) {
@@ -115,8 +136,8 @@ Term join_padded_terms(const Term& sum) {
     pending.pop_back();
     if (term.op() == Op::Add && pending.size() + patches.size() + 2 <= kMostTerms) {
       pending.insert(pending.end(), {term.operand(0), term.operand(1)});
-    } else if (term.op() == Op::Overwrite && constant_value(term.operand(0)) == ir::Literal(sum.dtype(), 0)) {
-      patches.push_back({term.operand(1), Region::of(term)});
+    } else if (std::optional<ir::Patch> patch = patch_among_zeros(term)) {
+      patches.push_back(std::move(*patch));
     } else {
       return {};
     }

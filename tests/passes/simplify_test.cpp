@@ -21,6 +21,7 @@ constexpr std::string_view kPrelude = R"(
   input nothing : f32[n, 0]
   input divisor : i32[1, 1]
   two = constant(2) : f32[6, n]
+  zeros = constant(0) : f32[2, n, 6]
   written = overwrite(x, patch, offset=1, strides=[6, 2])
 )";
 
@@ -134,6 +135,18 @@ TEST_CASE("what an overwrite hides or has just written is not read back") {
       {"overwrite(exp(x), reshape(x, shape=[6, n]), offset=0, strides=[1, 6])", "reshape permute"},
       {"overwrite(exp(x), x, offset=5, strides=[6, -1])", "constant overwrite"},
   });
+}
+
+TEST_CASE("parts that are padded with zeros and added are joined, in the order that they are wanted in") {
+  const auto turned = [](std::string_view offset) {
+    return fmt::format(
+        "permute(overwrite(zeros, reshape({}, shape=[1, n, 6]), offset={}, "
+        "strides=[6 * n, 6, 1]), axes=[1, 0, 2])",
+        offset == "0" ? "x" : "exp(x)", offset);
+  };
+  CHECK_THAT(simplified(fmt::format("add({}, {})", turned("0"), turned("6 * n"))),
+             ContainsSubstring("concat") && !ContainsSubstring("permute") && !ContainsSubstring("overwrite"));
+  CHECK_THAT(simplified(fmt::format("add({}, {})", turned("0"), turned("3 * n"))), !ContainsSubstring("concat"));
 }
 
 TEST_CASE("empty values cost nothing") {

@@ -1,6 +1,7 @@
 #include "frontend/core/op_node.h"
 
 #include "autograd/differentiate.h"
+#include "ir/term.h"
 
 namespace hagane::detail {
 namespace {
@@ -23,6 +24,19 @@ OpNode::Record record_of(const Value& result) {
   record.saved = node.operands;
   record.saved.push_back(node.op == Op::Matmul ? Value{} : result);
   return record;
+}
+
+/// Whether it is a transposition, or a cast of one.
+bool is_transposed(const Node& factor) {
+  if (factor.is_leaf()) return false;
+  if (factor.op == Op::Cast) return is_transposed(*factor.operands[0].node);
+  return factor.op == Op::Permute && factor.attributes[ir::attr::kAxes].back() == factor.types[0].rank() - 2;
+}
+
+/// The same product, lying transposed. As the gradient of a transposed weight it then lies as the weight does.
+ir::Value turned(const ir::Term& product) {
+  if (product.op() != Op::Matmul) return product.value();
+  return transpose(matmul(transpose(product.operand(1)), transpose(product.operand(0)))).value();
 }
 
 /// Records what `wanted` need of a graph.
@@ -89,6 +103,7 @@ std::vector<Variable> OpNode::backward(std::vector<Variable> gradients) {
   std::vector<ir::Value> wanted(inputs.size());
   for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
     if (inputs[i]) wanted[i] = found[next++];
+    if (wanted[i] && op == Op::Matmul && is_transposed(*saved[i].node)) wanted[i] = turned({graph, wanted[i], origin});
   }
   return record_graph(graph, std::move(known), wanted);
 }

@@ -57,6 +57,24 @@ Run train(Compiling compiling) {
 
 }  // namespace
 
+TEST_CASE("a whole step updates all weights in one launch, whatever their shapes") {
+  const auto kernels = [](bool updates) {
+    nn::Sequential model(nn::Linear(5, 9), nn::Linear(9, 20), nn::Linear(20, 3));
+    optim::AdamW optimizer(model.parameters());
+    const auto step = hg::compile([&](Tensor x) {
+      optimizer.zero_grad();
+      model(x).square().sum().backward();
+      Tensor norm = optim::clip_grad_norm_(model.parameters(), 1.0);
+      if (updates) optimizer.step();
+      return norm;
+    });
+    step(hg::randn({16, 5}));
+    const std::string text = step.explain();
+    return std::stoi(text.substr(text.rfind(' ', text.rfind(" kernels") - 1)));
+  };
+  CHECK(kernels(true) <= kernels(false) + 1);  // for the count of steps; the gradients' scaling makes way
+}
+
 TEST_CASE("a model trains alike uncompiled, compiled, and as one compiled step") {
   const Run lazy = train(Compiling::Nothing);
   CHECK(values(lazy.losses).back() < values(lazy.losses).front() / 2);

@@ -9,6 +9,10 @@
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make bench [ARGS=...]   measure the PyTorch backend beside its peers, into build/bench; ARGS=--help lists options
+#   make bench-compile      compare compile times with Inductor's, beyond PyTorch's tracing
+#   make bench-scaling      compare the compile times of a model and of one with ten times the layers
+#   make bench-memory       compare the peak memory of training steps with eager PyTorch's
+#   make bench-decoding     hold GPT-2's decoding, which it downloads, against the bandwidth of memory
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
 #                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
@@ -18,6 +22,7 @@ PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
+.PHONY: bench-compile bench-scaling bench-memory bench-decoding
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -62,6 +67,13 @@ bench: test-tools configure
 	$(BUILD) --target hagane_python hagane_peak
 	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/peers --requirement tools/bench/requirements.txt
 	PYTHONPATH=tools:build/release/python:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.measure $(ARGS)
+
+bench-compile:
+	$(MAKE) bench ARGS="--rounds 1 --contenders aot_eager,inductor,hagane --output build/bench-compile $(ARGS)"
+
+bench-scaling bench-memory bench-decoding: bench-%: test-tools configure
+	$(BUILD) --target hagane_python hagane_peak gpt2
+	PYTHONPATH=tools:build/release/python HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.$* $(ARGS)
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench

@@ -84,6 +84,23 @@ TEST_CASE("a query that sees no key gives zeros on a GPU") {
   check({.dtype = GENERATE("f32", "bf16"), .queries = "40", .keys = "5", .depth = 16, .masked_below = 0.6});
 }
 
+TEST_CASE("attention on a GPU keeps rows of NaN, huge scores and the lowest finite mask as they are") {
+  const char* const dtype = GENERATE("f32", "bf16");
+  const auto [query, mask] =
+      GENERATE(std::pair("nan", "0"), std::pair("500", "0"), std::pair("1", "-3.38e38"), std::pair("1", "inf"));
+  check_closely(hir(fmt::format(R"(
+    input q : {0}[40, 16]
+    input k : {0}[70, 16]
+    input m : {0}[40, 70]
+    odd_query = constant({1}) : {0}[40, 16]
+    odd_mask = constant({2}) : {0}[40, 70]
+    scale = constant(0.25) : f32[]
+    queries = select(eq(iota(axis=0, shape=[40, 16]), 3), odd_query, q)
+    output y = attention(queries, k, k, scale, select(eq(iota(axis=0, shape=[40, 70]), 3), odd_mask, m), causal=false))",
+                                dtype, query, mask)),
+                {{}}, {}, {.slack = 2});
+}
+
 TEST_CASE("one query's walk through many keys may be split among blocks") {
   check({.dtype = GENERATE("f32", "f16"), .queries = "1", .keys = "s", .masked_below = -0.9, .backward = false},
         {{700}, {3}, {1024}});

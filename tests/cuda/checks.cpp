@@ -52,8 +52,8 @@ std::string distant_elements(const ir::Array& result, const ir::Array& reference
     for (int64_t i = start; i < start + row; ++i) {
       const double allowed = closeness.slack * tolerance(result.dtype()) * (std::abs(expected[i]) + typical);
       const bool same = actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]));
-      if (same || (std::isfinite(expected[i]) && std::abs(actual[i] - expected[i]) <= allowed) || wrong++ >= 4)
-        continue;
+      if (same || (std::isfinite(expected[i]) && std::abs(actual[i] - expected[i]) <= allowed)) continue;
+      if (++wrong > 4) continue;
       some += fmt::format("\n  element {} is {}, not {} within {:.3}", i, result[i], reference[i], allowed);
     }
   }
@@ -67,7 +67,8 @@ void check_exactly(const RandomGraph& sample, uint64_t seed, const Scheduling& s
   int compiles = 0;
   const auto prepare = [&](const ir::Graph& graph) -> Runner {
     // A part of the graph may well lack the forced choices.
-    if (compiles++ > 0 && (compiles > kMostCompiles || !scheduling.choices.empty() || !context_is_usable()))
+    ++compiles;
+    if (compiles > 1 && (compiles > kMostCompiles || !scheduling.choices.empty() || !context_is_usable()))
       return [graph](const auto& inputs, const ir::Sizes& symbols) { return run_interpreted(graph, inputs, symbols); };
     CudaCompiled compiled = compile_for_cuda(graph, scheduling);
     if (compiles == 1) choices = compiled.choices;

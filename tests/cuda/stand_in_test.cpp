@@ -78,12 +78,17 @@ TEST_CASE("taking any barrier out of a kernel makes its run fail", only_on_stand
   check_each_barrier("input x : f32[2, 3000]; output y = cumsum(x, axis=1)");
   check_each_barrier("input x : i32[500]; output y = sort(x, axis=0, size=500)");
   check_each_barrier("input a : f16[32, 512]; input b : f16[512, 32]; output c = matmul(a, b)",
-                            {.choices = {{"tile_rows", 32}, {"tile_columns", 32}, {"stages", 2}}});
+                     {.choices = {{"tile_rows", 32}, {"tile_columns", 32}, {"stages", 2}}});
 }
 
 TEST_CASE("not waiting for asynchronous copies makes a run fail", only_on_stand_in()) {
   const ir::Graph graph = hir("input a : f16[32, 512]; input b : f16[512, 32]; output c = matmul(a, b)");
   CHECK_THAT(error_without("await_copies", 0, graph, {}).value(), ContainsSubstring("while cp.async is filling it"));
+}
+
+TEST_CASE("not waiting for earlier kernels makes a run fail", only_on_stand_in()) {
+  const ir::Graph graph = hir("input x : f32[64]; output y = neg(x)");
+  CHECK_THAT(error_without("take_turn", 0, graph, {}).value(), ContainsSubstring("earlier kernels may still run"));
 }
 
 TEST_CASE("the stand-in refuses what CUDA leaves undefined", only_on_stand_in()) {

@@ -1,10 +1,8 @@
 # lib/libcuda_stand_in.so, and bin/on_stand_in, which runs any command with it.
-find_program(HAGANE_STAND_IN_COMPILER NAMES clang++-${LLVM_VERSION_MAJOR} clang++ DOC "Builds CUDA C for the host in tests")
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_stand_in SHARED ${sources})
 target_link_libraries(cuda_stand_in PRIVATE hagane_internal ${CMAKE_DL_LIBS})
 set_target_properties(cuda_stand_in PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(module.cpp PROPERTIES
-                            COMPILE_DEFINITIONS STAND_IN_COMPILER="${HAGANE_STAND_IN_COMPILER}")
+                            COMPILE_DEFINITIONS STAND_IN_COMPILER="${LLVM_TOOLS_BINARY_DIR}/clang++")
 configure_file(on_stand_in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/on_stand_in COPYONLY)

@@ -57,6 +57,8 @@ bool check_access(Access access, const void* address, int64_t bytes, int alignme
     return false;
   if (std::ranges::none_of(launch.buffers, [&](auto buffer) { return holds(buffer, address, bytes); }))
     report_stray(access, address, bytes, launch);
+  require(!grid.thread().is_early, Status::LaunchFailed,
+          "race: it touches global memory while earlier kernels may still run");
   return true;
 }
 

@@ -146,6 +146,9 @@ STAND_IN_EXPORT int cuLaunchKernelEx(const LaunchConfiguration* given, void* han
     require(&device == &machine.current_device() && &device == &machine.stream(stream)->device, Status::InvalidHandle,
             "the function, the stream and the context are not of one device");
     Launch launch = {function.kernel, given->blocks_x, given->threads_x, given->shared_bytes};
+    launch.may_start_early = given->attribute_count == 1;
+    require(!launch.may_start_early || device.architecture >= 90, Status::InvalidValue,
+            "only sm_90 starts kernels early");
     check_limits(launch);
     for (int i = 0; i < function.kernel.parameters; ++i) {
       const auto* const words = static_cast<const uint64_t*>(parameters[i]);

@@ -60,6 +60,7 @@ void Grid::run_block() {
   for (Thread& thread : threads_) {
     thread.state = State::New;
     thread.copies.clear();
+    thread.is_early = launch.may_start_early;
   }
   do {
     for (const int64_t warp : warp_order_)

@@ -25,6 +25,7 @@ struct Launch {
   std::vector<std::span<std::byte>> buffers = {};  // all the global memory that it may touch
   /// Blocks, warps and lanes take their turns upwards if this is 0 modulo 3, downwards if it is 1, and else shuffled.
   uint64_t order = 0;
+  bool may_start_early = false;  // before the kernels ahead of it in the stream have finished
 };
 
 /// An instruction that a warp executes together. It gets the operands of each lane, or null where there is no thread.
@@ -54,6 +55,7 @@ class Grid {
     void* operands = nullptr;
     std::deque<Copy> copies;
     int64_t committed_groups = 0;
+    bool is_early = false;  // until `griddepcontrol.wait`
   };
 
   static Grid& running() { return *running_; }

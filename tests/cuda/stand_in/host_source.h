@@ -17,6 +17,6 @@ std::vector<KernelDeclaration> kernels_of(std::string_view cuda);
 
 /// The same source as C++ for the host, line for line. CUDA's built-in functions and each `asm` statement become calls
 /// of instructions.cpp, and each kernel gets a function `enter_NAME(const uint64_t* parameters)`.
-std::string host_source(std::string_view cuda);
+std::string host_source(std::string_view cuda, int architecture);
 
 }  // namespace stand_in

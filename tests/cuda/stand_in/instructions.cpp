@@ -146,6 +146,7 @@ STAND_IN_EXPORT void stand_in_copy(uint32_t to, const void* from, int bytes, int
   thread.copies.push_back(copy);
 }
 
+STAND_IN_EXPORT void stand_in_await_earlier_kernels() { Grid::running().thread().is_early = false; }
 STAND_IN_EXPORT void stand_in_commit() { ++Grid::running().thread().committed_groups; }
 
 STAND_IN_EXPORT void stand_in_await(int groups_left) {

@@ -95,8 +95,8 @@ struct Workshop {
   std::string path;
 };
 
-fs::path shared_object_for(std::string_view cuda) {
-  const std::string source = fmt::format("// {}{}", fmt::join(compiler(), " "), host_source(cuda));
+fs::path shared_object_for(std::string_view cuda, int architecture) {
+  const std::string source = fmt::format("// {}\n{}", fmt::join(compiler(), " "), host_source(cuda, architecture));
   const XXH128_hash_t hash = XXH3_128bits(source.data(), source.size());
   fs::path path = cache_folder() / fmt::format("{:016x}{:016x}.so", hash.high64, hash.low64);
   if (fs::exists(path)) return path;
@@ -114,7 +114,7 @@ fs::path shared_object_for(std::string_view cuda) {
 }  // namespace
 
 std::string compile(const std::string& cuda, int architecture) {
-  shared_object_for(cuda);
+  shared_object_for(cuda, architecture);
   return fmt::format("{}{}\n{}", kImageTitle, architecture, cuda);
 }
 
@@ -127,7 +127,7 @@ Module::Module(const char* image, int architecture) {
     fail(Status::NoBinaryForGpu, "a cubin for sm_{} does not run on sm_{}", built_for, architecture);
 
   const std::string_view cuda = end + 1;
-  library_ = dlopen(shared_object_for(cuda).c_str(), RTLD_NOW | RTLD_LOCAL);
+  library_ = dlopen(shared_object_for(cuda, built_for).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) fail(Status::InvalidImage, "{}", dlerror());
   const auto* const bounds = static_cast<const std::byte* const*>(dlsym(library_, "stand_in_image"));
   for (const KernelDeclaration& kernel : kernels_of(cuda)) {

@@ -184,7 +184,10 @@ class Realizer {
       return true;
     if (on_gpu_ && demand.products > kMostProductsOfPrologue && !widens(graph_[id])) return true;
     if (demand.uses > 1.01 && (!cheap || source_elements - elements(id) > elements(id) / 2)) return true;
-    return demand.repeated && expression.cost >= kDivisionCost && ir::element_count(graph_[id].types[0].shape) != 1;
+    // A CPU computes a scalar once for each task, but a GPU in every thread.
+    if (ir::element_count(graph_[id].types[0].shape) == 1)
+      return on_gpu_ && demand.repeated && expression.cost > kMathCost;
+    return demand.repeated && expression.cost >= kDivisionCost;
   }
 
   /// Whether the views from `value` down to what they show amount to strides.

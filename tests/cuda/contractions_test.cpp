@@ -129,6 +129,11 @@ TEST_CASE("cuBLASLt takes symbolic sizes, and leaves other epilogues to a map") 
                 {{32, 64, 48}, {13, 30, 17}, {1, 70, 9}, {3, 0, 3}, {0, 5, 5}}, {.choices = {{"library", 1}}});
 }
 
+TEST_CASE("cuBLASLt gets copies of factors that are no plain matrices") {
+  check_closely(convolution(GENERATE("f32", "bf16"), {2, 12, 7, 20, 3}, GENERATE(1, 2)), {{}},
+                {.choices = {{"library", 1}}});
+}
+
 TEST_CASE("only large products go to cuBLASLt unasked") {
   const auto calls_library = [](const std::string& side, bool has_blas) {
     const auto program = compile_for_cuda(hir(product("bf16", {side, side, side}, 0)), {.has_blas = has_blas}).program;

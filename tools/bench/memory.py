@@ -56,6 +56,7 @@ def peak_bytes(name: str, contender: str) -> int:
     torch.manual_seed(0)
     # What a compiler's threads take when they start is no part of a step.
     step_of(Workload(nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 4)), normal((5, 2))), contender)()
+    torch.compiler.reset()  # or the sizes would turn dynamic
     step = step_of(STEPS[name](), contender)
     at_first = settle()
     step()

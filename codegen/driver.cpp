@@ -8,6 +8,7 @@
 #include "codegen/compile_kernels.h"
 #include "codegen/cuda/link.h"
 #include "codegen/link.h"
+#include "codegen/tune/algorithms.h"
 #include "codegen/tune/tuner.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
@@ -51,10 +52,16 @@ Compiled compile(ir::Graph graph, const passes::PassLog& log, const Tuning& tuni
 
 Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log, const Tuning& tuning) {
   const auto start = Clock::now();
+  check_tuning(tuning, {});
+  if (tuning.search || !tuning.file.empty()) {
+    const CompileUntuned untuned = [&](ir::Graph part) { return compile(std::move(part), target, {}).program; };
+    log.run("winograd", graph, [&](const ir::Graph& old) { return choose_algorithms(old, target, untuned, tuning); });
+  }
+  const double spent = std::chrono::duration<double>(Clock::now() - start).count();
   const passes::Plan plan = make_plan(graph, passes::Processor::Cpu, log);
   const Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = group_launches(workload);
-  choose_schedules(workload, distinct, tuning);
+  choose_schedules(workload, distinct, tuning, spent);
   const auto kernels = compile_kernels(workload, distinct, log);
   return with_figures({.program = std::make_shared<const runtime::Program>(link(plan, kernels.code))}, distinct,
                       kernels, start);

@@ -3,79 +3,29 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <cstdio>
 #include <optional>
 
-#include "codegen/disk_cache.h"
 #include "codegen/duration.h"
 #include "codegen/tune/cpu_backend.h"
 #include "codegen/tune/gpu_backend.h"
+#include "codegen/tune/record_store.h"
 #include "codegen/tune/search.h"
-#include "codegen/tune/tuning_file.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::codegen {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// The default budget is the time of so many calls, within the backend's bounds.
 constexpr double kCallsInDefaultBudget = 500;
 constexpr size_t kMostSuggestions = 4;
-constexpr size_t kMostRecordsInCache = 4096;
 constexpr size_t kMostRowsInTable = 20;  // beyond them, only kernels that have gained
 constexpr double kProgressSeconds = 1;
-
-std::string describe_machine(const Target& target) {
-  return fmt::format("{}, {}-bit vectors, {} thread{}", cpu::host_machine().cpu, 8 * target.vector_bytes,
-                     target.threads, target.threads == 1 ? "" : "s");
-}
-
-std::string describe_machine(const gpu::Target& target) {
-  return fmt::format("sm_{}, {} multiprocessors", target.architecture, target.multiprocessors);
-}
 
 /// "contraction over i0 < 128, i1 < 512 along i2 < 256"
 std::string summary_of(const ir::Kernel& kernel) {
   const std::string text = ir::to_string(kernel, /*origins=*/false);
   return text.substr(0, text.find(" {"));
 }
-
-/// The file that the user named, or else the cache's, or none.
-class RecordStore {
- public:
-  explicit RecordStore(const Tuning& tuning) : path_(tuning.file), is_named_(!tuning.file.empty()) {
-    if (is_named_) return;
-    const std::optional<DiskCache> cache = DiskCache::from_environment();
-    if (!cache) return;
-    is_writable_ = !cache->prepare();
-    std::error_code ignored;
-    if (is_writable_ || fs::exists(cache->tuning_file(), ignored)) path_ = cache->tuning_file();
-  }
-
-  std::vector<TuningRecord> read() const {
-    return path_.empty() ? std::vector<TuningRecord>() : read_tuning_file(path_);
-  }
-
-  /// Only for a file that the user named is it an Error if they cannot be kept.
-  void add(std::span<const TuningRecord> records) {
-    if (is_named_) return add_to_tuning_file(path_, records);
-    try {
-      if (is_writable_) add_to_tuning_file(path_, records, kMostRecordsInCache);
-    } catch (const Error&) {
-      is_writable_ = false;
-    }
-  }
-
-  std::string whereabouts() const {
-    return is_named_ || is_writable_ ? "kept in " + path_.string() : "not kept, as the cache is off or not writable";
-  }
-
- private:
-  fs::path path_;
-  bool is_named_;
-  bool is_writable_ = false;
-};
 
 /// A kernel that is being tuned.
 struct Subject {
@@ -91,8 +41,9 @@ struct Subject {
 
 class Tuner {
  public:
-  Tuner(const Backend& backend, const Tuning& tuning, RecordStore& store, std::vector<Subject> subjects)
-      : backend_(backend),
+  Tuner(const Backend& backend, const Tuning& tuning, RecordStore& store, std::vector<Subject> subjects, double spent)
+      : spent_(spent),
+        backend_(backend),
         tuning_(tuning),
         store_(store),
         storage_(std::move(subjects)),
@@ -112,17 +63,16 @@ class Tuner {
   }
 
  private:
-  double elapsed() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double elapsed() const {
+    return spent_ + std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
   bool must_stop() const {
     if (tuning_.check_interrupt) tuning_.check_interrupt();
     return elapsed() >= budget_;
   }
 
-  void report(const std::string& line) const {
-    if (tuning_.report) return tuning_.report(line);
-    std::fputs(fmt::format("hagane: {}\n", line).c_str(), stderr);
-  }
+  void report(const std::string& line) const { codegen::report(tuning_, line); }
 
   const passes::Launch& launch_of(const Subject& subject) const {
     return backend_.plan.launches[subject.distinct->launches.front()];
@@ -256,6 +206,7 @@ class Tuner {
   }
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double spent_;  // of the budget, before the start
   const Backend& backend_;
   const Tuning& tuning_;
   RecordStore& store_;
@@ -266,24 +217,12 @@ class Tuner {
   double last_progress_ = 0;
 };
 
-/// Running again with the same budget searches nothing, and a larger one goes on where the last one stopped.
-bool is_worth_searching(const TuningRecord& record, const Tuning& tuning) {
-  return tuning.search && !record.complete && (record.budget == 0 || tuning.seconds > record.budget);
-}
-
 void choose_for(const std::string& machine, const std::function<std::unique_ptr<Backend>()>& make_backend,
-                std::span<DistinctKernel> kernels, const Tuning& tuning) {
+                std::span<DistinctKernel> kernels, const Tuning& tuning, double spent) {
   check_tuning(tuning, {});
   if (!tuning.search && tuning.file.empty()) return;
-  if (std::error_code error; !tuning.search && !fs::exists(tuning.file, error) && !error) {
-    ir::fail({}, "tuning file {}: there is no such file, and only the mode max-autotune makes one", tuning.file);
-  }
-
   RecordStore store(tuning);
-  std::map<std::string, TuningRecord> known;
-  for (const TuningRecord& record : store.read()) {
-    if (record.machine == machine) known[record.kernel] = record;
-  }
+  const std::map<std::string, TuningRecord> known = store.read(machine);
 
   std::vector<Subject> subjects;
   for (DistinctKernel& distinct : kernels) {
@@ -295,18 +234,18 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
     distinct.choices = record.choices;
     if (is_worth_searching(record, tuning)) subjects.push_back({&distinct, record});
   }
-  if (!subjects.empty()) Tuner(*make_backend(), tuning, store, std::move(subjects)).run();
+  if (!subjects.empty()) Tuner(*make_backend(), tuning, store, std::move(subjects), spent).run();
 }
 
 }  // namespace
 
-void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning) {
-  choose_for(describe_machine(workload.target), [&] { return cpu_backend(workload); }, kernels, tuning);
+void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning, double spent) {
+  choose_for(describe_machine(workload.target), [&] { return cpu_backend(workload); }, kernels, tuning, spent);
 }
 
 void choose_schedules(const cuda::Workload& workload, int device, std::span<DistinctKernel> kernels,
                       const Tuning& tuning) {
-  choose_for(describe_machine(workload.target), [&] { return gpu_backend(workload, device); }, kernels, tuning);
+  choose_for(describe_machine(workload.target), [&] { return gpu_backend(workload, device); }, kernels, tuning, 0);
 }
 
 }  // namespace hagane::codegen

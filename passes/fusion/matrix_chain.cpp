@@ -72,7 +72,8 @@ class ChainFinder {
         return !chain_.holds(load.buffer) || load.index == member.index;
       });
     };
-    const bool ends = std::ranges::any_of(chain_.members, [&](const Member& member) { return mixes(member); });
+    const bool ends =
+        std::ranges::any_of(chain_.members, [&](const Member& member) { return mixes(member) && member.sums_keys; });
     return ends && std::ranges::all_of(chain_.members, keeps_to_its_row) ? std::optional(std::move(chain_))
                                                                          : std::nullopt;
   }

@@ -41,7 +41,7 @@ struct BufferUses {
   std::vector<std::vector<int>> readers;
 };
 
-/// The longest chain that starts with the contraction `first`, if a contraction also ends it.
+/// The longest chain that starts with the contraction `first`, if one of its contractions sums over the keys.
 std::optional<MatrixChain> find_matrix_chain(const KernelGraph& graph, const BufferUses& uses, int first);
 
 }  // namespace hagane::passes

@@ -5,7 +5,9 @@
 #include <map>
 #include <numeric>
 
+#include "codegen/cpu/jit.h"
 #include "codegen/duration.h"
+#include "codegen/tune/algorithms.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
 #include "tools/command/compiled_model.h"
@@ -112,14 +114,25 @@ std::string describe_steps(const CompiledModel& model, int kernel) {
 }
 
 /// One line for each distinct kernel, the dearest first.
+/// The one that the model's program was linked from.
+passes::Plan plan_of(const CompiledModel& model) {
+  ir::Graph graph = model.model().graph;
+  if (!model.gpu() && !model.model().tuning_file.empty()) {
+    codegen::Target target = codegen::cpu::host_target();
+    target.threads = get_num_threads();
+    graph = codegen::choose_algorithms(graph, target, {}, {.file = model.model().tuning_file});
+  }
+  const passes::Processor processor = model.gpu() ? passes::Processor::Gpu : passes::Processor::Cpu;
+  return passes::plan(passes::optimize(std::move(graph), {}, processor), processor);
+}
+
 void print_kernels(const CompiledModel& model, const std::vector<double>& times) {
   struct Entry {
     int first;
     int launches = 0;
     double seconds = 0;
   };
-  const passes::Processor processor = model.gpu() ? passes::Processor::Gpu : passes::Processor::Cpu;
-  const passes::Plan plan = passes::plan(passes::optimize(model.model().graph, {}, processor), processor);
+  const passes::Plan plan = plan_of(model);
   std::map<std::string, Entry> by_text;
   for (int i = 0; i < std::ssize(times); ++i) {
     Entry& entry = by_text.try_emplace(to_string(plan.launches[i].kernel, false), Entry{i}).first->second;

@@ -1,8 +1,9 @@
 // After Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". An image's transform is spelled out over
 // slices and joined by one concat, which becomes one kernel with all its values in registers.
 
-#include "passes/freezing/winograd.h"
+#include "passes/winograd.h"
 
+#include <algorithm>
 #include <array>
 
 #include "ir/composites/windows.h"
@@ -113,7 +114,7 @@ Term transform_squares(const Term& x, Transform transform) {
   return concat(square, 0);
 }
 
-/// To [points * points, depth * width]. This runs once, and a matmul is quicker to compile than the sums spelled out.
+/// To [points * points, depth * width]. A matmul is quicker to compile than the sums spelled out.
 Term transform_filters(const Term& weight, std::span<const TapWeights> rows) {
   const int64_t side = std::ssize(rows);
   const Term place = reshape(iota(weight, {side * kTaps}, 0), {side, kTaps});
@@ -164,8 +165,8 @@ bool is_suitable(const Term& y) {
          y.size(2).is_constant() && y.size(3).is_constant();
 }
 
-/// Null if the plain convolution is about as fast.
-const Algorithm* choose_algorithm(const Term& y, std::span<const int64_t> hints) {
+/// 0 if the plain convolution is about as fast.
+int64_t cheapest_tiles(const Term& y, std::span<const int64_t> hints) {
   const auto estimate = [&](const Expr& size) { return static_cast<double>(evaluate(size, hints)); };
   const double depth = estimate(y.operand(1).size(1));
   const double width = estimate(y.size(1));
@@ -174,14 +175,14 @@ const Algorithm* choose_algorithm(const Term& y, std::span<const int64_t> hints)
   };
   const auto matmul_cost = [&](double rows) { return depth * width * std::max(rows, kWeightCost); };
 
-  const Algorithm* best = nullptr;
+  int64_t best = 0;
   double least = kTaps * kTaps * matmul_cost(tiles(1)) / kLeastGain;
   for (const Algorithm& algorithm : kAlgorithms) {
     const double rows = tiles(algorithm.outputs);
     const double per_point = matmul_cost(rows) + kTransformCost * rows * (depth + width);
     const double cost = estimate(algorithm.points() * algorithm.points()) * per_point + kLaunchesCost;
     if (cost >= least) continue;
-    best = &algorithm;
+    best = algorithm.outputs;
     least = cost;
   }
   return best;
@@ -189,16 +190,22 @@ const Algorithm* choose_algorithm(const Term& y, std::span<const int64_t> hints)
 
 }  // namespace
 
-ir::Graph use_winograd(const ir::Graph& graph, std::span<const int> frozen) {
-  const std::vector<int64_t> hints = graph.size_hints();
-  FixedValues fixed(frozen);
+ir::Graph use_winograd(const ir::Graph& graph, const WinogradTiles& tiles) {
   return remove_dead_nodes(rewrite(graph, [&](ir::Graph& target, ir::Node node) {
     std::vector<ir::Value> results = copy_node(target, std::move(node));
     const Term y(target, results[0], target.producer(results[0]).origin);
-    if (y.op() != Op::Convolution || !is_suitable(y) || !fixed.contains(target, y.operand(1).value())) return results;
-    const Algorithm* algorithm = choose_algorithm(y, hints);
-    return algorithm == nullptr ? results : std::vector{convolve(y, *algorithm).value()};
+    if (y.op() != Op::Convolution || !is_suitable(y)) return results;
+    const auto* const algorithm = std::ranges::find(kAlgorithms, tiles(target, y), &Algorithm::outputs);
+    return algorithm == kAlgorithms.end() ? results : std::vector{convolve(y, *algorithm).value()};
   }));
+}
+
+ir::Graph use_winograd_if_frozen(const ir::Graph& graph, std::span<const int> frozen) {
+  const std::vector<int64_t> hints = graph.size_hints();
+  FixedValues fixed(frozen);
+  return use_winograd(graph, [&](const ir::Graph& target, const Term& y) {
+    return fixed.contains(target, y.operand(1).value()) ? cheapest_tiles(y, hints) : 0;
+  });
 }
 
 }  // namespace hagane::passes

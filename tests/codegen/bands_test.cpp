@@ -80,6 +80,12 @@ TEST_CASE("the backward pass of attention is a band, which sums over its blocks"
              ContainsSubstring("starts a band of 3 kernels") && ContainsSubstring("starts a band of 5 kernels"));
 }
 
+TEST_CASE("a product that is only the right factor of another is no band") {
+  CHECK_THAT(checked_plan("input a : f32[8, 5, 64]\ninput b : f32[8, 64, 3]\ninput c : f32[8, 3, 64]\n"
+                          "output y = matmul(a, matmul(b, c))"),
+             !ContainsSubstring("starts a band"));
+}
+
 TEST_CASE("the backward band takes any sizes") {
   CHECK_THAT(checked_plan(training("symbol l\nsymbol s\n" + operands("f32", "l", "s"), GENERATE(false, true)),
                           {{1, 9}, {0, 4}, {3, 0}, {97, 40}, {100, 110}, {400, 20}}),

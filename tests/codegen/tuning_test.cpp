@@ -9,6 +9,7 @@
 #include "codegen/tune/tuning_file.h"
 #include "passes/optimize.h"
 #include "tests/catch.h"
+#include "tests/support/arrays.h"
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/hir.h"
 #include "tests/support/random_images.h"
@@ -208,6 +209,38 @@ TEST_CASE("an interrupted search keeps what it has found") {
   };
   CHECK_THROWS_WITH(compile(graph, {}, tuning), "interrupted");
   CHECK(read_tuning_file(folder / "file").size() == 1);
+}
+
+TEST_CASE("a search times Winograd's algorithm for a convolution, and any mode follows its record") {
+  const TemporaryFolder folder;
+  const ir::Graph graph = hir(R"(
+    input x : f32[2, 16, 7, 9]; input w : f32[16, 16, 3, 3]; input b : f32[16]
+    output y = relu(convolution(x, w, b, groups=1, dilation=[1, 1], padding=[1, 1], stride=[1, 1])))");
+  int lines = 0;
+  Tuning tuning = quiet_search(folder / "file", 1e6, lines);
+  tuning.check_interrupt = [&] {
+    if (!read_tuning_file(folder / "file").empty()) throw std::logic_error("on to the kernels");
+  };
+  CHECK_THROWS_WITH(compile(graph, {}, tuning), "on to the kernels");
+  TuningRecord record = read_tuning_file(folder / "file").at(0);
+  CHECK(record.summary == "convolution of f32[2, 7, 9, 16] by f32[16, 16, 3, 3]");
+  CHECK(record.complete);
+
+  std::vector<ir::Array> inputs = {testing::uniform_array(DType::Float32, {2, 16, 7, 9}, 1),
+                                   testing::uniform_array(DType::Float32, {16, 16, 3, 3}, 2),
+                                   testing::uniform_array(DType::Float32, {16}, 3)};
+  ir::Array result = testing::run_interpreted(graph, inputs)[0];
+  const std::vector<std::byte> expected(result.bytes().begin(), result.bytes().end());
+  const std::vector<void*> operands = {inputs[0].bytes().data(), inputs[1].bytes().data(), inputs[2].bytes().data()};
+  for (const int64_t tiles : {2, 3, 4}) {
+    record.choices = {{"winograd", tiles}};
+    add_to_tuning_file(folder / "file", {&record, 1});
+    const Compiled compiled = compile(graph, {}, {.file = folder / "file"});
+    CHECK((compiled.kernels == compile(graph, {}).kernels) == (tiles == 3));
+    std::ranges::fill(result.bytes(), std::byte{0});
+    compiled.program->run(operands, std::vector<void*>{result.bytes().data()}, {});
+    CHECK(worst_difference(result.bytes(), expected, DType::Float32).error < 1e-4);
+  }
 }
 
 TEST_CASE("any mode follows a tuning file, but only its records for this machine") {

@@ -148,7 +148,7 @@ class Chooser {
   }
 
   int most_resident(int lanes, int threads) const {
-    const int budget = threads == kMostThreads ? kResidentRegisters / 2 : kResidentRegisters;
+    const int budget = kResidentRegisters * (threads == kMostThreads ? 2 : threads > kUsualThreads ? 3 : 4) / 4;
     return std::max(budget / registers(inner_axes(kernel_), lanes), 1);
   }
 
@@ -168,7 +168,10 @@ class Chooser {
     constexpr int64_t kShortRow = 16;
     const int narrowest = power_of_two(rows, 1, schedule.lanes > 2 ? 8 : 32);
     const bool is_starved = divide_up(rows, narrowest) < lowering_.target().multiprocessors && items > kUsualThreads;
-    const int threads = decide("threads", is_starved ? 2 * kUsualThreads : kUsualThreads, {128, 256, 512});
+    // In a larger block, a thread has too few registers for many values of each of its columns.
+    const bool may_double = registers(outer_axes(kernel_), schedule.lanes) < kResidentRegisters;
+    const int threads =
+        decide("threads", is_starved && may_double ? 2 * kUsualThreads : kUsualThreads, {128, 256, 512});
     const int64_t wanted = items <= kShortRow ? 1 : std::min(busy_threads_ / rows, items / 2);
     const int size = power_of_two(wanted, 1, threads / narrowest);
     schedule.teams.size = decide("team", size, powers_of_two(1, power_of_two(items, 1, threads)));

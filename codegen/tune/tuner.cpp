@@ -218,7 +218,8 @@ class Tuner {
 };
 
 void choose_for(const std::string& machine, const std::function<std::unique_ptr<Backend>()>& make_backend,
-                std::span<DistinctKernel> kernels, const Tuning& tuning, double spent) {
+                const std::function<bool(const DistinctKernel&)>& can_be_timed, std::span<DistinctKernel> kernels,
+                const Tuning& tuning, double spent) {
   check_tuning(tuning, {});
   if (!tuning.search && tuning.file.empty()) return;
   RecordStore store(tuning);
@@ -226,7 +227,7 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
 
   std::vector<Subject> subjects;
   for (DistinctKernel& distinct : kernels) {
-    if (distinct.kernel->serial) continue;  // it cannot be timed apart from its band
+    if (!can_be_timed(distinct)) continue;
     const std::string key = to_string(distinct.key);
     const auto found = known.find(key);
     const TuningRecord record =
@@ -240,12 +241,20 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
 }  // namespace
 
 void choose_schedules(const Workload& workload, std::span<DistinctKernel> kernels, const Tuning& tuning, double spent) {
-  choose_for(describe_machine(workload.target), [&] { return cpu_backend(workload); }, kernels, tuning, spent);
+  const auto is_outside_bands = [](const DistinctKernel& distinct) { return !distinct.kernel->serial; };
+  choose_for(
+      describe_machine(workload.target), [&] { return cpu_backend(workload); }, is_outside_bands, kernels, tuning,
+      spent);
 }
 
 void choose_schedules(const cuda::Workload& workload, int device, std::span<DistinctKernel> kernels,
                       const Tuning& tuning) {
-  choose_for(describe_machine(workload.target), [&] { return gpu_backend(workload, device); }, kernels, tuning, 0);
+  // The workbench would run one member of a bundle, which leaves idle a GPU that all of them fill.
+  const auto is_alone = [&](const DistinctKernel& distinct) {
+    return !workload.plan.launches[distinct.launches.front()].bundle;
+  };
+  choose_for(
+      describe_machine(workload.target), [&] { return gpu_backend(workload, device); }, is_alone, kernels, tuning, 0);
 }
 
 }  // namespace hagane::codegen

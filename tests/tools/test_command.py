@@ -367,3 +367,10 @@ def test_tune_on_a_gpu_writes_a_file_that_later_runs_use():
     assert re.search(r"before +after +speedup\n.*reduction", report) and "dropped" not in report
     assert "already covers this model" in hagane("tune", *tuned, "--budget", "1s")
     assert "WRONG" not in hagane("run", *tuned, "--verify", "interpreter")
+
+
+@pytest.mark.usefixtures("on_stand_in")
+def test_maps_that_share_a_launch_on_a_gpu_are_timed_together():
+    path = model(*(f"input x{n} : f32[{n}]\noutput y{n} = neg(x{n})" for n in range(40, 400, 40)))
+    assert "[9 members]" in hagane("bench", path, "--target", "cuda", "--kernels", "--seconds", "0")
+    assert "0 of 1 distinct kernels" in hagane("tune", path, "--target", "cuda", "--tuning-file", "tuned.json")

@@ -96,13 +96,14 @@ std::string billions_a_second(double amount, double seconds) {
   return amount > 0 && seconds > 0 ? fmt::format("{:.0f}", amount / seconds / 1e9) : "-";
 }
 
-/// " [cuBLASLt + 1 launch]", unless it is a single launch of ours.
+/// " [cuBLASLt and 1 more]", unless it is a single launch of ours.
 std::string describe_steps(const CompiledModel& model, int kernel) {
   int64_t launches = 0;
   bool calls_library = false;
   const std::span symbols = model.model().symbols;
   for (const runtime::cuda::Step& step : model.compiled().cuda_program->steps()) {
     if (step.kernel != kernel) continue;
+    if (!step.members.empty()) return fmt::format(" [{} members]", step.members.size());
     if (const auto* const launch = std::get_if<runtime::cuda::Launch>(&step.work)) {
       if (evaluate(launch->blocks, symbols) > 0) launches += evaluate(launch->rounds, symbols);
     } else {
@@ -113,7 +114,6 @@ std::string describe_steps(const CompiledModel& model, int kernel) {
   return launches > 1 ? fmt::format(" [in {} steps]", launches) : "";
 }
 
-/// One line for each distinct kernel, the dearest first.
 /// The one that the model's program was linked from.
 passes::Plan plan_of(const CompiledModel& model) {
   ir::Graph graph = model.model().graph;
@@ -126,11 +126,13 @@ passes::Plan plan_of(const CompiledModel& model) {
   return passes::plan(passes::optimize(std::move(graph), {}, processor), processor);
 }
 
+/// One line for each distinct kernel, the dearest first.
 void print_kernels(const CompiledModel& model, const std::vector<double>& times) {
   struct Entry {
     int first;
     int launches = 0;
     double seconds = 0;
+    Work work = {};
   };
   const passes::Plan plan = plan_of(model);
   std::map<std::string, Entry> by_text;
@@ -138,6 +140,7 @@ void print_kernels(const CompiledModel& model, const std::vector<double>& times)
     Entry& entry = by_text.try_emplace(to_string(plan.launches[i].kernel, false), Entry{i}).first->second;
     ++entry.launches;
     entry.seconds += times[i];
+    if (model.gpu()) entry.work += work_of(plan.launches[i], plan.hints);
   }
   std::vector<std::pair<std::string, Entry>> entries(by_text.begin(), by_text.end());
   std::ranges::sort(entries, std::greater(), [](const auto& it) { return it.second.seconds; });
@@ -148,9 +151,9 @@ void print_kernels(const CompiledModel& model, const std::vector<double>& times)
     const double seconds = entry.seconds / entry.launches;
     std::string rest = text.substr(0, text.find(" {"));
     if (model.gpu()) {
-      const auto [bytes, operations] = work_of(plan.launches[entry.first].kernel, plan.hints);
-      rest = fmt::format("{:>5}  {:>7}  {}{}", billions_a_second(bytes, seconds),
-                         billions_a_second(operations, seconds), rest, describe_steps(model, entry.first));
+      const auto [bytes, operations] = entry.work;
+      rest = fmt::format("{:>5}  {:>7}  {}{}", billions_a_second(bytes, entry.seconds),
+                         billions_a_second(operations, entry.seconds), rest, describe_steps(model, entry.first));
     }
     fmt::print("{:6}  {:4.1f}%  {:8}  {:>9}  {}\n", entry.first, total > 0 ? 100 * entry.seconds / total : 0,
                entry.launches, format_duration(seconds), rest);

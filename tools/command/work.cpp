@@ -51,8 +51,15 @@ double attention_operations(const ir::Kernel& kernel, std::span<const int64_t> s
 
 }  // namespace
 
-Work work_of(const ir::Kernel& kernel, std::span<const int64_t> symbols) {
-  Work work = {.bytes = bytes_of(kernel, symbols)};
+Work work_of(const passes::Launch& launch, std::span<const int64_t> symbols) {
+  const ir::Kernel& kernel = launch.kernel;
+  Work work;
+  if (launch.bundle) {
+    for (const std::vector<int64_t>& member : launch.bundle->symbols_of_members())
+      work.bytes += bytes_of(kernel, member);
+    return work;
+  }
+  work.bytes = bytes_of(kernel, symbols);
   if (kernel.kind == ir::Kernel::Kind::Contraction) work.operations = 2 * points(kernel, ~ir::AxisSet{0}, symbols);
   if (kernel.kind == ir::Kernel::Kind::Attention) work.operations = attention_operations(kernel, symbols);
   return work;

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ir/kernel.h"
+#include "passes/plan.h"
 
 namespace hagane::command {
 
@@ -10,8 +10,13 @@ namespace hagane::command {
 struct Work {
   double bytes = 0;       // each element that it reads or writes counts once
   double operations = 0;  // multiplications and additions of its matrix products
+
+  void operator+=(const Work& other) {
+    bytes += other.bytes;
+    operations += other.operations;
+  }
 };
 
-Work work_of(const ir::Kernel& kernel, std::span<const int64_t> symbols);
+Work work_of(const passes::Launch& launch, std::span<const int64_t> symbols);
 
 }  // namespace hagane::command

@@ -129,6 +129,12 @@ TEST_CASE("random attention is right under any schedule", "[fuzz][attention]") {
   }
 }
 
+TEST_CASE("attention on a GPU stays within the interpreter's bounds on edge values") {
+  const ir::Graph graph =
+      attention({.dtype = GENERATE("f32", "f16"), .queries = "20", .keys = "21", .depth = 16, .heads = 1});
+  check_exactly({graph, Runs(24)}, 0);
+}
+
 TEST_CASE("attention rounds to TF32 on request") {
   check_closely(attention({.dtype = "f32", .queries = "50", .keys = "50", .causal = true}), {{}}, {.tf32 = true},
                 {.slack = 200});

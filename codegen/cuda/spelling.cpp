@@ -88,7 +88,7 @@ Code on_floats(Op op, std::span<const Code> operands, DType dtype) {
 }
 
 /// In C, signed integers must not wrap, and short ones turn into int.
-Code on_integers(Op op, bool is_unsigned, Code a, Code b, DType dtype, bool exact) {
+Code on_integers(Op op, bool is_unsigned, const Code& a, const Code& b, DType dtype, bool exact) {
   const DType common = element_size(a.dtype) > element_size(b.dtype) ? a.dtype : b.dtype;
   const DType wide = element_size(dtype) > element_size(common) ? dtype : common;
   const bool natural = a.natural && b.natural;

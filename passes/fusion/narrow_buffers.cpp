@@ -39,7 +39,8 @@ std::vector<bool> find_narrow(const KernelGraph& graph, DType narrow) {
     }
   }
   std::vector<bool> found(graph.buffers.size());
-  for (int id = 0; id < std::ssize(found); ++id) found[id] = widened[first_of(graph, id)] && !refused[first_of(graph, id)];
+  for (int id = 0; id < std::ssize(found); ++id)
+    found[id] = widened[first_of(graph, id)] && !refused[first_of(graph, id)];
   return found;
 }
 
@@ -59,7 +60,8 @@ Kernel with_narrow(const Kernel& kernel, const std::vector<bool>& chosen, DType 
       continue;
     }
     const Instruction& wide = kernel.body[store.value];
-    const int value = wide.operands.empty() ? builder.constant(wide.literal.cast(narrow)) : copier.value(wide.operands[0]);
+    const int value =
+        wide.operands.empty() ? builder.constant(wide.literal.cast(narrow)) : copier.value(wide.operands[0]);
     builder.store({store.buffer, copier.index(store.index), value});
   }
   return std::move(builder).finish();

@@ -16,7 +16,7 @@ using Matrix = runtime::cuda::Matmul::Matrix;
 /// The stride of the axes taken as one, if they can be. Their part is taken out of `index`.
 std::optional<Expr> take_stride(const Kernel& kernel, Expr& index, const AxisList& axes) {
   if (axes.empty()) return 0;
-  const std::optional<Expr> stride = stride_of(index, axes.back());
+  std::optional<Expr> stride = stride_of(index, axes.back());
   if (!stride || stride->has_variables() || !prove_le(0, *stride)) return std::nullopt;
   index = index - *stride * flat_index(kernel, axes);
   return stride;

@@ -121,7 +121,7 @@ class Analysis {
       list.push_back(axis);
       steps[axis] = step(index, axis);
     }
-    std::ranges::stable_sort(list, std::greater(), [&](int axis) { return steps[axis]; });
+    std::ranges::sort(list, {}, [&](int axis) { return std::pair(-steps[axis], axis); });
     return list;
   }
 

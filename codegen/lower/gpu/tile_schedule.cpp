@@ -23,6 +23,7 @@ constexpr double kSchedulers = 4;
 constexpr double kLaunch = 3500;
 constexpr double kMemoryLatency = 900;
 constexpr double kBarrier = 80;
+constexpr double kStep = 30;           // to count it, and to find its slots
 constexpr double kBytesPerCycle = 36;  // from the L2 cache to one multiprocessor
 constexpr double kMatrixProduct = 7;   // of a warp
 
@@ -48,7 +49,6 @@ class Chooser {
     for (int rows = kSmallestTile; rows <= kLargestTile; rows *= 2) {
       for (int columns = kSmallestTile; columns <= kLargestTile; columns *= 2) add_warps(rows, columns);
     }
-    std::ranges::stable_sort(candidates_, {}, &Candidate::cycles);
     decide("tile_rows", [](const Tiling& tiling) { return tiling.rows; });
     decide("tile_columns", [](const Tiling& tiling) { return tiling.columns; });
     decide("tile_threads", [](const Tiling& tiling) { return tiling.threads(); });
@@ -56,7 +56,7 @@ class Chooser {
     decide("pieces", [](const Tiling& tiling) { return tiling.pieces; });
     decide("tile_depth", [](const Tiling& tiling) { return tiling.depth; });
     decide("stages", [](const Tiling& tiling) { return tiling.stages; });
-    return candidates_.front().tiling;
+    return best();
   }
 
  private:
@@ -65,11 +65,13 @@ class Chooser {
     double cycles;
   };
 
+  const Tiling& best() const { return std::ranges::min_element(candidates_, {}, &Candidate::cycles)->tiling; }
+
   /// Keeps the candidates that agree with the decision, so that later ones make the best of it.
   void decide(std::string_view name, int (*of)(const Tiling&)) {
     std::vector<int64_t> options;
     for (const Candidate& candidate : candidates_) options.push_back(of(candidate.tiling));
-    const int64_t value = decider_.decide(name, options.front(), options);
+    const int64_t value = decider_.decide(name, of(best()), std::move(options));
     std::erase_if(candidates_, [&](const Candidate& candidate) { return of(candidate.tiling) != value; });
   }
 
@@ -146,6 +148,12 @@ class Chooser {
            (4 + (factor.guards.empty() ? 0 : 10) + (divides ? 10 : 0) + (factor.is_copy ? 0 : 4));
   }
 
+  /// The bytes of a step, if a run takes at least as long as half a cache line.
+  double requested(const Tiling& tiling, const Factor& factor, int size) const {
+    const int run = factor.along_depth ? tiling.depth : size;
+    return 1.0 * size * tiling.depth / run * std::max(run * bytes_, 64);
+  }
+
   double cycles(const Tiling& tiling) const {
     const double warps = 1.0 * tiling.threads() / kWarpThreads;
     const double products = 1.0 * tiling.warp_rows * tiling.warp_columns * tiling.slice_depth();
@@ -153,10 +161,12 @@ class Chooser {
     const double reads = tensor_cores_ ? read_bytes / (kWarpThreads * kWidestAccess) : read_bytes / (6 * kWidestAccess);
     const double multiplying = tensor_cores_ ? products / (128 * fragment_depth(product_.staged)) * kMatrixProduct
                                              : products / kWarpThreads * bytes_ / 4 + reads;
-    const double issuing =
-        multiplying + fetching(tiling, product_.rows, tiling.rows) + fetching(tiling, product_.columns, tiling.columns);
+    const double issuing = kStep + multiplying + fetching(tiling, product_.rows, tiling.rows) +
+                           fetching(tiling, product_.columns, tiling.columns);
     const double banks = warps * reads * (tensor_cores_ ? 4 : 2.5) + stage_bytes(tiling) / 128;
-    const double busy = std::max({issuing * warps / kSchedulers, banks, stage_bytes(tiling) / kBytesPerCycle});
+    const double traffic =
+        requested(tiling, product_.rows, tiling.rows) + requested(tiling, product_.columns, tiling.columns);
+    const double busy = std::max({issuing * warps / kSchedulers, banks, traffic / kBytesPerCycle});
     const double alone = std::max(1.25 * busy + kBarrier, kMemoryLatency / (tiling.stages - 1));
 
     const double blocks = std::ceil(tiles(tiling) * tiling.pieces / target_.multiprocessors);
@@ -180,7 +190,7 @@ class Chooser {
   double m_;
   double n_;
   double k_;
-  std::vector<Candidate> candidates_;  // the best first
+  std::vector<Candidate> candidates_;
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "codegen/cuda/nvrtc.h"
 
+#include <dlfcn.h>
+
+#include <filesystem>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -42,6 +45,13 @@ struct Product {
   }
 };
 
+/// NVRTC opens these by their name alone, which fails if its folder is not one that the loader searches, unless they
+/// are loaded already. If they are not beside it, it is left to find them.
+void load_builtins(const NvrtcInfo& info) {
+  const std::string file = fmt::format("libnvrtc-builtins.so.{}.{}", info.major, info.minor);
+  dlopen(std::filesystem::path(info.path).replace_filename(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 struct Nvrtc {
   Nvrtc() {
     const runtime::cuda::Library library("NVRTC", "HAGANE_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"});
@@ -50,6 +60,7 @@ struct Nvrtc {
     library.bind(error_text, "nvrtcGetErrorString");
     info.path = library.path();
     if (version.unchecked(&info.major, &info.minor) != 0) ir::fail(kOrigin, "{} does not give its version", info.path);
+    load_builtins(info);
   }
 
   Function<int*, int*> version{"nvrtcVersion"};

@@ -91,6 +91,16 @@ def test_the_fuzzers_kernels_compile():
     assert "All tests passed" in run("test_cuda", "[nvrtc]", HAGANE_TEST_CUBINS=str(CACHE / "cubins"))
 
 
+def test_nvrtc_gets_the_builtins_beside_it(tmp_path):
+    """Those of a toolkit that the loader knows would hide the fault, so its log says which were taken."""
+    (tmp_path / "map.hir").write_text("hir 1\ninput x : f32[8]\noutput y = neg(x)\n")
+    logging = {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "loader"), "LD_LIBRARY_PATH": ""}
+    run("hagane", "dump", tmp_path / "map.hir", "--target", "cuda:sm_80", "--stage", "ptx", **logging)
+    log = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
+    loaded = re.findall(r"calling init: (.*libnvrtc-builtins.*)", log)
+    assert {Path(path).resolve().parent for path in loaded} == {nvrtc().parent}
+
+
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("model", "dtype"), MODELS, ids=str)
 def test_a_models_kernels_spill_no_registers(model, dtype, target):

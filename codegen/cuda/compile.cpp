@@ -12,9 +12,13 @@ namespace {
 
 using runtime::cuda::Matmul;
 
+/// In any member, if it is a bundle.
 bool writes_an_input(const passes::Launch& launch) {
   return std::ranges::any_of(launch.kernel.stores, [&](const ir::Store& store) {
-    return launch.buffers[store.buffer].space == passes::Placement::Space::Input;
+    for (size_t buffer = store.buffer; buffer < launch.buffers.size(); buffer += launch.kernel.buffers.size()) {
+      if (launch.buffers[buffer].space == passes::Placement::Space::Input) return true;
+    }
+    return false;
   });
 }
 

@@ -108,6 +108,24 @@ TEST_CASE("a failed check on a GPU leaves the inputs as they were") {
   CHECK(elements_of(step.read()[0]) == weights);
 }
 
+TEST_CASE("a failed check on a GPU leaves an input alone whose update shares a launch with an output") {
+  const ir::Graph graph = hir(R"(
+    input table : f32[8]
+    input labels : i64[2]
+    input a : f32[16]
+    input b : f32[24]
+    input weights : f32[32]
+    output picked = gather(table, labels, axes=[0], wrap=false)
+    output c = neg(a)
+    output d = neg(b)
+    update weights = neg(weights))");
+  const auto ones = [](int64_t size) { return make_array(DType::Float32, {size}, Reals(size, 1)); };
+  Resident step(graph, {ones(8), make_array(DType::Int64, {2}, {3, 8}), ones(16), ones(24), ones(32)});
+  step.run();
+  CHECK_THROWS_WITH(default_stream().synchronize(), ContainsSubstring("index 8 is out of range for size 8"));
+  CHECK(elements_of(step.read().back()) == Reals(32, 1));
+}
+
 TEST_CASE("buffers at any address are copied to where vectors can take them, and back") {
   Resident counter(counting_graph(), {counted(0)[1]}, 4);
   counter.run();

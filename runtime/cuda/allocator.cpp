@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/cuda/captures.h"
 #include "runtime/cuda/per_device.h"
 
 namespace hagane::runtime::cuda {
@@ -49,7 +50,7 @@ class BlockCache {
   void clear() {
     const DeviceScope scope(device_);
     const std::scoped_lock lock(mutex_);
-    driver().context_synchronize();
+    wait_between_captures(device_);
     bytes_ = 0;
     for (const auto& [key, blocks] : std::exchange(bins_, {})) {
       for (void* const block : blocks) driver().memory_free(block);

@@ -6,6 +6,7 @@
 #include <new>
 #include <vector>
 
+#include "runtime/cuda/captures.h"
 #include "runtime/cuda/per_device.h"
 
 namespace hagane::runtime::cuda {
@@ -66,7 +67,7 @@ class Mailbox {
     const DeviceScope scope(device_);
     const std::scoped_lock lock(mutex_);
     if (!has_report()) return {};
-    driver().context_synchronize();  // all that was queued after the failure must still see it
+    wait_between_captures(device_);  // all that was queued after the failure must still see it
     const Status report = pinned_->report;
     clear();
     return report;

@@ -1,11 +1,13 @@
 #include "runtime/cuda/module.h"
 
+#include "runtime/cuda/captures.h"
+
 namespace hagane::runtime::cuda {
 
 Module::~Module() {
   for (const auto& entry : loaded_) {
     release_on(*entry.first, [&] {
-      driver().context_synchronize();  // its kernels may still be queued
+      wait_between_captures(*entry.first);  // its kernels may still be queued
       driver().module_unload(entry.second);
     });
   }

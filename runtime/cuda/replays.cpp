@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/cuda/captures.h"
+
 namespace hagane::runtime::cuda {
 namespace {
 
@@ -47,6 +49,7 @@ std::shared_ptr<OpaqueGraphExec> Replays::capture(const Enqueue& enqueue) {
   if (!recorder_) recorder_.emplace(device_);
   StreamHandle stream = recorder_->get().handle;
   GraphHandle captured = nullptr;
+  const std::scoped_lock lock(capture_mutex(device_));
   driver().capture_begin(stream, kCaptureModeThreadLocal);
   try {
     enqueue(stream);

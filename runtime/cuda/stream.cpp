@@ -1,5 +1,6 @@
 #include "runtime/cuda/stream.h"
 
+#include "runtime/cuda/captures.h"
 #include "runtime/cuda/failure.h"
 
 namespace hagane::runtime::cuda {
@@ -19,7 +20,7 @@ bool Stream::is_capturing() const {
 
 void synchronize(const Device& device) {
   const DeviceScope scope(device);
-  driver().context_synchronize();
+  wait_between_captures(device);
   throw_if_failed({device});
 }
 

@@ -1,9 +1,11 @@
 #include <deque>
+#include <future>
 #include <numeric>
 #include <thread>
 
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/copy.h"
+#include "runtime/cuda/replays.h"
 #include "tests/catch.h"
 #include "tests/cuda/cuda_runner.h"
 #include "tests/support/arrays.h"
@@ -139,6 +141,23 @@ TEST_CASE("a replayed graph does what the launches would, on any stream") {
   for (int call = 0; call < 4; ++call) counter.replay(stream.handle);
   stream.synchronize();
   CHECK((counter.read() == counted(4)));
+}
+
+TEST_CASE("waiting for a device does not spoil the graph that another thread records") {
+  const cuda::Device& device = cuda::Device::at(0);
+  const cuda::DeviceScope scope(device);
+  const cuda::Allocation memory(default_stream(), 4);
+  std::future<void> waiter;
+  const auto enqueue = [&](cuda::StreamHandle stream) {
+    waiter = std::async(std::launch::async, [&] { cuda::synchronize(device); });
+    waiter.wait_for(std::chrono::milliseconds(50));  // its chance to come too early
+    cuda::fill_with_zeros(memory.data(), 4, {device, stream});
+  };
+  cuda::Replays replays(device);
+  CHECK_FALSE(replays.launch({}, nullptr, nullptr, enqueue));
+  CHECK(replays.launch({}, nullptr, nullptr, enqueue));
+  CHECK_NOTHROW(waiter.get());
+  default_stream().synchronize();
 }
 
 TEST_CASE("threads may run one program at once, each on its own stream") {

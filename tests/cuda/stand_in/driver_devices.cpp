@@ -138,6 +138,11 @@ STAND_IN_EXPORT int cuCtxPopCurrent_v2(Device** context) {
 STAND_IN_EXPORT int cuCtxSynchronize() {
   return call([&](Machine& machine) {
     machine.forbid_capture();
+    for (const auto& [handle, stream] : machine.streams.all()) {
+      if (!stream->capture || &stream->device != &machine.current_device()) continue;
+      stream->capture->is_valid = false;
+      fail(Status::CaptureUnsupported, "another thread is capturing a stream of this context");
+    }
     machine.finish_work(machine.current_device());
     report_fault(machine.current_device());
   });

@@ -125,7 +125,8 @@ std::string compile(const std::string& source, int architecture, Listing* listin
   if (result != 0) ir::fail(kOrigin, "NVRTC failed with {}: {}", api.error_text(result), api.log.text_of(program));
 
   std::string log = api.log.text_of(program);
-  if (!one_block_is_enough && reports_spills(log)) return compile(source, architecture, listing, true);
+  const bool can_be_told = std::pair(api.info.major, api.info.minor) >= std::pair(12, 4);
+  if (!one_block_is_enough && can_be_told && reports_spills(log)) return compile(source, architecture, listing, true);
   if (listing != nullptr) *listing = {.ptx = api.ptx.text_of(program), .resources = std::move(log)};
   return api.cubin.of(program);
 }

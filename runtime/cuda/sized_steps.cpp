@@ -39,7 +39,7 @@ LoadedStep::LoadedStep(const Device& device, const Step& source) : step(source) 
 
 SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, std::span<const ir::Expr> arena_offsets,
                        std::span<const int64_t> symbols)
-    : symbols_(symbols.begin(), symbols.end()), starts_early_(device.starts_kernels_early && !getenv("NOPDL")) {
+    : symbols_(symbols.begin(), symbols.end()), starts_early_(device.starts_kernels_early) {
   arena_offsets_.reserve(arena_offsets.size());
   for (const ir::Expr& offset : arena_offsets) arena_offsets_.push_back(evaluate(offset, symbols));
 

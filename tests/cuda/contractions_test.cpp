@@ -145,6 +145,13 @@ TEST_CASE("only large products go to cuBLASLt unasked") {
   CHECK(!calls_library("32", true));
 }
 
+TEST_CASE("cuBLASLt is given no more batches than a grid is deep") {
+  const int batches = GENERATE(65535, 65536);
+  const ir::Graph graph = hir(fmt::format("input a : bf16[{}, 32, 32]; output y = matmul(a, a)", batches));
+  const auto program = compile_for_cuda(graph).program;
+  CHECK(std::holds_alternative<runtime::cuda::Matmul>(program->steps().front().work) == (batches == 65535));
+}
+
 TEST_CASE("TF32 rounds factors only on request") {
   const int flips = GENERATE(0, 1, 2, 3);
   const ir::Graph graph = hir(product("f32", {"40", "72", "48"}, flips));

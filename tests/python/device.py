@@ -15,21 +15,28 @@ cpu_only = pytest.mark.skipif(ON_GPU, reason="it is about the CPU")
 gpu_only = pytest.mark.skipif(not ON_GPU, reason="it needs a GPU and HAGANE_TEST_GPU=1")
 
 
+def allow_tf32_in_convolutions(allowed):
+    """Importing OpInfo forbids the assignment to `torch.backends.cudnn.allow_tf32`."""
+    torch._C._set_cudnn_allow_tf32(allowed)
+
+
 def use_device():
     if ON_GPU:
         torch.set_default_device(DEVICE)
-        torch.backends.cudnn.allow_tf32 = False
+        allow_tf32_in_convolutions(False)
 
 
 @contextmanager
 def tf32_allowed(in_matmuls, in_convolutions):
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32, cudnn.allow_tf32 = in_matmuls, in_convolutions
+    matmul.allow_tf32 = in_matmuls
+    allow_tf32_in_convolutions(in_convolutions)
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
+        matmul.allow_tf32 = before[0]
+        allow_tf32_in_convolutions(before[1])
 
 
 def finish(result=None):

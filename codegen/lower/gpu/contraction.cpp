@@ -10,6 +10,8 @@ namespace {
 using ir::Expr;
 
 constexpr int64_t kSmallestTiledResult = 32;
+/// Beyond the depth of a grid, cuBLASLt may have no algorithm.
+constexpr int64_t kMostLibraryBatches = 65535;
 
 /// 1 at the sizes at which each element of a factor is used more than once, and 0 at the others.
 Expr wants_tiles(const ir::Kernel& kernel, const Product& product) {
@@ -36,12 +38,17 @@ void lower_contraction(const ir::Kernel& kernel, Lowering& lowering) {
   const Expr tiled = product ? wants_tiles(kernel, *product) : 0;
   lowering.for_sizes(tiled, [&] {
     const auto matmul = as_library_matmul(kernel, *product, lowering.target());
-    if (matmul &&
-        lowering.decider().decide("library", prefers_library(matmul->call, lowering.hints()) ? 1 : 0, {0, 1}) != 0)
-      return lower_library_matmul(kernel, *product, *matmul, lowering);
-    const ir::Kernel cut = interleave_depth(kernel, *product, lowering.hints());
-    const Product sides = as_product(cut, lowering.hints()).value();
-    lower_tiles(cut, sides, choose_tiling(cut, sides, lowering), lowering);
+    const Expr allowed = matmul ? is_less(matmul->call.batches, kMostLibraryBatches + 1) : 0;
+    const bool calls =
+        allowed != 0 &&
+        lowering.decider().decide("library", prefers_library(matmul->call, lowering.hints()) ? 1 : 0, {0, 1}) != 0;
+    const Expr by_library = calls ? allowed : 0;
+    lowering.for_sizes(by_library, [&] { lower_library_matmul(kernel, *product, *matmul, lowering); });
+    lowering.for_sizes(1 - by_library, [&] {
+      const ir::Kernel cut = interleave_depth(kernel, *product, lowering.hints());
+      const Product sides = as_product(cut, lowering.hints()).value();
+      lower_tiles(cut, sides, choose_tiling(cut, sides, lowering), lowering);
+    });
   });
   lowering.for_sizes(1 - tiled, [&] { lower_sweep(kernel, lowering); });
 }

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
 import torch
-from tests.python.device import ON_GPU
+from tests.python.device import ON_GPU, allow_tf32_in_convolutions
 from tests.python.opinfo.check import check_entry
 from tests.python.opinfo.entries import Plan
 from tests.python.opinfo.verdict import Status, Verdict
@@ -19,7 +19,7 @@ SECONDS_FOR_AN_ENTRY = 300
 def serve(connection: Connection, plan: Plan) -> None:
     torch.set_num_threads(1)
     logging.disable(logging.CRITICAL)
-    torch.backends.cudnn.allow_tf32 = False
+    allow_tf32_in_convolutions(False)
     gc.freeze()
     # Dynamo times the guards of each compile for its logs, which takes a third of the time of a small one.
     torch._dynamo.guards.profile_guard_manager = lambda *_arguments: 0.0

@@ -7,6 +7,7 @@
 #include "runtime/cuda/copy.h"
 #include "tests/cuda/real_gpu.h"
 #include "tests/frontend/checks.h"
+#include "tests/frontend/tiny_training.h"
 #include "tests/support/temporary_folder.h"
 
 namespace {
@@ -44,56 +45,6 @@ class CallCounter {
 
   static inline decltype((std::declval<gpu::Driver>().*member).unchecked) original = nullptr;
 };
-
-struct TinyTransformer : nn::Layer {
-  nn::Child<nn::Embedding> tokens = register_module("tokens", nn::Embedding(11, 16));
-  nn::Child<nn::TransformerEncoderLayer> block =
-      register_module("block", nn::TransformerEncoderLayer(16, 2, {.dim_feedforward = 16, .batch_first = true}));
-  nn::Child<nn::Linear> head = register_module("head", nn::Linear(16, 11, {.bias = false}));
-
-  TinyTransformer() { head->weight = tokens->weight; }
-  Tensor forward(const Tensor& x) override { return head(block(tokens(x), {.is_causal = true})); }
-};
-
-enum class Compiling : uint8_t { Nothing, Model, WholeStep, ReplayedStep };
-
-struct Run {
-  Tensor losses;
-  Tensor weights;
-  int64_t late_compiles;
-};
-
-/// The model has dropout, so the random bits have to be the same too.
-Run train(Device device, Compiling compiling) {
-  hg::manual_seed(3);
-  TinyTransformer model;
-  optim::AdamW optimizer(model.parameters());
-  model.to(device);
-  const auto compiled_model = hg::compile(model, {.fullgraph = true});
-  const auto step = [&](Tensor x, Tensor y) {
-    optimizer.zero_grad();
-    const Tensor logits = compiling == Compiling::Model ? compiled_model(x) : model(x);
-    Tensor loss = hg::cross_entropy(logits.flatten(0, 1), y.flatten());
-    loss.backward();
-    optim::clip_grad_norm_(model.parameters(), 1.0);
-    optimizer.step();
-    return loss;
-  };
-  const hg::Mode mode = compiling == Compiling::ReplayedStep ? hg::Mode::ReduceOverhead : hg::Mode::Default;
-  const auto compiled_step = hg::compile(step, {.mode = mode, .fullgraph = true, .max_recompiles = 0});
-  const Tensor text = (hg::arange(4 * 7).view({4, 7}) * 3 % 11).to(device);
-
-  Values losses;
-  int64_t compiles = 0;
-  for (int i = 0; i < 8; ++i) {
-    if (i == 3) compiles = hg::compile_count();
-    optimizer.set_lr(0.03 / (1 + 0.1 * i));
-    const Tensor x = text.slice(1, 0, -1);
-    const Tensor y = text.slice(1, 1);
-    losses.push_back((compiling >= Compiling::WholeStep ? compiled_step(x, y) : step(x, y)).item<double>());
-  }
-  return {hg::tensor(losses), model.tokens->weight, hg::compile_count() - compiles};
-}
 
 }  // namespace
 
@@ -197,13 +148,13 @@ TEST_CASE("a function compiles once for each device, and once more for all sizes
 }
 
 TEST_CASE("a model trains on a GPU as it does on the CPU") {
-  const Run expected = train(kCpu, Compiling::WholeStep);
+  const Run expected = train(Compiling::WholeStep, kCpu, 8);
   CHECK(values(expected.losses).back() < values(expected.losses).front() / 2);
   for (const Compiling compiling :
        {Compiling::Nothing, Compiling::Model, Compiling::WholeStep, Compiling::ReplayedStep}) {
     CAPTURE(static_cast<int>(compiling));
     const CallCounter<&gpu::Driver::graph_launch> replays;
-    const Run run = train(kGpu, compiling);
+    const Run run = train(compiling, kGpu, 8);
     CHECK(run.weights.is_cuda());
     CHECK(close(run.losses, expected.losses, 2e-3));
     CHECK(close(run.weights, expected.weights, 2e-3));

@@ -1,61 +1,10 @@
 // Optimizers, and whole training steps as one program. The formulas are held against PyTorch's in test_parity.py.
 
 #include "tests/frontend/checks.h"
-
-namespace {
+#include "tests/frontend/tiny_training.h"
 
 namespace nn = hg::nn;
 namespace optim = hg::optim;
-
-struct TinyTransformer : nn::Layer {
-  nn::Child<nn::Embedding> tokens = register_module("tokens", nn::Embedding(11, 8));
-  nn::Child<nn::TransformerEncoderLayer> block =
-      register_module("block", nn::TransformerEncoderLayer(8, 2, {.dim_feedforward = 16, .batch_first = true}));
-  nn::Child<nn::Linear> head = register_module("head", nn::Linear(8, 11, {.bias = false}));
-
-  TinyTransformer() { head->weight = tokens->weight; }
-  Tensor forward(const Tensor& x) override { return head(block(tokens(x), {.is_causal = true})); }
-};
-
-enum class Compiling : uint8_t { Nothing, Model, WholeStep };
-
-struct Run {
-  Tensor losses;
-  Tensor weights;
-  int64_t late_compiles;
-};
-
-Run train(Compiling compiling) {
-  hg::manual_seed(3);
-  TinyTransformer model;
-  optim::AdamW optimizer(model.parameters());
-  const auto compiled_model = hg::compile(model, {.fullgraph = true});
-  const auto step = [&](Tensor x, Tensor y) {
-    optimizer.zero_grad();
-    const Tensor logits = compiling == Compiling::Model ? compiled_model(x) : model(x);
-    Tensor loss = hg::cross_entropy(logits.flatten(0, 1), y.flatten());
-    loss.backward();
-    optim::clip_grad_norm_(model.parameters(), 1.0);
-    optimizer.step();
-    return loss;
-  };
-  const auto compiled_step = hg::compile(step, {.fullgraph = true, .max_recompiles = 0});
-  const Tensor text = hg::arange(4 * 7).view({4, 7}) * 3 % 11;
-  hg::synchronize();
-
-  Values losses;
-  int64_t compiles = 0;
-  for (int i = 0; i < 12; ++i) {
-    if (i == 3) compiles = hg::compile_count();
-    optimizer.set_lr(0.05 / (1 + 0.1 * i));
-    const Tensor x = text.slice(1, 0, -1);
-    const Tensor y = text.slice(1, 1);
-    losses.push_back((compiling == Compiling::WholeStep ? compiled_step(x, y) : step(x, y)).item<double>());
-  }
-  return {hg::tensor(losses), model.tokens->weight, hg::compile_count() - compiles};
-}
-
-}  // namespace
 
 TEST_CASE("a whole step updates all weights in one launch, whatever their shapes") {
   const auto kernels = [](bool updates) {

@@ -9,6 +9,7 @@
 #include "codegen/tune/tuning_file.h"
 #include "passes/optimize.h"
 #include "tests/catch.h"
+#include "tests/codegen/checker.h"
 #include "tests/support/arrays.h"
 #include "tests/support/guarded_buffer.h"
 #include "tests/support/hir.h"
@@ -125,16 +126,7 @@ TEST_CASE("the workbench runs kernels that index, divide and work in place, and 
     Workbench bench(launch, *planned.backend, search.heuristic(), pool);
     CHECK(bench.time(search.heuristic()) > 0);
 
-    struct Checker : Judge {
-      explicit Checker(Workbench& bench) : bench(bench) {}
-      double time(const Trial& code) override {
-        if (checked.insert(&code).second) CHECK(bench.is_right(code));
-        return 1;
-      }
-      bool is_right(const Trial& /*code*/) override { return true; }
-      Workbench& bench;
-      std::set<const Trial*> checked;
-    } checker(bench);
+    Checker checker(bench);
     search.step(checker, [] { return false; });
   }
 }

@@ -1,5 +1,4 @@
 // Nothing here depends on which schedule is really the fastest.
-#include <set>
 
 #include "codegen/driver.h"
 #include "codegen/tune/gpu_backend.h"
@@ -8,6 +7,7 @@
 #include "passes/optimize.h"
 #include "runtime/cuda/allocator.h"
 #include "tests/catch.h"
+#include "tests/codegen/checker.h"
 #include "tests/cuda/cuda_runner.h"
 #include "tests/support/hir.h"
 #include "tests/support/temporary_folder.h"
@@ -26,20 +26,6 @@ struct Planned {
 
   passes::Plan plan;
   std::unique_ptr<Backend> backend = gpu_backend({plan, cuda_target(0), plan.hints}, 0);
-};
-
-/// Runs each candidate once, and lets none win.
-struct Checker : Judge {
-  explicit Checker(Workbench& bench) : bench(bench) {}
-
-  double time(const Trial& code) override {
-    if (checked.insert(&code).second) CHECK(bench.is_right(code));
-    return 1;
-  }
-  bool is_right(const Trial& /*code*/) override { return true; }
-
-  Workbench& bench;
-  std::set<const Trial*> checked;
 };
 
 bool calls_library(const Compiled& compiled) {

@@ -162,6 +162,9 @@ Gradients structural_rule(const Step& step) {
     case Op::Amin: return {cast(extreme_rule(x, y, widen(g)), g.dtype())};
     case Op::Matmul:
       return step.each([&] { return matmul(g, transpose(y.operand(1))); }, [&] { return matmul(transpose(x), g); });
+    case Op::Invoke:
+    case Op::Load:
+    case Op::Store: ir::fail(y.origin(), "{} has no derivative", y.op());
     default: ir::internal_error(fmt::format("{} has no derivative rule", y.op()));
   }
 }

@@ -63,8 +63,9 @@ Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& l
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning, spent);
   const auto kernels = compile_kernels(workload, distinct, log);
-  return with_figures({.program = std::make_shared<const runtime::Program>(link(plan, kernels.code))}, distinct,
-                      kernels, start);
+  const auto compile_region = [&](const ir::Graph& region) { return compile(region, target, {}, tuning).program; };
+  return with_figures({.program = std::make_shared<const runtime::Program>(link(plan, kernels.code, compile_region))},
+                      distinct, kernels, start);
 }
 
 gpu::Target cuda_target(int device) {
@@ -83,7 +84,11 @@ Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const p
   std::vector<DistinctKernel> distinct = cuda::group_launches(workload);
   choose_schedules(workload, device, distinct, tuning);
   const auto kernels = cuda::compile_kernels(workload, distinct, log);
-  return with_figures({.cuda_program = cuda::link(graph, plan, kernels.code, device)}, distinct, kernels, start);
+  const auto compile_region = [&](const ir::Graph& region) {
+    return compile(region, target, device, {}, tuning).cuda_program;
+  };
+  return with_figures({.cuda_program = cuda::link(graph, plan, kernels.code, device, compile_region)}, distinct,
+                      kernels, start);
 }
 
 }  // namespace hagane::codegen

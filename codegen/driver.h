@@ -8,10 +8,13 @@
 #include "codegen/tune/tuning.h"
 #include "ir/graph.h"
 #include "passes/pass_log.h"
+#include "passes/plan.h"
 #include "runtime/cuda/program.h"
 #include "runtime/program.h"
 
 namespace hagane::codegen {
+
+struct Blueprint;
 
 struct Compiled {
   std::shared_ptr<const runtime::Program> program;
@@ -23,6 +26,8 @@ struct Compiled {
   int disk_kernels = 0;   // those that the disk cache had; the rest were in memory
   int tuned_kernels = 0;  // those whose schedule is not the heuristic's
   double seconds = 0;
+  std::vector<passes::LiveBuffer> at_peak = {};
+  std::shared_ptr<const Blueprint> blueprint;  // what the program was linked from
 };
 
 /// The whole way from a graph, which may hold composites, to machine code for this CPU.

@@ -1,5 +1,6 @@
 #include "codegen/kernel_cache.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 
@@ -16,6 +17,7 @@ std::set<int> symbols_of(const ir::Kernel& kernel) {
   for (const ir::Axis& axis : kernel.axes) collect(axis.extent);
   for (const ir::Instruction& instruction : kernel.body) collect(instruction.index);
   for (const ir::Store& store : kernel.stores) collect(store.index);
+  std::ranges::for_each(kernel.callee_sizes, collect);
   return symbols;
 }
 
@@ -23,9 +25,10 @@ std::set<int> symbols_of(const ir::Kernel& kernel) {
 
 KernelKey kernel_key(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints) {
   // Taking the target apart makes a new field a compile error here, rather than a wrong hit.
-  const auto& [vector_bytes, vector_registers, l1_bytes, l2_bytes, threads] = target;
-  return kernel_key_for(
-      kernel, fmt::format("{} {} {} {} {}", vector_bytes, vector_registers, l1_bytes, l2_bytes, threads), hints);
+  const auto& [vector_bytes, vector_registers, l1_bytes, l2_bytes, threads, bytes, int16, bfloat16] = target;
+  const std::string text = fmt::format("{} {} {} {} {} {} {} {}", vector_bytes, vector_registers, l1_bytes, l2_bytes,
+                                       threads, bytes, int16, bfloat16);
+  return kernel_key_for(kernel, text, hints);
 }
 
 KernelKey kernel_key_for(const ir::Kernel& kernel, std::string_view target, std::span<const int64_t> hints) {

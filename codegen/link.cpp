@@ -60,7 +60,8 @@ std::vector<runtime::Check> checks_of(const ir::Kernel& kernel) {
   return checks;
 }
 
-runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code) {
+runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
+                      const CompileRegion<runtime::Program>& compile_region) {
   BufferTable table;
   std::vector<runtime::Step> steps;
   std::vector<int> steps_before_launch;
@@ -74,6 +75,12 @@ runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<
       steps.back().after = steps_before_launch[launch.after];
       steps.back().kernel = static_cast<int>(i);
       continue;
+    }
+    if (is_invocation(launch.kernel)) {
+      steps.push_back({.buffers = table.operands_and_results(launch),
+                       .kernel = static_cast<int>(i),
+                       .invocation = std::make_shared<const runtime::Invocation>(
+                           runtime::Invocation{invocation_of(launch.kernel, compile_region)})});
     }
     for (const KernelCode::Variant& variant : code[i]->variants) {
       steps.push_back({.function = variant.loaded.function,

@@ -4,6 +4,8 @@
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
 #include "frontend/core/devices.h"
+#include "frontend/core/interception.h"
+#include "frontend/core/op_node.h"
 #include "frontend/ops/promotion.h"
 
 namespace hagane {
@@ -39,6 +41,13 @@ void check_with_hints(Op op, const std::vector<Tensor>& operands, const ir::Attr
   if (is_symbolic) ir::infer_types(op, types, settings, current_origin());
 }
 
+std::shared_ptr<DispatchMode> handler_among(const std::vector<Tensor>& operands) {
+  for (const Tensor& operand : operands) {
+    if (const auto& handler = impl_of(operand).handler) return handler;
+  }
+  return nullptr;
+}
+
 std::vector<Variable> apply_to(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
   const std::vector<Variable> variables = read_operands(operands);
   if (context().symbols == nullptr) return apply_all(op, variables, attributes);
@@ -46,6 +55,27 @@ std::vector<Variable> apply_to(Op op, const std::vector<Tensor>& operands, const
   check_with_hints(op, operands, renamed);
   if (op == Op::Reshape) return {with_own_edge(reshape(variables.at(0), renamed[ir::attr::kShape]))};
   return apply_all(op, variables, renamed);
+}
+
+/// The one point that ops go through: recording, the tape, and then interception. The first `count` results are
+/// given as tensors, whose dimensions lie in `order` if there is one.
+std::vector<Tensor> dispatch(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes,
+                             const std::optional<ir::Axes>& order, size_t count) {
+  std::vector<Variable> results = apply_to(op, operands, attributes);
+  const std::shared_ptr<DispatchMode> handler = handler_among(operands);
+  auto* const taped = dynamic_cast<OpNode*>(results.front().edge.node.get());
+  for (size_t i = 0; taped != nullptr && i < operands.size(); ++i) taped->watch(i, *impl_of(operands[i]).storage);
+  if (op != Op::Reshape) {
+    const Value first = results.front().value;
+    results = intercept(first, std::move(results), handler);
+  }
+  std::vector<Tensor> tensors;
+  for (const Variable& result : std::span(results).first(std::min(count, results.size()))) {
+    tensors.push_back(order ? make_tensor(result, *order) : make_tensor(result));
+    Access::impl(tensors.back())->handler = handler;
+  }
+  if (taped != nullptr) taped->watch(operands.size(), *Access::impl(tensors.front())->storage);
+  return tensors;
 }
 
 /// The memory order of the first operand that is not broadcast.
@@ -58,8 +88,14 @@ ir::Axes pointwise_order(const std::vector<Tensor>& operands, int rank) {
 }
 
 Tensor record_aligned(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
-  const Variable result = apply_to(op, operands, attributes).front();
-  return make_tensor(result, pointwise_order(operands, result.type().rank()));
+  const int rank = impl_of(operands.at(0)).layout->rank();
+  return dispatch(op, operands, attributes, pointwise_order(operands, rank), 1).front();
+}
+
+Tensor copy_of(const TensorImpl& tensor, const ir::Axes& order) {
+  Tensor copy = make_tensor(with_own_edge(read(tensor)), order);
+  Access::impl(copy)->handler = tensor.handler;
+  return copy;
 }
 
 std::optional<Expr> broadcast_size(const Expr& a, const Expr& b) {
@@ -85,14 +121,12 @@ std::string describe(const Tensor& tensor) {
 
 std::vector<Tensor> record_all(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
   if (ir::is_pointwise(op)) return {record_aligned(op, operands, attributes)};
-  std::vector<Tensor> results;
-  for (const Variable& result : apply_to(op, operands, attributes)) results.push_back(make_tensor(result));
-  return results;
+  return dispatch(op, operands, attributes, std::nullopt, SIZE_MAX);
 }
 
 Tensor record(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
   if (ir::is_pointwise(op)) return record_aligned(op, operands, attributes);
-  return make_tensor(apply_to(op, operands, attributes).front());
+  return dispatch(op, operands, attributes, std::nullopt, 1).front();
 }
 
 Tensor record_pointwise(Op op, const std::vector<Tensor>& operands, const ir::Attributes& attributes) {
@@ -159,13 +193,13 @@ Tensor broadcast_to(const Tensor& tensor, const ir::Shape& shape) {
 Tensor Tensor::clone(Location where) const {
   const detail::OpScope scope("clone", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return make_tensor(with_own_edge(read(self)), memory_order(*self.layout));
+  return detail::copy_of(self, memory_order(*self.layout));
 }
 
 Tensor Tensor::contiguous(Location where) const {
   const detail::OpScope scope("contiguous", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return is_row_major(*self.layout) ? *this : make_tensor(with_own_edge(read(self)));
+  return is_row_major(*self.layout) ? *this : detail::copy_of(self, detail::identity_order(self.layout->rank()));
 }
 
 Tensor Tensor::copy_(const Tensor& source, Location where) const {

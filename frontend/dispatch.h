@@ -21,7 +21,7 @@
 namespace hagane::detail {
 
 /// Makes everything recorded while it lives one op of the user's. Scopes nest, and the outermost gives the name and
-/// the line to every node and error. Never call the user's own code under one. `name` must be a literal.
+/// the line to every node and error. The user's own code needs a UserScope under one. `name` must be a literal.
 ///
 /// New tensors go to the device of those that the innermost scope has looked at, where a GPU counts before the CPU. So
 /// an op needs no word about devices. A scope that has looked at none takes that of the scope around it.

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ir/callee.h"
 #include "ir/hash.h"
 
 namespace hagane::ir {
@@ -12,6 +13,7 @@ uint64_t hash_of(double value) { return std::bit_cast<uint64_t>(value); }
 uint64_t hash_of(DType dtype) { return static_cast<uint64_t>(dtype); }
 uint64_t hash_of(const Literal& literal) { return mix(literal.bits(), hash_of(literal.dtype())); }
 uint64_t hash_of(const Expr& expr) { return expr.hash(); }
+uint64_t hash_of(const CalleeRef& callee) { return callee->digest.front(); }
 
 template <class T>
 uint64_t hash_of(const std::vector<T>& list) {
@@ -21,6 +23,8 @@ uint64_t hash_of(const std::vector<T>& list) {
 }
 
 }  // namespace
+
+bool CalleeRef::operator==(const CalleeRef& other) const { return callee->digest == other->digest; }
 
 Attributes::Attributes(std::vector<Attribute> items) : items_(std::move(items)) {
   std::ranges::sort(items_, {}, &Attribute::name);

@@ -10,9 +10,20 @@
 
 namespace hagane::ir {
 
+struct Callee;
+
+/// What a `call` runs: see ir/callee.h. Callees that print the same are equal.
+struct CalleeRef {
+  std::shared_ptr<const Callee> callee;
+
+  const Callee* operator->() const { return callee.get(); }
+  const Callee& operator*() const { return *callee; }
+  bool operator==(const CalleeRef& other) const;
+};
+
 /// One named, compile-time setting of a node.
 struct Attribute {
-  using Value = std::variant<bool, int64_t, double, DType, Literal, Expr, Axes, Shape>;
+  using Value = std::variant<bool, int64_t, double, DType, Literal, Expr, Axes, Shape, CalleeRef>;
 
   std::string_view name;
   Value value;
@@ -37,6 +48,7 @@ struct AttributeKey {
   X(kAxes, "axes", Axes)                         \
   X(kAxis, "axis", int64_t)                      \
   X(kBeta, "beta", double)                       \
+  X(kCallee, "callee", CalleeRef)                \
   X(kCausal, "causal", bool)                     \
   X(kCeilMode, "ceil_mode", bool)                \
   X(kCentred, "centred", bool)                   \
@@ -55,6 +67,7 @@ struct AttributeKey {
   X(kScale, "scale", double)                     \
   X(kShape, "shape", Shape)                      \
   X(kSize, "size", Expr)                         \
+  X(kSizes, "sizes", Shape)                      \
   X(kStart, "start", Expr)                       \
   X(kStep, "step", int64_t)                      \
   X(kStride, "stride", Axes)                     \

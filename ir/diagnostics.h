@@ -10,11 +10,13 @@
 namespace hagane::ir {
 
 /// The call in the user's program that a node came from. Hashes and comparisons of IR ignore it.
-/// Both views point at text that is never freed: literals, or the result of `intern`.
+/// The views point at text that is never freed: literals, or the result of `intern`.
 struct Origin {
   std::string_view op;  // as the user spelled it: "embedding", where the node is a gather
   std::string_view file;
   int line = 0;
+  bool backward = false;        // it is part of that call's derivative
+  std::string_view scope = {};  // the `record_function` scopes around the call
 };
 
 /// A copy of `text` that lives as long as the process. Equal texts share one copy.

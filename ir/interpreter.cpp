@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "ir/calls.h"
 #include "ir/composites.h"
 #include "ir/pointwise.h"
 #include "ir/positions.h"
@@ -104,6 +105,9 @@ class NodeInterpreter {
       case OpKind::Reduction: reduce(); break;
       case OpKind::Sequence: interpret_sequence(node_, operands_, result_); break;
       case OpKind::Contraction: contract(); break;
+      case OpKind::Call:
+        if (node_.op != Op::Invoke) return interpret_access(node_, operands_);
+        return interpret_call(node_, operands_, symbols_).at(attribute(attr::kResult));
       case OpKind::Composite: internal_error("a composite is interpreted by way of its expansion");
     }
     return std::move(result_);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/callee.h"
+
 namespace hagane::ir {
 namespace {
 
@@ -33,6 +35,16 @@ std::vector<Expr> Kernel::variables() const {
 }
 
 bool Kernel::fallible() const { return std::ranges::any_of(body, &Instruction::fallible); }
+
+std::vector<int> operand_buffers(const Kernel& kernel) {
+  std::vector<int> buffers(kernel.callee->operand_types().size());
+  auto load = kernel.body.begin();
+  for (int operand = 0; operand < std::ssize(buffers); ++operand) {
+    const std::optional<int> result = kernel.callee->result_in_place_of(operand);
+    buffers[operand] = result ? kernel.stores[*result].buffer : load++->buffer;
+  }
+  return buffers;
+}
 
 AxisSet inner_axes(const Kernel& kernel) {
   AxisSet set = 0;

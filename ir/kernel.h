@@ -69,6 +69,9 @@ struct Kernel {
     /// Over batch..., query, key, depth and width, the last two being the columns of q and of v. Each operand of an
     /// Attend is that of its op at this point. They all have the same operands, and are all that is stored.
     Attention,
+    /// Runs `callee`, and has no axes. The body only names what that needs: it loads the operands that no result
+    /// starts out as, and has something fallible for each check. The stores are the results.
+    Call,
   };
 
   Kind kind = Kind::Map;
@@ -77,6 +80,8 @@ struct Kernel {
   std::vector<Instruction> body;
   std::vector<Store> stores;
   bool serial = false;  // one thread runs all of it
+  std::shared_ptr<const Callee> callee = {};
+  Shape callee_sizes = {};
 
   static constexpr int kMaxAxes = 64;
   static constexpr int checked_id(int position) { return kMaxAxes + position; }
@@ -85,6 +90,9 @@ struct Kernel {
   std::vector<Expr> variables() const;
   bool fallible() const;
 };
+
+/// Which buffer of a Call holds each operand of its callee.
+std::vector<int> operand_buffers(const Kernel& kernel);
 
 /// A set of a kernel's axes, one bit for each.
 using AxisSet = uint64_t;

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "ir/kernel.h"
+#include "ir/text.h"
 
 namespace hagane::ir {
 namespace {
@@ -43,7 +44,7 @@ std::string domain(const Kernel& kernel, bool inner) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel, bool origins) {
-  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort", "attention"};
+  constexpr std::array kKinds = {"map", "reduction", "contraction", "scatter", "scan", "sort", "attention", "call"};
   std::string text = kKinds.at(static_cast<size_t>(kernel.kind)) + domain(kernel, false) + domain(kernel, true) +
                      (kernel.serial ? ", serial {\n" : " {\n");
   for (size_t position = 0; position < kernel.body.size(); ++position) {
@@ -60,7 +61,8 @@ std::string to_string(const Kernel& kernel, bool origins) {
                                                                   : to_string(*store.combiner);
     text += fmt::format("  b{}[{}] {}= %{}\n", store.buffer, store.index, combiner, store.value);
   }
-  return text + "}\n";
+  if (!kernel.callee) return text + "}\n";
+  return text + fmt::format("}} at {} of {}\n", to_string(kernel.callee_sizes), to_string(*kernel.callee, origins));
 }
 
 }  // namespace hagane::ir

@@ -59,8 +59,9 @@ struct Instruction {
     Shuffle,      // (a, b): lane i is lane `picks[i]` of a followed by b
     Apply,        // the machine operation `op`
     Cast,         // (x)
-    Bitcast,      // (x): on a GPU the lanes may change, as long as the bytes do not
+    Bitcast,      // (x): the lanes may change, as long as the bytes do not
     MultiplyAdd,  // (a, b, c)
+    AddProducts,  // (a, b, c), only on a CPU: `literal` has the dtype of the elements of a. The Builder describes it
     Call,         // the C math function `callee`, for each lane
 
     // These have a value, and stay where they are.

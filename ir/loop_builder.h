@@ -56,10 +56,14 @@ class Builder {
   /// A float that the integer cannot hold gives some value. Float16 converts only to and from Float32, and BFloat16
   /// likewise, but only on a GPU.
   Value cast(Value value, DType dtype);
-  /// On a GPU the dtype may have another size, which changes the number of lanes.
+  /// The dtype may have another size, which changes the number of lanes.
   Value bitcast(Value value, DType dtype);
   /// a * b + c, with one rounding where the machine can; integers wrap.
   Value multiply_add(Value a, Value b, Value c);
+  /// Each lane of the i32s `a` and `b` holds a group of narrow elements. This adds their products to that lane of `c`.
+  /// With `elements` of UInt8, those of `b` are Int8; with Int16 or BFloat16 both have that dtype. `c` is an i32, which
+  /// wraps, or for BFloat16 an f32, in which case the machine may take subnormals for zeros.
+  Value add_products(DType elements, Value a, Value b, Value c);
   /// A function of the C math library, called for each lane.
   Value call(std::string_view name, const std::vector<Value>& operands);
 

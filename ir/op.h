@@ -25,6 +25,7 @@ enum class OpKind : uint8_t {
   Reduction,
   Sequence,  // each result element depends on the order of the elements along one axis
   Contraction,
+  Call,       // runs what passes cannot see into, or touches its memory
   Composite,  // defined by its expansion into other ops
 };
 

@@ -118,7 +118,14 @@
   X(Argmax,      "argmax",      Reduction, 1, position,       "axes")                                                 \
   X(Argmin,      "argmin",      Reduction, 1, position,       "axes")                                                 \
   /* [batch..., m, k] by [batch..., k, n], with the same batch sizes. */                                              \
-  X(Matmul,      "matmul",      Contraction, 2, matmul,       "")
+  X(Matmul,      "matmul",      Contraction, 2, matmul,       "")                                                     \
+                                                                                                                      \
+  /* Result number `result` of a `call`. Those that differ in nothing else run the callee once. */                    \
+  X(Invoke,      "invoke",      Call,     -1, invoke,         "callee result sizes")                                  \
+  /* Only in a block kernel. (memory, i64 index, mask, other): memory[index] where the mask is set, else other. */    \
+  X(Load,        "load",        Call,      4, load,           "")                                                     \
+  /* (memory, i64 index, mask, value): the memory, with the value at each index whose mask is set. */                 \
+  X(Store,       "store",       Call,      4, store,          "")
 
 // In place of a type rule a composite names its expansion (ir/composites/), from which its types follow. On 16-bit
 // floats it computes in float32 and rounds once; results marked * stay in float32.
@@ -226,6 +233,9 @@
   X(ResizeNearest, "resize_nearest", Composite, 1, resize_nearest, "axis centred scale size")                         \
   X(ResizeLinear, "resize_linear", Composite, 1, resize_linear, "align_corners axis scale size")                      \
   X(ResizeCubic, "resize_cubic", Composite, 1, resize_cubic, "align_corners axis scale size")                         \
+                                                                                                                      \
+  /* All the results of a callee (ir/callee.h), whose symbols have the values `sizes`. */                             \
+  X(Call, "call", Composite, -1, call, "callee sizes")                                                                \
                                                                                                                       \
   /* Backward forms. g is the gradient at the first result y. (g, x) -> dx: */                                        \
   X(GeluBackward,         "gelu_backward",          Composite,  2, gelu_backward,          "approximate")             \

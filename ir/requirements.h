@@ -6,8 +6,9 @@
 namespace hagane::ir {
 
 /// `origin`, with the name of `op` unless it has the user's word for it.
-inline Origin named(const Origin& origin, Op op) {
-  return {origin.op.empty() ? to_string(op) : origin.op, origin.file, origin.line};
+inline Origin named(Origin origin, Op op) {
+  if (origin.op.empty()) origin.op = to_string(op);
+  return origin;
 }
 
 void require_floats(const Origin& origin, const TensorType& type);

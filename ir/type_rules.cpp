@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "ir/callee.h"
 #include "ir/composites.h"
 #include "ir/requirements.h"
 
@@ -284,6 +285,25 @@ TensorType matmul(const Call& call) {
   return type;
 }
 
+TensorType invoke(const Call& call) {
+  const std::vector<TensorType> types = call_types(call.operands, call.attributes, call.origin);
+  const int64_t result = call.attributes[attr::kResult];
+  if (result < 0 || result >= std::ssize(types)) fail(call.origin, "the callee has no result {}", result);
+  return types[result];
+}
+
+TensorType load(const Call& call) {
+  const TensorType& memory = call.operands[0];
+  const Shape& shape = call.operands[1].shape;
+  if (memory.rank() != 1) fail(call.origin, "the memory must have one axis, but is {}", memory);
+  require_type(call.origin, "the index", call.operands[1], {DType::Int64, shape});
+  require_type(call.origin, "the mask", call.operands[2], {DType::Bool, shape});
+  require_type(call.origin, "the value", call.operands[3], {memory.dtype, shape});
+  return call.operands[3];
+}
+
+TensorType store(const Call& call) { return {load(call).dtype, call.operands[0].shape}; }
+
 }  // namespace rule
 
 /// Indexed by Op: the primitives come first.
@@ -311,6 +331,7 @@ std::vector<TensorType> infer_types(Op op, std::span<const TensorType> operands,
   const Origin blamed = named(origin, op);
   const Call call = {op, operands, attributes, blamed};
   require_signature(call);
+  if (op == Op::Call && !operands.empty()) return call_types(operands, attributes, blamed);
   if (info(op).kind == OpKind::Composite) return types_of_expansion(call);
   std::vector<TensorType> types;
   types.push_back(kRules.at(static_cast<size_t>(op))(call));

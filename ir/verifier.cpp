@@ -1,5 +1,7 @@
 #include "ir/verifier.h"
 
+#include "ir/array.h"
+#include "ir/callee.h"
 #include "ir/positions.h"
 #include "ir/region.h"
 #include "ir/requirements.h"
@@ -57,6 +59,10 @@ void check_node_sizes(const Graph& graph, const Node& node, std::span<const int6
   }
   const Attributes attributes = node.attributes.with_sizes(value_of);
   infer_types(node.op, operands, attributes, node.origin);
+  if (node.op == Op::Call || node.op == Op::Invoke) {
+    for (const Graph& region : attributes[attr::kCallee]->regions)
+      check_sizes(region, evaluate(attributes[attr::kSizes], {}));
+  }
   if (node.op != Op::Overwrite) return;
 
   const Shape& strides = attributes[attr::kStrides];

@@ -18,6 +18,9 @@ using ir::Value;
 /// A reduction is recomputed only if it reads at most this many elements for each that it gives.
 constexpr int64_t kMostCheapShrinkage = 4;
 
+/// Whether the nodes of this op with the same operands are results of one kernel.
+bool has_siblings(Op op) { return op == Op::FlashAttention || op == Op::Invoke; }
+
 /// Copies nodes of the joint graph into one of its halves.
 class Half {
  public:
@@ -71,7 +74,7 @@ class Partitioner {
     for (const ir::Port& tangent : tangents_) late_[tangent.value.node] = true;
     for (NodeId id = 0; id < joint.size(); ++id) {
       for (const Value operand : joint[id].operands) late_[id] = late_[id] || late_[operand.node];
-      if (primal_[id] && joint[id].op == Op::FlashAttention) attended_.insert(joint[id].operands);
+      if (primal_[id] && has_siblings(joint[id].op)) run_anyway_.insert(joint[id].operands);
       ir::ensure(joint[id].types.size() == 1, "a joint graph must be optimised before it is partitioned");
       ir::ensure(!late_[id] || !primal_[id], "a primal result depends on a tangent");
     }
@@ -124,7 +127,7 @@ class Partitioner {
   bool may_run_in_backward(NodeId id, bool multiplied) const {
     const Node& node = joint_[id];
     if (node.op == Op::Input) return false;
-    if (node.op == Op::FlashAttention) return !attended_.contains(node.operands);
+    if (has_siblings(node.op)) return !run_anyway_.contains(node.operands);
     if (!primal_[id] || kind(id) == OpKind::Source || kind(id) == OpKind::View) return true;
     if (multiplied) return false;
     if (kind(id) == OpKind::Reduction) return elements(node.operands[0].node) / kMostCheapShrinkage <= elements(id);
@@ -211,9 +214,9 @@ class Partitioner {
   std::span<const ir::Port> results_, gradients_;  // its outputs
   std::vector<Value> forward_roots_;
   std::vector<bool> updated_;
-  std::vector<bool> primal_;               // needed by the forward pass for its own sake
-  std::vector<bool> late_;                 // depends on a tangent
-  std::set<std::vector<Value>> attended_;  // the operands of each primal attention, whose other result comes free
+  std::vector<bool> primal_;                 // needed by the forward pass for its own sake
+  std::vector<bool> late_;                   // depends on a tangent
+  std::set<std::vector<Value>> run_anyway_;  // the operands of each primal node whose siblings come free
   std::vector<ir::Port> saved_;
 };
 

@@ -25,6 +25,9 @@ class PassLog {
   /// Replaces `graph` by what `pass` makes of it. If that is different, it is recorded with the time it took.
   void run(std::string_view stage, ir::Graph& graph, const std::function<ir::Graph(const ir::Graph&)>& pass) const;
 
+  /// Whether the sink also takes what only a report can show: stages in JSON, some of them at the first calls.
+  bool makes_report = false;
+
  private:
   Sink sink_;
 };

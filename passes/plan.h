@@ -30,12 +30,28 @@ struct Launch {
   std::optional<Bundle> bundle = {};       // with one, `buffers` and `values` list those of each member in turn
 };
 
+/// A buffer that takes memory when the arena is fullest.
+struct LiveBuffer {
+  ir::Expr bytes;
+  ir::Origin origin;
+  int output = -1;  // or else it is in the arena
+};
+
+/// What one of the numbers in `Launch::values` stands for.
+struct PlannedValue {
+  Placement placement;   // of its first element
+  ir::NodeId node = -1;  // whose elements it has, in row-major order, once its last writer has run
+  int base = -1;         // a value whose elements it has wherever its writer stores nothing
+};
+
 /// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier
 /// launch that can fail.
 struct Plan {
   std::vector<Launch> launches;
   ir::Expr arena_bytes;
   std::vector<int64_t> hints;  // typical values of the symbols, those of bands and bundles included
+  std::vector<LiveBuffer> at_peak = {};
+  std::vector<PlannedValue> values = {};
 };
 
 /// Fuses a graph of primitives into kernels, orders them and places their buffers.

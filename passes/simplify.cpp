@@ -35,7 +35,7 @@ struct SameComputation {
 
 Term apply_rules(const Term& y) {
   // A scatter into nothing still has its indices to refuse.
-  if (is_empty(y) && y.op() != ir::Op::Constant && !is_scatter(y.op())) return zeros_like(y);
+  if (is_empty(y) && y.op() != ir::Op::Constant && !is_scatter(y.op()) && y.op() != ir::Op::Store) return zeros_like(y);
   switch (info(y.op()).kind) {
     case OpKind::Source: return simplify_source(y);
     case OpKind::Pointwise:
@@ -44,7 +44,8 @@ Term apply_rules(const Term& y) {
     case OpKind::Movement: return simplify_movement(y);
     case OpKind::Reduction:
     case OpKind::Contraction: return simplify_reduction(y);
-    case OpKind::Sequence: return {};
+    case OpKind::Sequence:
+    case OpKind::Call: return {};
     case OpKind::Composite:
       if (is_flash_attention(y.op())) return {};
       break;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <new>
+#include <span>
 
 namespace hagane::runtime {
 namespace {
@@ -54,6 +55,18 @@ class BlockCache {
     const std::scoped_lock lock(mutex_);
     Bin& bin = bins_[size.index];
     return bin.top != nullptr ? pop(bin) : nullptr;
+  }
+
+  /// The smallest block of at least that size, and its bytes. If there is none the caller will make one, which can
+  /// also do the work of the one made before, so that goes back to the system.
+  std::pair<void*, int64_t> lend(SizeClass size) {
+    const std::scoped_lock lock(mutex_);
+    for (Bin& bin : std::span(bins_).subspan(size.index)) {
+      if (bin.top != nullptr) return {pop(bin), bin.block_bytes};
+    }
+    if (Bin& outgrown = bins_[std::exchange(made_to_lend_, size.index)]; outgrown.top != nullptr)
+      std::free(pop(outgrown));
+    return {nullptr, 0};
   }
 
   void put(void* block, SizeClass size) {
@@ -105,6 +118,7 @@ class BlockCache {
   std::array<Bin, size_class(kMaxBytes).index + 1> bins_;
   int64_t bytes_ = 0;
   uint64_t clock_ = 0;
+  int made_to_lend_ = size_class(kMaxBytes).index;  // at first, a bin that is always empty
 };
 
 // Made at load, since a child forked in the middle of its first use would wait for ever for it.
@@ -123,6 +137,16 @@ void* allocate(SizeClass size) {
 Allocation::Allocation(int64_t bytes, const ir::Origin& origin) : bytes_(bytes) {
   if (bytes >= 0 && bytes <= kMaxBytes) data_ = static_cast<std::byte*>(allocate(size_class(bytes)));
   if (data_ == nullptr) ir::fail(origin, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+Allocation Allocation::borrow(int64_t bytes) {
+  if (bytes < 0 || bytes > kMaxCachedBytes) return Allocation(bytes);
+  const auto [block, block_bytes] = BlockCache::instance().lend(size_class(bytes));
+  if (block == nullptr) return Allocation(bytes);
+  Allocation borrowed;
+  borrowed.data_ = static_cast<std::byte*>(block);
+  borrowed.bytes_ = block_bytes;
+  return borrowed;
 }
 
 Allocation::~Allocation() {

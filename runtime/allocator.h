@@ -22,6 +22,10 @@ class Allocation {
   explicit Allocation(int64_t bytes, const ir::Origin& origin = {});
   ~Allocation();
 
+  /// For memory that is given back at once, as a call's is. It may be a cached block of any greater size, so programs
+  /// that run one after the other share the memory of the largest.
+  static Allocation borrow(int64_t bytes);
+
   Allocation(Allocation&& other) noexcept : data_(std::exchange(other.data_, nullptr)), bytes_(other.bytes_) {}
   Allocation& operator=(Allocation&& other) noexcept {
     std::swap(data_, other.data_);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runtime/invocation.h"
 #include "runtime/team_run.h"
 
 namespace hagane::runtime {
@@ -22,11 +23,28 @@ void run_alone(std::span<const Step> steps, std::span<const int64_t> tasks, Call
 
 int seats_for(int64_t tasks) { return tasks > 1 ? static_cast<int>(std::min<int64_t>(tasks, get_num_threads())) : 1; }
 
-void run_tasks(std::span<const Step> steps, std::span<const int64_t> tasks, Call& call, int seats) {
+void run_kernels(std::span<const Step> steps, std::span<const int64_t> tasks, Call& call, int seats) {
   if (seats == 1) {
     run_alone(steps, tasks, call);
   } else {
     run_in_team(steps, tasks, call, seats);
+  }
+}
+
+/// The team breaks up for each invocation, which may throw, and may need the workers itself.
+void run_tasks(std::span<const Step> steps, std::span<const int64_t> tasks, Call& call, int seats) {
+  if (!call.sizes().has_invocations) return run_kernels(steps, tasks, call, seats);
+  Sizes::List left(tasks.begin(), tasks.end());
+  int64_t most = 0;
+  for (size_t i = 0; i <= steps.size(); ++i) {
+    if (i < steps.size() && (!steps[i].invocation || left[i] == 0)) {
+      most = std::max(most, left[i]);
+      continue;
+    }
+    if (most > 0) run_kernels(steps.first(i), left, call, std::min(seats, seats_for(std::exchange(most, 0))));
+    if (i == steps.size()) return;
+    steps[i].invocation->run({call.bind(steps[i], 0).buffers, steps[i].buffers.size()}, call.symbols());
+    std::fill_n(left.begin(), i + 1, 0);
   }
 }
 
@@ -76,7 +94,7 @@ std::vector<double> Program::time_kernels(const Arguments& arguments) const {
     Step step = steps_[i];
     step.after = 0;
     const auto start = std::chrono::steady_clock::now();
-    run_in_team({&step, 1}, {&sizes.tasks[i], 1}, call, std::min(seats, seats_for(sizes.tasks[i])));
+    run_tasks({&step, 1}, {&sizes.tasks[i], 1}, call, std::min(seats, seats_for(sizes.tasks[i])));
     seconds[step.kernel] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   return seconds;
@@ -100,6 +118,7 @@ Sizes Program::evaluate_sizes(std::span<const int64_t> symbols) const {
     const int64_t tasks = std::max<int64_t>(ir::evaluate(step.tasks, symbols), 0);
     sizes.tasks.push_back(tasks);
     if (tasks == 0) continue;
+    sizes.has_invocations |= step.invocation != nullptr;
     sizes.max_tasks = std::max(sizes.max_tasks, tasks);
     sizes.max_buffers = std::max<int64_t>(sizes.max_buffers, std::ssize(step.buffers));
     sizes.max_scratch_bytes = std::max(sizes.max_scratch_bytes, ir::evaluate(step.scratch_bytes, symbols));

@@ -13,6 +13,8 @@
 
 namespace hagane::runtime {
 
+struct Instruments;
+
 /// A compiled graph: steps over one planned arena. Any number of threads may run it at once.
 class Program {
  public:
@@ -27,13 +29,20 @@ class Program {
 
   const std::vector<Step>& steps() const { return steps_; }
 
+  /// Like `run`, but without the instruments. No two steps overlap, and `after` follows each that has tasks.
+  using AfterStep = std::function<void(const Step& step, double seconds, const std::byte* arena)>;
+  void run_stepwise(const Arguments& arguments, const AfterStep& after) const;
   /// Like `run`, but lets no two kernels overlap, and gives the seconds that each took.
   std::vector<double> time_kernels(const Arguments& arguments) const;
 
   /// Bytes of arena that a call needs.
   int64_t arena_bytes(std::span<const int64_t> symbols) const { return ir::evaluate(arena_bytes_, symbols); }
 
+  std::shared_ptr<const Instruments> instruments;  // if it has any
+
  private:
+  void run_plainly(const Arguments& arguments) const;
+  void run_watched(const Arguments& arguments) const;
   bool is_static() const;
   Sizes evaluate_sizes(std::span<const int64_t> symbols) const;
 

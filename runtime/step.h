@@ -71,6 +71,8 @@ struct Bundle {
   void run(KernelFunction function, void* const* buffers, int64_t task, void* scratch) const;
 };
 
+struct Invocation;
+
 /// One launch of a kernel, or of a band: tasks that may run in any order, and at once.
 struct Step {
   KernelFunction function = nullptr;
@@ -83,6 +85,7 @@ struct Step {
   int kernel = 0;                         // its number in dumps, which the steps for other size classes share
   std::shared_ptr<const Band> band = {};  // in place of `function`
   std::shared_ptr<const Bundle> bundle = {};
+  std::shared_ptr<const Invocation> invocation = {};  // in place of `function`; it runs while nothing else does
 };
 
 /// The Error for an index out of range, which a host language may have an exception type of its own for.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/link.h"
+#include "runtime/cuda/invocation.h"
 
 namespace hagane::codegen::cuda {
 namespace {
@@ -40,7 +40,8 @@ void add_needs(const passes::Launch& launch, const KernelCode& code, runtime::cu
 }  // namespace
 
 std::shared_ptr<const Program> link(const ir::Graph& graph, const passes::Plan& plan,
-                                    std::span<const std::shared_ptr<const KernelCode>> code, int device) {
+                                    std::span<const std::shared_ptr<const KernelCode>> code, int device,
+                                    const CompileRegion<Program>& compile_region) {
   runtime::cuda::MemoryPlan memory = {ports_of(graph, graph.inputs()), ports_of(graph, graph.outputs)};
   BufferTable table;
   std::vector<runtime::cuda::Step> steps;
@@ -50,6 +51,13 @@ std::shared_ptr<const Program> link(const ir::Graph& graph, const passes::Plan& 
     const passes::Launch& launch = plan.launches[kernel];
     add_needs(launch, *code[kernel], memory);
 
+    if (is_invocation(launch.kernel)) {
+      const runtime::cuda::Invocation invocation = {invocation_of(launch.kernel, compile_region)};
+      steps.push_back({std::make_shared<const runtime::cuda::Invocation>(invocation),
+                       table.operands_and_results(launch),
+                       {},
+                       kernel});
+    }
     std::vector<runtime::Buffer> buffers = table.buffers_of(launch);
     ir::Expr bytes = 0;
     for (const auto& [dtype, elements] : code[kernel]->temporaries) {

@@ -29,6 +29,9 @@ class Decider {
   /// Those made so far, in order. Later ones may depend on earlier ones.
   const std::vector<Decision>& decisions() const { return decisions_; }
 
+  /// If it is set, lowering appends each schedule to it, in words.
+  std::string* notes = nullptr;
+
  private:
   Choices choices_;
   std::vector<Decision> decisions_;

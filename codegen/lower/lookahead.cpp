@@ -48,6 +48,7 @@ Lookahead::Lookahead(ir::loop::Builder& emit, const ir::Kernel& kernel, const Ti
   switch (columns.packing) {
     case Packing::None: grid_ = {panels, schedule.run_block, schedule.step_block}; break;
     case Packing::AlongTile: grid_ = {schedule.run_block, schedule.step_block, panels}; break;
+    case Packing::Straight:
     case Packing::AlongRuns:
       grid_ = {columns.block, schedule.run_block, ir::ceil_div(schedule.step_block, segment_)};
       break;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/blocks/blocks.h"
 #include "codegen/lower/sort.h"
 #include "codegen/lower/squares.h"
 #include "codegen/lower/sweep.h"
@@ -31,6 +32,8 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
   if (std::ranges::any_of(kernel.axes, [](const ir::Axis& axis) { return !axis.inner && axis.extent == 0; }))
     return functions;
 
+  if (kernel.callee && kernel.callee->kind != ir::Callee::Kind::Blocks) return functions;
+  if (kernel.callee) return {lower_blocks(kernel, target, hints)};
   if (kernel.kind == ir::Kernel::Kind::Sort) return {lower_sort(kernel)};
   if (const auto squares = choose_squares(kernel, target, hints, decider)) return {lower_squares(kernel, *squares)};
 

@@ -56,6 +56,7 @@ struct Side {
     AlongTile,   // copied into panels with vectors across the tile
     AlongRuns,   // likewise, but read along each run of the depth and transposed in registers
     AcrossRuns,  // like AlongRuns, for a side in which the runs are interleaved, as the taps of a filter are
+    Straight,    // only rows: each is copied with vectors along its runs, and stays in one piece
   };
 
   int value = -1;
@@ -63,6 +64,8 @@ struct Side {
   Packing packing = Packing::None;
   int tile = 1;       // how many of its rows or columns stay in registers
   int64_t block = 1;  // how many make one task; a multiple of `tile`
+  /// If steps are groups: the dtype in which its elements are multiplied.
+  DType element = DType::Bool;
 };
 
 /// Multiplies blocks that fit the caches, one tile of registers at a time. The depth is a series of runs along one
@@ -74,6 +77,7 @@ struct TileSchedule {
   Side rows;       // its elements are broadcast
   Side columns;    // its elements are loaded as vectors
   int lanes = 1;
+  int group = 1;                  // so many narrow elements along `steps` share a 32-bit word, and make one step
   int64_t run_block = 1;          // one pass over a block takes so many runs,
   int64_t step_block = 1;         // and so many steps of each
   bool prefetch = false;          // whether a pass asks for the columns of the next while it multiplies

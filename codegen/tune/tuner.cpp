@@ -227,7 +227,7 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
 
   std::vector<Subject> subjects;
   for (DistinctKernel& distinct : kernels) {
-    if (!can_be_timed(distinct)) continue;
+    if (distinct.kernel->callee || !can_be_timed(distinct)) continue;
     const std::string key = to_string(distinct.key);
     const auto found = known.find(key);
     const TuningRecord record =

@@ -21,6 +21,9 @@ struct Tuning {
   std::function<void(std::string_view line)> report;
   /// Called between measurements. It may throw, which ends the compile; what was found until then is in the file.
   std::function<void()> check_interrupt;
+
+  /// Hold every call of the program against the interpreter, as HAGANE_VERIFY does.
+  bool verify = false;
 };
 
 /// Refuses a budget that is negative, not finite or of no use.

@@ -10,7 +10,9 @@ namespace {
 
 Value as_input(const Saved& saved, const ir::TensorType& type) {
   if (!saved.value)
-    fail("create_graph cannot go through a compiled function that overwrites an input of its derivative");
+    fail(
+        "create_graph, vmap and dispatch modes cannot go through a compiled function that overwrites an input of its "
+        "derivative");
   Layout place = contiguous_layout(type.dtype, type.shape);
   place.offset = saved.offset / element_size(type.dtype);
   return load({reinterpret(saved.value, type.dtype)}, place).value;
@@ -24,8 +26,16 @@ class CompiledNode : public TapeNode {
         saved_(std::move(saved)) {}
 
   std::vector<Variable> backward(std::vector<Variable> tangents) override {
-    return context().grad_enabled ? walk_tape(std::move(tangents)) : run_program(values_of(tangents));
+    for (int i = 0; i < results; ++i) {
+      if (tangents[i].value && !backward_->refusals[i].empty()) throw Error(backward_->refusals[i]);
+    }
+    for (const Watch& watch : saved_.watches) require_unchanged(*this, watch);
+    const Context& current = context();
+    const bool needs_ops = current.grad_enabled || current.enclosure != nullptr || current.modes != nullptr;
+    return needs_ops ? walk_tape(std::move(tangents)) : run_program(values_of(tangents));
   }
+
+  std::string name() const override { return "CompiledFunctionBackward"; }
 
   void release() override {
     is_spent_ |= !saved_.for_program.empty() || !saved_.for_tape.empty();

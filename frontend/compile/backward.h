@@ -28,7 +28,8 @@ class Backward {
   std::vector<int> saved_inputs;  // of the forward program
   std::vector<ir::TensorType> saved_types;
   std::vector<ir::TensorType> tangent_types;
-  std::vector<int> gradient_inputs;  // among the trace's inputs, one for each output
+  std::vector<std::string> refusals;  // for each tangent, why it may only be zero, or nothing
+  std::vector<int> gradient_inputs;   // among the trace's inputs, one for each output
   std::vector<ir::TensorType> gradient_types;
   TracedTape tape;
 
@@ -53,6 +54,7 @@ struct SavedCall {
   std::vector<int64_t> program_symbols;
   std::vector<Saved> for_tape;  // null where the call overwrites the input
   std::vector<int64_t> trace_symbols;
+  std::vector<Watch> watches;
 };
 
 std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,

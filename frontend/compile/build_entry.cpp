@@ -30,34 +30,12 @@ void finish_guards(Trace& trace) {
     Slot& slot = guards.slots[i];
     slot.is_updated = trace.slots[i].stand_in->value != trace.slots[i].placeholder;
     slot.is_exclusive |= slot.is_updated;
+    slot.is_saved = trace.slots[i].stand_in->version && trace.slots[i].stand_in->version->is_needed;
     if (is_fixed[i]) guards.fixed_slots.emplace_back(trace.slots[i].real.get(), i);
     if (!is_fixed[i]) guards.varying_slots.push_back(i);
   }
   std::ranges::sort(guards.fixed_slots);
   if (guards.slots.size() == 1 || std::ranges::none_of(guards.slots, &Slot::is_exclusive)) guards.varying_slots.clear();
-}
-
-/// The backward pass, recorded like any other ops.
-struct BackwardPass {
-  std::vector<Edge> edges;
-  std::vector<Value> tangents;
-  std::vector<int> inputs;
-  std::vector<Value> gradients;
-};
-
-BackwardPass record_backward(const std::vector<Outcome::Tangent>& tangents) {
-  BackwardPass pass;
-  for (const auto& [edge, type] : tangents) {
-    pass.edges.push_back(edge);
-    pass.tangents.push_back(make_placeholder(type));
-  }
-  for (const auto& [sink, gradient] : propagate(pass.edges, pass.tangents, true)) {
-    const std::shared_ptr<Base> base = sink->base.lock();
-    if (!base || base->input < 0) continue;
-    pass.inputs.push_back(base->input);
-    pass.gradients.push_back(gradient);
-  }
-  return pass;
 }
 
 /// Makes sure that a value is an operand, which is how leaves are found.
@@ -172,7 +150,7 @@ std::vector<ir::TensorType> types_of(const ir::Graph& graph, std::span<const ir:
 CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, const passes::PassLog& log) {
   Outcome outcome = describe_outcome(trace, results);
   finish_guards(trace);
-  BackwardPass backward = record_backward(outcome.tangents);
+  BackwardPass& backward = trace.backward;
 
   std::vector<Value> placeholders = backward.tangents;
   std::vector<Value> finals;
@@ -211,8 +189,8 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
   entry.guards = trace.guards;
   entry.random_draws = trace.random_draws;
   entry.hints = trace.symbols.hints();
-  return {std::move(writer.graph), std::move(site), static_cast<int>(backward.tangents.size()),
-          std::move(backward.inputs), std::move(tape)};
+  return {std::move(writer.graph),    std::move(site), static_cast<int>(backward.tangents.size()),
+          std::move(backward.inputs), std::move(tape), std::move(backward.refusals)};
 }
 
 void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log, const codegen::Tuning& tuning) {
@@ -231,6 +209,7 @@ void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& 
   const auto [forward_site, backward_site] = sites_of_halves(captured.site, halves, outputs);
   entry.backward =
       std::make_shared<Backward>(std::move(halves.backward), backward_site, std::move(*captured.tape), log, tuning);
+  entry.backward->refusals = std::move(captured.refusals);
   entry.backward->saved_inputs = std::move(halves.saved_inputs);
   entry.backward->saved_types = types_of(halves.forward, std::span(halves.forward.outputs).subspan(outputs));
   entry.backward->tangent_types = types_of(joint, std::span(joint.inputs()).subspan(inputs));

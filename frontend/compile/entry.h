@@ -21,6 +21,7 @@ struct Recipes {
     int64_t static_bytes = 0;
     ir::Origin origin;
     Device device;
+    bool is_saved = false;   // the derivative reads it
     int reusable_grad = -1;  // an input whose new grad is all that it holds, and whose old grad is not read
     int base = -1;           // of that grad
   };
@@ -89,6 +90,7 @@ struct CapturedGraph {
   int tangents = 0;
   std::vector<int> gradient_inputs;  // among `Guards::inputs`
   std::optional<TracedTape> tape;
+  std::vector<std::string> refusals;
 };
 
 /// Fills in everything but the programs from a finished trace. It needs an OpScope, and `compile_entry` does not.

@@ -27,6 +27,13 @@ Items run_uncompiled(const Call& call) {
   return results;
 }
 
+bool has_wrapped_argument(const Call& call) {
+  return std::ranges::any_of(call.arguments, [](const Argument& argument) {
+    const auto* tensor = std::get_if<const Tensor*>(&argument.value);
+    return tensor != nullptr && Access::impl(**tensor) && Access::impl(**tensor)->handler;
+  });
+}
+
 Binding& binding_of_this_thread() {
   thread_local Binding binding;
   return binding;
@@ -44,6 +51,12 @@ class Function {
   Items call(const Call& call) {
     if (Trace* outer = context().trace) {
       const ScopedValue strict(outer->fullgraph, outer->fullgraph || options_.fullgraph);
+      return run_uncompiled(call);
+    }
+    if (context().in_kernel) ir::fail(origin(), "the kernel of an opaque op cannot call a compiled function");
+    if (context().enclosure != nullptr || context().modes != nullptr) return run_uncompiled(call);
+    if (has_wrapped_argument(call)) {
+      if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: an argument is wrapped");
       return run_uncompiled(call);
     }
     const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
@@ -146,6 +159,7 @@ class Function {
       call.body.run(call.body.callable, arguments, results);
       const OpScope scope("compile", where_);
       if (trace.is_running()) trace.break_unless_replayable(results);
+      if (trace.is_running()) trace.speculate_backward(results);
     } catch (...) {
       const OpScope scope("compile", where_);
       if (trace.is_running()) trace.make_real();

@@ -2,6 +2,7 @@
 // become numbers, placeholders become the real tensors' values, and the rest of the function runs as lazy code.
 
 #include "frontend/compile/trace.h"
+#include "frontend/core/enclosure.h"
 #include "frontend/core/linearize.h"
 #include "frontend/core/random.h"
 
@@ -35,6 +36,7 @@ void break_graph_at(const ir::Origin& origin, std::string_view reason) {
 }  // namespace
 
 void break_graph(std::string_view reason) {
+  require_no_enclosure(reason);
   Trace* trace = context().trace;
   if (trace == nullptr) return;
   if (trace->fullgraph) fail("graph break under fullgraph: {}", reason);
@@ -47,13 +49,14 @@ void break_graph(std::string_view reason) {
 void Trace::make_real() {
   symbols.specialize_all();
   context().trace = nullptr;
+  backward = {};
   connect_placeholders();
   for (const auto& base : alive(bases_)) specialize(base->layout);
   for (const auto& tensor : alive(tensors_)) connect_tensor(*tensor);
   connect_histories();
 
   for (const auto& storage : alive(storages_)) {
-    if (storage->slot >= 0) continue;
+    if (storage->slot >= 0 || !storage->is_traced) continue;
     storage->is_traced = false;
     storage->type = std::make_shared<const ir::TensorType>(storage->value.type());
     assign(storage, std::exchange(storage->value, {}));
@@ -62,6 +65,7 @@ void Trace::make_real() {
   for (const TracedSlot& slot : std::exchange(slots, {})) {
     if (slot.stand_in->value != slot.placeholder)
       write_storage(slot.real, frame_of(*slot.stand_in), slot.stand_in->value);
+    if (!slot.real->version) slot.real->version = slot.stand_in->version;
   }
 }
 
@@ -107,9 +111,16 @@ void Trace::connect_histories() {
   for (const auto& tensor : alive(tensors_)) {
     if (tensor->base->input < 0) continue;
     const TensorImpl& real = *inputs[tensor->base->input].real;
+    const Edge& sink = inputs[tensor->base->input].sink;
     tensor->base = real.base;
+    ViewHistory* first = tensor->anchor          ? tensor->anchor_history.get()
+                         : tensor->steps.empty() ? nullptr
+                                                 : tensor->steps.front().history.get();
+    if (sink && first != nullptr && first->from == sink)
+      first->from = tensor->anchor ? real.base->edge : sink.node->inputs.front();
     if (tensor->anchor) continue;
     tensor->anchor = real.anchor;
+    tensor->anchor_history = real.anchor_history;
     tensor->steps.insert(tensor->steps.begin(), real.steps.begin(), real.steps.end());
   }
 }
@@ -132,13 +143,17 @@ void Trace::break_unless_replayable(const Items& results) {
   for (const Item& result : results) {
     const auto* tensor = std::get_if<Tensor>(&result);
     if (tensor == nullptr || !tensor->defined() || !is_running()) continue;
-    const Base& base = *impl_of(*tensor).base;
+    const TensorImpl& result_impl = impl_of(*tensor);
+    const Base& base = *result_impl.base;
+    if (is_running()) report_failure(*result_impl.storage);
+    if (is_running() && (base.retains_grad || result_impl.retained)) break_graph("a result retains its grad");
+    if (is_running() && result_impl.handler) break_graph("a result is wrapped");
     if (is_running() && base.input < 0 && (base.is_leaf || base.grad))
       break_graph("a result is a new leaf that requires grad");
   }
   if (!is_running()) return;
   if (const TensorImpl* escaped = find_escaped(results)) {
-    break_graph_at(escaped->storage->value.node->origin,
+    break_graph_at(escaped->storage->value ? escaped->storage->value.node->origin : ir::Origin(),
                    "a traced tensor outlives the function without being its result");
   } else if (uses_two_gpus) {
     break_graph("the function uses more than one GPU");

@@ -1,5 +1,7 @@
 #include "frontend/compile/guards.h"
 
+#include "frontend/core/hooks.h"
+
 namespace hagane::detail {
 namespace {
 
@@ -100,7 +102,7 @@ class Checker {
         return miss_input(i, "moved to another device and back");
       if (!count(bool(tensor.base->edge) == guard.requires_grad)) return miss_input(i, "changed in requires_grad");
       if (guard.history && *guard.history != history_of(tensor))
-        return miss_input(i, "changed in being a leaf or a view");
+        return miss_input(i, "changed in being a leaf or a view, or in its hooks");
       if (guard.has_grad && *guard.has_grad != (tensor.base->grad != nullptr)) {
         return miss_input(i, *guard.has_grad ? "no longer has a grad" : "now has a grad");
       }
@@ -215,7 +217,11 @@ std::string Guards::input_name(int input) const {
                      std::ranges::count(inputs.begin(), inputs.begin() + input, Source::Captured, &InputGuard::source));
 }
 
-InputGuard::History history_of(const TensorImpl& tensor) { return {tensor.is_view, tensor.base->is_leaf}; }
+InputGuard::History history_of(const TensorImpl& tensor) {
+  const Base& base = *tensor.base;
+  const bool has_hooks = base.is_leaf && !tensor.is_view && base.edge.node->hooks;
+  return {tensor.is_view, base.is_leaf, has_hooks ? base.edge.node->hooks->stamp : 0};
+}
 
 ir::Literal literal_of(const Argument& argument) {
   if (const auto* real = std::get_if<double>(&argument.value)) return {DType::Float64, *real};

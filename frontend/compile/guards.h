@@ -5,6 +5,7 @@
 #include <hagane/compile.h>
 
 #include "frontend/compile/captures.h"
+#include "frontend/core/context.h"
 #include "frontend/core/symbols.h"
 #include "frontend/core/tensor_impl.h"
 
@@ -26,6 +27,7 @@ struct InputGuard {
   struct History {
     bool is_view;
     bool is_leaf;
+    uint64_t hooks;  // the stamp of those of a leaf, or 0
     bool operator==(const History&) const = default;
   };
 
@@ -53,6 +55,7 @@ struct Slot {
   bool is_whole = false;  // otherwise the program gets just the dense part that `first_input` covers
   bool is_updated = false;
   bool is_exclusive = false;  // no other slot may be the same storage
+  bool is_saved = false;      // the derivative reads what the call leaves in it
 };
 
 struct SymbolSource {
@@ -81,6 +84,7 @@ struct Guards {
   std::vector<SymbolSource> symbols;
   std::vector<SizeGuard> sizes;
   std::vector<SettingUse> settings;
+  AutocastState autocast = {};
 
   /// Slots whose storage may change between calls, if any slot is exclusive; and the storages of the others, sorted.
   std::vector<int> varying_slots;

@@ -87,7 +87,8 @@ class OutcomeBuilder {
       recipes().storages.push_back({{std::make_shared<const ir::TensorType>(type), fixed},
                                     fixed ? concrete_bytes(type) : 0,
                                     storage.value.node->origin,
-                                    storage.device});
+                                    storage.device,
+                                    storage.version && storage.version->is_needed});
       outcome_.outputs.push_back(storage.value);
       uses_.push_back(0);
     }

@@ -29,7 +29,10 @@ std::shared_ptr<const Layout> layout_at(const Sized<Layout>& sized, std::span<co
 std::byte* prepare(Storage& storage, bool is_updated) {
   const OpScope scope("compile", Location());
   std::byte* data = settle(storage);
-  if (is_updated) release_readers(storage);
+  if (is_updated) {
+    release_readers(storage);
+    note_write(storage);
+  }
   return data;
 }
 
@@ -76,7 +79,8 @@ class Runner {
       const TensorImpl& tensor = *binding_.inputs[slot.first_input];
       Storage& storage = *tensor.storage;
       std::byte* data = storage.data.load(std::memory_order_acquire);
-      if (data == nullptr || (slot.is_updated && storage.value)) data = prepare(storage, slot.is_updated);
+      const bool has_readers = storage.value || storage.version || storage.is_unspecified;
+      if (data == nullptr || (slot.is_updated && has_readers)) data = prepare(storage, slot.is_updated);
       if (!slot.is_whole) data += tensor.layout->offset.constant() * element_size(tensor.layout->dtype);
       scratch_.sources[i] = data;
       writes_exposed |= slot.is_updated && storage.is_exposed;
@@ -115,7 +119,7 @@ class Runner {
     const std::shared_ptr<TensorImpl>& grad = binding_.inputs[recipe.reusable_grad]->base->grad;
     if (grad.use_count() != 1 || grad->is_view || grad->base->edge) return nullptr;
     const Storage& storage = *grad->storage;
-    const bool is_private = grad->storage.use_count() == 1 && !storage.value && !storage.is_exposed;
+    const bool is_private = grad->storage.use_count() == 1 && !storage.value && !storage.version && !storage.is_exposed;
     const bool is_ours = storage.type == recipe.type.value && grad->layout == recipes_.bases[recipe.base].layout.value;
     return is_private && is_ours ? storage.data.load(std::memory_order_relaxed) : nullptr;
   }
@@ -163,6 +167,13 @@ class Runner {
           {make_leaf(type, std::make_shared<Memory>(backward.site.device, concrete_bytes(type), current_origin()))});
       scratch_.destinations.push_back(saved.for_program.back().value.memory()->data());
     }
+    for (const Slot& slot : entry_.guards.slots) {
+      if (slot.is_saved) saved.watches.push_back(watch_version(*storage_of(slot)));
+    }
+    for (size_t i = 0; i < recipes_.storages.size(); ++i) {
+      if (recipes_.storages[i].is_saved && scratch_.storages[i])
+        saved.watches.push_back(watch_version(*scratch_.storages[i]));
+    }
     std::vector<Edge> edges;
     for (const int input : backward.gradient_inputs) {
       const TensorImpl& tensor = *binding_.inputs[input];
@@ -192,6 +203,10 @@ class Runner {
     if (recipe.is_view) {
       tensor->is_view = true;
       tensor->layout = tensor->anchor = layout_at(recipe.layout, binding_.symbols);
+      if (recipe.input >= 0 && tensor->base->edge) {
+        const OpScope scope("compile", Location());
+        bypass(*binding_.inputs[recipe.input]);
+      }
     }
     return tensor;
   }

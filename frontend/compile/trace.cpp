@@ -1,5 +1,8 @@
 #include "frontend/compile/trace.h"
 
+#include "frontend/core/enclosure.h"
+#include "frontend/core/hooks.h"
+
 namespace hagane::detail {
 namespace {
 
@@ -39,7 +42,8 @@ void Trace::adopt(const std::shared_ptr<TensorImpl>& tensor) {
 
 void Trace::simplify_recorded_sizes() {
   for (const auto& node : alive(nodes_)) simplify_sizes(node->attributes, node->types);
-  for (const auto& node : alive(tape_)) node->simplify_sizes();
+  const TapeVisitor visitor = {.size = simplified_size};
+  for (const auto& node : alive(tape_)) node->visit(visitor);
 }
 
 void Trace::before_replacing_grad(Base& base) {
@@ -76,7 +80,16 @@ bool Trace::has_earlier_history(const Sink& sink) {
   return real.is_view || !real.base->is_leaf;
 }
 
+std::shared_ptr<const Hooks> Trace::hooks_of_input(const Sink& sink) {
+  const std::shared_ptr<Base> base = sink.base.lock();
+  if (is_speculating || !base || base->input < 0) return nullptr;
+  guard_history(*base);
+  const TensorImpl& real = *inputs[base->input].real;
+  return real.is_view || !real.base->is_leaf ? nullptr : real.base->edge.node->hooks;
+}
+
 Value Trace::scalar_argument(int argument) {
+  const OutsideEnclosures outside;
   for (const auto& [source, placeholder] : scalars) {
     if (source.kind == ScalarSource::Kind::Argument && source.index == argument) return placeholder;
   }
@@ -88,6 +101,7 @@ Value Trace::scalar_argument(int argument) {
 void Trace::guard_scalar(int argument) { guards.arguments[argument].value = literal_of(call_.arguments[argument]); }
 
 std::pair<Value, Value> Trace::random_stream() {
+  const OutsideEnclosures outside;
   const Value seed = make_placeholder({DType::Int64, {}});
   const Value stream = make_placeholder({DType::Int64, {}});
   scalars.push_back({{ScalarSource::Kind::Seed}, seed});

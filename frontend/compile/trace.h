@@ -25,6 +25,15 @@ struct ScalarSource {
   int index = 0;  // of the argument, or of the draw within the call
 };
 
+/// The backward pass from the results of a trace, recorded like any other ops.
+struct BackwardPass {
+  std::vector<Edge> edges;
+  std::vector<Value> tangents;
+  std::vector<std::string> refusals;  // for each tangent, why it may only be zero, or nothing
+  std::vector<int> inputs;
+  std::vector<Value> gradients;
+};
+
 class Trace {
  public:
   /// What `Guards::inputs` does not need once the trace is over.
@@ -67,6 +76,8 @@ class Trace {
   bool is_input(const TensorImpl& tensor) const;
   /// Whether the sink is an input that is not a leaf.
   bool has_earlier_history(const Sink& sink);
+  /// Those of the real tensor, if the sink is an input and the backward pass is one that the function runs.
+  std::shared_ptr<const Hooks> hooks_of_input(const Sink& sink);
   Value scalar_argument(int argument);
   void guard_scalar(int argument);
   std::pair<Value, Value> random_stream();
@@ -85,6 +96,8 @@ class Trace {
   void make_real();
   /// Breaks the graph if the function has done something that a program cannot replay.
   void break_unless_replayable(const Items& results);
+  /// Records `backward`, in speculation.cpp. It breaks the graph if hooks or the user's derivatives are not pure.
+  void speculate_backward(const Items& results);
   /// The guards on the arguments alone, which tell which calls would break again.
   Guards guards_of_break() const;
 
@@ -104,6 +117,10 @@ class Trace {
   Device device;
   bool uses_two_gpus = false;
   std::unordered_set<const TensorImpl*> watched;
+
+  BackwardPass backward;
+  bool is_speculating = false;
+  std::vector<std::pair<std::shared_ptr<const TapeNode>, std::string>> refusals;  // met while speculating
 
  private:
   /// A real tensor to make an input of, with the sizes that the trace is to see.

@@ -6,6 +6,7 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
+#include "frontend/core/enclosure.h"
 
 namespace hagane::detail {
 namespace {
@@ -107,6 +108,10 @@ TensorImpl& Trace::capture(const Tensor& handle) {
   if (captured_.contains(&real)) return *inputs[input_by_identity_.at(real.identity())].stand_in;
 
   const OpScope scope("compile", Location());
+  if (real.handler) {
+    break_graph("a wrapped tensor is captured");
+    return real;
+  }
   const InputGuard guard = {.source = Source::Captured, .captured = &real};
   TensorImpl* stand_in = find_same_input(guard, real);
   if (stand_in == nullptr && slot_by_storage_.contains(real.storage.get())) {
@@ -144,6 +149,7 @@ TensorImpl* Trace::find_same_input(InputGuard guard, TensorImpl& real) {
 }
 
 TensorImpl& Trace::add_input(NewInput input) {
+  const OutsideEnclosures outside;
   TensorImpl& real = input.real;
   report_failure(*real.storage);
   const int index = static_cast<int>(inputs.size());
@@ -208,6 +214,7 @@ void Trace::add_slot(const TensorImpl& real, const Layout& layout, bool is_captu
 
 void Trace::use_whole_storage(Storage& storage) {
   if (storage.slot < 0 || guards.slots[storage.slot].is_whole) return;
+  const OutsideEnclosures outside;
   Slot& guard = guards.slots[storage.slot];
   TracedSlot& slot = slots[storage.slot];
   const DType dtype = storage.type->dtype;

@@ -1,10 +1,9 @@
 #include "frontend/compile/traced_tape.h"
 
-#include <ranges>
 #include <unordered_set>
 
+#include "frontend/core/context.h"
 #include "frontend/core/linearize.h"
-#include "frontend/core/op_node.h"
 
 namespace hagane::detail {
 namespace {
@@ -17,19 +16,20 @@ class Copier {
   void replace(const Value& placeholder, const Value& value) { values_[placeholder.node.get()] = value; }
 
   void copy(const Node& node) {
-    if (node.is_leaf()) return;
+    const bool is_parameter = node.op == ir::Op::Input && node.region != 0;
+    if (node.is_leaf() && !is_parameter) return;
+    const ScopedValue region(context().region, node.region != 0 ? node.region : context().region);
+    std::vector<Value> operands = node.operands;
+    for (Value& operand : operands) rename(operand);
     values_[&node] =
-        make_node(node.op, find(node.operands), concrete(node.attributes), concrete(node.types), node.origin);
+        make_node(node.op, std::move(operands), concrete(node.attributes), concrete(node.types), node.origin);
   }
 
   void copy(const TapeNode& node) {
-    if (const auto* op_node = dynamic_cast<const OpNode*>(&node)) {
-      const auto& [op, attributes, types, origin, saved] = op_node->record();
-      const OpNode::Record record = {op, concrete(attributes), concrete(types), origin, find(saved)};
-      tape_[&node] = std::make_shared<OpNode>(find(node.inputs), record);
-    } else {
-      tape_[&node] = std::make_shared<Sink>(std::weak_ptr<Base>());
-    }
+    const std::shared_ptr<TapeNode> clone = tape_[&node] = node.clone();
+    clone->inputs = find(node.inputs);
+    clone->visit({[&](Value& value) { rename(value); }, [&](Edge& edge) { edge = find({edge}).front(); },
+                  [&](const ir::Expr& size) { return ir::evaluate(size, symbols_); }});
   }
 
   std::vector<Edge> find(std::vector<Edge> edges) const {
@@ -40,12 +40,9 @@ class Copier {
   }
 
  private:
-  std::vector<Value> find(std::vector<Value> values) const {
-    for (Value& value : values) {
-      const auto found = values_.find(value.node.get());
-      if (found != values_.end()) value = {found->second.node, found->second.result + value.result};
-    }
-    return values;
+  void rename(Value& value) const {
+    const auto found = values_.find(value.node.get());
+    if (found != values_.end()) value = {found->second.node, found->second.result + value.result};
   }
 
   ir::Attributes concrete(const ir::Attributes& attributes) const {
@@ -65,15 +62,22 @@ class Copier {
 }  // namespace
 
 TracedTape::TracedTape(std::vector<Edge> results, std::vector<Edge> sinks, const std::vector<Value>& placeholders)
-    : results_(std::move(results)), sinks_(std::move(sinks)), tape_(backward_order(results_)) {
+    : results_(std::move(results)), sinks_(std::move(sinks)) {
   std::vector<Node*> saved;
-  for (const TapeNode* node : tape_) {
-    const auto* op_node = dynamic_cast<const OpNode*>(node);
-    if (op_node == nullptr) continue;
-    for (const Value& value : op_node->record().saved) {
-      if (value) saved.push_back(value.node.get());
-    }
+  std::unordered_set<const TapeNode*> seen;
+  const TapeVisitor collect = {[&](const Value& value) {
+                                 if (value) saved.push_back(value.node.get());
+                               },
+                               [&](const Edge& edge) {
+                                 if (edge && seen.insert(edge.node.get()).second) tape_.push_back(edge.node.get());
+                               }};
+  std::ranges::for_each(results_, collect.edge);
+  for (size_t next = 0; next < tape_.size();) {
+    TapeNode& node = *tape_[next++];
+    std::ranges::for_each(node.inputs, collect.edge);
+    node.visit(collect);
   }
+  std::ranges::sort(tape_, {}, &TapeNode::serial);
   nodes_ = creation_order(saved);
 
   const std::unordered_set<const Node*> used(nodes_.begin(), nodes_.end());
@@ -89,7 +93,7 @@ std::vector<Variable> TracedTape::differentiate(const std::vector<Value>& inputs
   Copier copier(symbols);
   for (size_t i = 0; i < inputs.size(); ++i) copier.replace(placeholders_[i], inputs[i]);
   for (const Node* node : nodes_) copier.copy(*node);
-  for (const TapeNode* node : tape_ | std::views::reverse) copier.copy(*node);
+  for (const TapeNode* node : tape_) copier.copy(*node);
 
   const std::vector<Edge> sinks = copier.find(sinks_);
   std::vector<Variable> gradients = propagate_to(sinks, copier.find(results_), std::move(tangents), true);

@@ -25,7 +25,7 @@ class TracedTape {
  private:
   std::vector<Edge> results_;
   std::vector<Edge> sinks_;
-  std::vector<TapeNode*> tape_;  // each after its users
+  std::vector<TapeNode*> tape_;  // each after those that it refers to
   std::vector<Node*> nodes_;     // that the tape saves, and all that they depend on
   std::vector<int> inputs_;
   std::vector<Value> placeholders_;  // one for each of `inputs_`

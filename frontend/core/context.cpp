@@ -2,6 +2,7 @@
 
 #include <hagane/autograd.h>
 
+#include <atomic>
 #include <mutex>
 
 #include "frontend/core/flush.h"
@@ -20,10 +21,12 @@ std::mutex& recorder_lock() {
 
 OpScope::OpScope(std::string_view name, Location where) : outer_site_(context().site) {
   Context& current = context();
+  if (current.in_kernel) ir::fail({name}, "the kernel of an opaque op cannot call ops");
   current.site.is_own = false;
   if (current.scope_depth++ > 0) return;
   recorder_lock().lock();
-  current.origin = {name, where.file_name(), static_cast<int>(where.line())};
+  current.origin = {name, where.file_name(), static_cast<int>(where.line()), current.in_backward, current.scope_name};
+  current.op = unique_number();
 }
 
 OpScope::~OpScope() {
@@ -35,6 +38,28 @@ OpScope::~OpScope() {
   }
   current.site = outer_site_;
   --current.scope_depth;
+}
+
+uint64_t unique_number() {
+  static std::atomic<uint64_t> count = 0;
+  return count.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+UserScope::UserScope()
+    : depth_(std::exchange(context().scope_depth, 0)),
+      origin_(std::exchange(context().origin, {})),
+      op_(context().op),
+      site_(std::exchange(context().site, {})) {
+  if (depth_ > 0) recorder_lock().unlock();
+}
+
+UserScope::~UserScope() {
+  if (depth_ > 0) recorder_lock().lock();
+  Context& current = context();
+  current.scope_depth = depth_;
+  current.origin = origin_;
+  current.op = op_;
+  current.site = site_;
 }
 
 const ir::Origin& current_origin() { return context().origin; }

@@ -21,7 +21,7 @@ Tensor tensor_from_bytes(DType dtype, const Sizes& sizes, const std::function<vo
   const int64_t bytes = concrete_bytes(*type);
   auto memory = std::make_shared<Memory>(Device(), bytes, current_origin());
   fill({memory->data(), static_cast<size_t>(bytes)});
-  if (context().trace != nullptr)
+  if (context().trace != nullptr || context().enclosure != nullptr)
     return make_tensor({make_leaf(*type, std::move(memory))}, identity_order(type->rank()), Device());
   auto layout = std::make_shared<const Layout>(contiguous_layout(dtype, type->shape));
   return Access::wrap(make_impl(make_settled_storage(type, std::move(memory)), make_base(std::move(layout))));
@@ -48,7 +48,9 @@ Tensor tensor(const Scalar& value, Location where) {
 Tensor empty(const Sizes& sizes, TensorOptions options, Location where) {
   const detail::OpScope scope("empty", where);
   detail::place_results_on(options.device);
-  return detail::scalar_tensor(0, options.dtype.value_or(DType::Float32), detail::to_shape(sizes));
+  Tensor result = detail::scalar_tensor(0, options.dtype.value_or(DType::Float32), detail::to_shape(sizes));
+  detail::impl_of(result).storage->is_unspecified = true;
+  return result;
 }
 
 Tensor from_blob(void* data, const Sizes& sizes, const Sizes& strides, TensorOptions options,

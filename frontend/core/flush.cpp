@@ -3,7 +3,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "frontend/core/context.h"
+#include "frontend/core/enclosure.h"
 #include "frontend/core/evaluate.h"
 #include "frontend/core/executable.h"
 #include "frontend/core/linearize.h"
@@ -143,6 +143,7 @@ void add_pending(const std::shared_ptr<Storage>& storage) {
 std::shared_ptr<Failure> flush(std::thread::id recorder) {
   Context& current = context();
   const ScopedValue<Trace*> untraced(current.trace, nullptr);
+  const OutsideEnclosures outside;
   std::shared_ptr<Failure> first;
   for (const auto& [gpu, storages] : by_device(take_pending(recorder))) {
     const auto failure = settle_on(gpu < 0 ? Device() : Device(Device::Type::CUDA, gpu), storages);
@@ -168,6 +169,7 @@ void release_readers(Storage& storage) {
 }
 
 Storages compute(std::span<const Value> values, std::optional<Device> device) {
+  require_no_enclosure("a gradient moves to another device");
   Storages storages;
   for (const Value& value : values) storages.push_back(make_storage(value, device.value_or(value.node->device)));
   for (const auto& storage : storages) settle(*storage);

@@ -4,8 +4,9 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
-#include "frontend/core/context.h"
 #include "frontend/core/devices.h"
+#include "frontend/core/enclosure.h"
+#include "frontend/core/grads.h"
 
 namespace hagane {
 namespace detail {
@@ -21,16 +22,9 @@ const std::shared_ptr<TensorImpl>& grad_of(Base& base) {
 }
 
 void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad) {
+  require_made_here(base.enclosure, "the grad of a tensor from outside is set");
   if (Trace* trace = context().trace) trace->before_replacing_grad(base);
   base.grad = std::move(grad);
-}
-
-void accumulate(Base& base, const Value& gradient) {
-  if (const std::shared_ptr<TensorImpl> grad = grad_of(base)) {
-    write(*grad, apply(ir::Op::Add, {crop(read(*grad), gradient.type().shape), {gradient}}));
-  } else {
-    replace_grad(base, Access::impl(make_tensor({gradient}, memory_order(*base.layout), base.device)));
-  }
 }
 
 /// A trace can hold a backward pass only if that ends at the trace's inputs.
@@ -60,24 +54,45 @@ Edge start_at(const Tensor& output, const Tensor& gradient) {
 }
 
 Variable first_gradient(const Tensor& output, const Tensor& gradient) {
-  const ir::Shape shape = impl_of(output).layout->sizes;
-  if (!gradient.defined()) return {make_constant(ir::Literal(output.dtype(), 1), shape)};
-  return crop(read(impl_of(gradient.to(output.dtype()))), shape);
+  const ir::TensorType type = {output.dtype(), impl_of(output).layout->sizes};
+  return gradient.defined() ? as_gradient(gradient, type)
+                            : Variable{make_constant(ir::Literal(type.dtype, 1), type.shape)};
 }
 
-Edge target_at(const Tensor& input, size_t position) {
-  const TensorImpl& self = impl_of(input);
-  if (!self.base->edge) fail("input {}, {}, does not require grad", position, describe(input));
-  guard_history(self);
-  if (self.is_view) fail("input {}, {}, is a view; compute the outputs from a clone of it", position, describe(input));
-  return self.base->edge;
-}
+/// Whatever has the tensor's grad, or null.
+Base* holder_of_grad(const TensorImpl& tensor) { return tensor.is_view ? tensor.retained.get() : tensor.base.get(); }
 
 }  // namespace
+
+void accumulate(Base& base, const Variable& gradient) {
+  const std::shared_ptr<TensorImpl> grad = grad_of(base);
+  const Variable sum = grad ? apply(ir::Op::Add, {crop(read(*grad), gradient.type().shape), gradient}) : gradient;
+  if (grad && !context().grad_enabled && !grad->base->edge) return write(*grad, sum);
+  replace_grad(base, Access::impl(make_tensor(with_own_edge(sum), memory_order(*base.layout), base.device)));
+}
+
+Edge own_edge(const Tensor& tensor) {
+  const TensorImpl& self = impl_of(tensor);
+  guard_history(self);
+  if (is_bypassed(self))
+    fail("{} is a view that has been viewed again in a way that its gradient cannot follow; use a clone",
+         describe(tensor));
+  const ScopedValue taping(context().grad_enabled, true);
+  return self.is_view ? read(self).edge : self.base->edge;
+}
+
+Variable as_gradient(const Tensor& gradient, const ir::TensorType& type) {
+  if (!same_shape(shape_of(gradient), type.shape))
+    fail("{} cannot be the gradient of {}{}", describe(gradient), type.dtype, describe(type.shape));
+  const Variable converted = read(impl_of(gradient.to(type.dtype)));
+  return crop(converted, simplified_shape(type.shape));
+}
+
 }  // namespace detail
 
 using detail::describe;
 using detail::fail;
+using detail::holder_of_grad;
 using detail::impl_of;
 using detail::OpScope;
 using detail::TensorImpl;
@@ -105,6 +120,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
     self.base = make_base(self.layout);
     self.is_view = false;
     self.anchor = nullptr;
+    self.anchor_history = nullptr;
     self.steps.clear();
   }
   self.base->edge = requires_grad ? detail::Edge{std::make_shared<detail::Sink>(self.base)} : detail::Edge{};
@@ -117,7 +133,8 @@ Tensor Tensor::grad(Location where) const {
   const OpScope scope("grad", where);
   const TensorImpl& self = impl_of(*this);
   detail::guard_history(self);
-  return self.is_view ? Tensor() : detail::Access::wrap(detail::grad_of(*self.base));
+  detail::Base* holder = holder_of_grad(self);
+  return holder == nullptr ? Tensor() : detail::Access::wrap(detail::grad_of(*holder));
 }
 
 void Tensor::set_grad(const Tensor& grad, Location where) const {
@@ -125,7 +142,7 @@ void Tensor::set_grad(const Tensor& grad, Location where) const {
   const TensorImpl& self = impl_of(*this);
   detail::guard_history(self);
   if (!grad.defined()) {
-    if (!self.is_view) detail::replace_grad(*self.base, nullptr);
+    if (detail::Base* holder = holder_of_grad(self)) detail::replace_grad(*holder, nullptr);
     return;
   }
   if (self.is_view) fail("a view has no gradient of its own");
@@ -137,13 +154,15 @@ void Tensor::set_grad(const Tensor& grad, Location where) const {
   detail::replace_grad(*self.base, impl_of(grad).shared_from_this());
 }
 
-void Tensor::backward(const Tensor& gradient, bool retain_graph, Location where) const {
+void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
+                      Location where) const {
   using namespace detail;
   const OpScope scope("backward", where);
-  const ScopedValue untaped(context().grad_enabled, false);
+  const ScopedValue taping(context().grad_enabled, create_graph);
   const std::vector<Edge> edges = {start_at(*this, gradient)};
   break_if_gradients_leave_trace(edges);
-  for (const auto& [sink, arrived] : propagate(edges, {first_gradient(*this, gradient).value}, retain_graph)) {
+  for (const auto& [sink, arrived] :
+       propagate(edges, {first_gradient(*this, gradient)}, retain_graph.value_or(create_graph))) {
     const std::shared_ptr<Base> base = sink->base.lock();
     if (base && base->edge) accumulate(*base, arrived);
   }
@@ -164,7 +183,10 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std
   std::vector<Variable> seeds;
   for (size_t i = 0; i < outputs.size(); ++i) seeds.push_back(first_gradient(outputs[i], given[i]));
   std::vector<Edge> targets;
-  for (size_t i = 0; i < inputs.size(); ++i) targets.push_back(target_at(inputs[i], i));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].requires_grad()) fail("input {}, {}, does not require grad", i, describe(inputs[i]));
+    targets.push_back(own_edge(inputs[i]));
+  }
 
   const std::vector<Variable> arrived =
       propagate_to(targets, edges, std::move(seeds), options.retain_graph.value_or(options.create_graph));

@@ -21,6 +21,7 @@ std::shared_ptr<Node> new_node(std::vector<ir::TensorType> types) {
   auto node = std::make_shared<Node>();
   node->types = std::move(types);
   node->serial = count.fetch_add(1, std::memory_order_relaxed);
+  node->region = context().region;
   return node;
 }
 
@@ -104,7 +105,7 @@ void simplify_sizes(ir::Attributes& attributes, std::vector<ir::TensorType>& typ
 }
 
 bool can_fail(ir::Op op, std::span<const ir::TensorType> operands) {
-  if (op == ir::Op::Gather || op == ir::Op::Scatter) return true;
+  if (op == ir::Op::Gather || op == ir::Op::Scatter || op == ir::Op::Call) return true;
   if (op == ir::Op::Uniform || op == ir::Op::Normal) return false;
   if (op != ir::Op::Div && op != ir::Op::Rem && ir::info(op).kind != ir::OpKind::Composite) return false;
   return std::ranges::any_of(operands, ir::is_integer, &ir::TensorType::dtype);

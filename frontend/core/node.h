@@ -31,10 +31,12 @@ struct Node {
   std::vector<ir::TensorType> types;
   ir::Origin origin;
   uint64_t serial = 0;  // the order of creation
+  uint64_t region = 0;  // see enclosure.h
 
   /// One for each result once they are computed, at which point the operands are dropped.
   std::vector<std::shared_ptr<Memory>> memories;
   bool reads_exposed = false;
+  bool is_kept = false;  // a checkpoint starts from it, so a flush stores it however cheap it is
   /// A GPU that it reads from, if there is one. A node can be computed on any device, but that one copies the least.
   Device device;
 

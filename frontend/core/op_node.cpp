@@ -1,14 +1,16 @@
 #include "frontend/core/op_node.h"
 
 #include "autograd/differentiate.h"
+#include "frontend/core/interception.h"
+#include "frontend/core/replay.h"
+#include "frontend/core/storage.h"
+#include "frontend/dispatch.h"
 #include "ir/term.h"
 
 namespace hagane::detail {
 namespace {
 
 using ir::Op;
-/// For each node of a graph, its results if they are known.
-using Known = std::vector<std::vector<Variable>>;
 
 /// Ops whose derivatives need only types. They keep nothing alive, and can be walked any number of times.
 bool is_linear(Op op) {
@@ -16,14 +18,9 @@ bool is_linear(Op op) {
          op == Op::Sum || op == Op::Mean || op == Op::Concat || op == Op::Overwrite;
 }
 
-OpNode::Record record_of(const Value& result) {
-  const Node& node = *result.node;
-  OpNode::Record record = {node.op, node.attributes, node.types, node.origin};
-  for (const Value& operand : node.operands) record.types.push_back(operand.type());
-  if (is_linear(node.op)) return record;
-  record.saved = node.operands;
-  record.saved.push_back(node.op == Op::Matmul ? Value{} : result);
-  return record;
+/// Where PyTorch's derivative does without a tensor that ours reads, its programs may overwrite that.
+bool may_be_overwritten(Op op, size_t position) {
+  return (op == Op::Div && position == 2) || (op == Op::CrossEntropy && position == 0);
 }
 
 /// Whether it is a transposition, or a cast of one.
@@ -39,63 +36,69 @@ ir::Value turned(const ir::Term& product) {
   return transpose(matmul(transpose(product.operand(1)), transpose(product.operand(0)))).value();
 }
 
-/// Records what `wanted` need of a graph.
-std::vector<Variable> record_graph(const ir::Graph& graph, Known known, std::span<const ir::Value> wanted) {
-  known.resize(graph.size());
-  std::vector<bool> needed(graph.size());
-  for (const ir::Value value : wanted) {
-    if (value) needed[value.node] = true;
-  }
-  for (ir::NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!needed[id] || !known[id].empty()) continue;
-    for (const ir::Value operand : graph[id].operands) needed[operand.node] = true;
-  }
-
-  const auto find = [&](ir::Value value) { return value ? known[value.node][value.result] : Variable{}; };
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (!needed[id] || !known[id].empty()) continue;
-    const ir::Node& node = graph[id];
-    ir::ensure(node.op != Op::Input, "a derivative reads a value that was not saved");
-    std::vector<Variable> operands(node.operands.size());
-    std::ranges::transform(node.operands, operands.begin(), find);
-    known[id] =
-        put_on_tape(make_node(node.op, values_of(operands), node.attributes, node.types, node.origin), operands);
-  }
-  std::vector<Variable> variables(wanted.size());
-  std::ranges::transform(wanted, variables.begin(), find);
-  return variables;
-}
-
 }  // namespace
 
-OpNode::OpNode(std::vector<Edge> edges, Record record) : TapeNode(std::move(edges), 0), record_(std::move(record)) {
-  results = static_cast<int>(record_.types.size() - inputs.size());
+OpNode::OpNode(std::vector<Edge> edges, const Value& result)
+    : TapeNode(std::move(edges), static_cast<int>(result.node->types.size())),
+      op_(result.node->op),
+      attributes_(result.node->attributes),
+      types_(result.node->types) {
+  for (const Value& operand : result.node->operands) types_.push_back(operand.type());
+  if (is_linear(op_)) return;
+  saved_ = result.node->operands;
+  saved_.push_back(op_ == Op::Matmul ? Value{} : result);
 }
 
-OpNode::OpNode(std::vector<Edge> edges, const Value& result) : OpNode(std::move(edges), record_of(result)) {}
+void OpNode::watch(size_t position, Storage& storage) {
+  if (saved_.empty() || may_be_overwritten(op_, position)) return;
+  watches_.resize(saved_.size());
+  watches_[position] = watch_version(storage);
+}
 
-bool OpNode::is_spent() const { return record_.saved.empty() && !is_linear(record_.op); }
+void OpNode::replace_result(const Value& result) {
+  if (!saved_.empty() && saved_.back() && results == 1)
+    saved_.back() = make_node(Op::Reshape, {result}, {ir::attr::kShape(result.type().shape)});
+}
+
+void OpNode::release() {
+  saved_.clear();
+  watches_.clear();
+}
+
+bool OpNode::is_spent() const { return saved_.empty() && !is_linear(op_); }
+
+void OpNode::visit(const TapeVisitor& visitor) {
+  attributes_ = attributes_.with_sizes(visitor.size);
+  for (ir::TensorType& type : types_) visitor.type(type);
+  std::ranges::for_each(saved_, visitor.value);
+}
+
+std::shared_ptr<TapeNode> OpNode::clone() const {
+  auto copy = std::make_shared<OpNode>(*this);
+  copy->watches_.clear();
+  return copy;
+}
 
 std::vector<Variable> OpNode::backward(std::vector<Variable> gradients) {
-  const auto& [op, attributes, types, origin, saved] = record_;
   ir::Graph graph;
   Known known(inputs.size() + 1);
   std::vector<ir::Value> operands;
   std::vector<ir::Value> targets;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    operands.push_back(graph.add_input({}, types[results + i]));
+    operands.push_back(graph.add_input({}, types_[results + i]));
     if (inputs[i]) targets.push_back(operands.back());
-    if (!saved.empty()) known[i] = {{saved[i], inputs[i]}};
+    if (!saved_.empty()) known[i] = {{saved_[i], inputs[i]}};
   }
-  const ir::Value first = graph.append({op, operands, attributes, {types.begin(), types.begin() + results}, origin});
-  if (!saved.empty() && saved.back()) known.back() = results_of(saved.back(), shared_from_this());
+  const ir::Value first =
+      graph.append({op_, operands, attributes_, {types_.begin(), types_.begin() + results}, current_origin()});
+  if (!saved_.empty() && saved_.back()) known.back() = results_of(saved_.back(), shared_from_this());
 
   std::vector<ir::Value> outputs;
   std::vector<ir::Value> tangents;
   for (int result = 0; result < results; ++result) {
     if (!gradients[result].value) continue;
     outputs.push_back({first.node, result});
-    tangents.push_back(graph.add_input({}, types[result]));
+    tangents.push_back(graph.add_input({}, types_[result]));
     known.push_back({std::move(gradients[result])});
   }
 
@@ -103,9 +106,17 @@ std::vector<Variable> OpNode::backward(std::vector<Variable> gradients) {
   std::vector<ir::Value> wanted(inputs.size());
   for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
     if (inputs[i]) wanted[i] = found[next++];
-    if (wanted[i] && op == Op::Matmul && is_transposed(*saved[i].node)) wanted[i] = turned({graph, wanted[i], origin});
+    if (wanted[i] && op_ == Op::Matmul && is_transposed(*saved_[i].node))
+      wanted[i] = turned({graph, wanted[i], current_origin()});
   }
-  return record_graph(graph, std::move(known), wanted);
+  const Replay replay = {[this](ir::Value read) {
+                           if (read.result == 0 && read.node < std::ssize(watches_))
+                             require_unchanged(*this, watches_[read.node]);
+                         },
+                         [this](const Value& node, const std::vector<Variable>& given) {
+                           return intercept(node, put_on_tape(node, given), handler);
+                         }};
+  return record_graph(graph, std::move(known), wanted, replay);
 }
 
 }  // namespace hagane::detail

@@ -8,6 +8,7 @@
 
 #include "frontend/core/generalize.h"
 #include "frontend/core/node.h"
+#include "ir/callee.h"
 
 namespace hagane::detail {
 namespace {
@@ -63,6 +64,7 @@ class StructureHasher {
   void add(DType dtype) { add(static_cast<int>(dtype)); }
   void add(const ir::Literal& literal) { add(literal.dtype()); }
   void add(const ir::Expr& /*size*/) {}
+  void add(const ir::CalleeRef& callee) { words_.insert(words_.end(), callee->digest.begin(), callee->digest.end()); }
   void add(ir::Value value) { add(static_cast<uint64_t>(value.node) << 8 | value.result); }
   template <class T>
   void add(const std::vector<T>& list) {

@@ -6,13 +6,23 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "frontend/core/context.h"
+#include "frontend/compile/trace.h"
 #include "frontend/core/flush.h"
-#include "frontend/core/tape.h"
-#include "frontend/dispatch.h"
+#include "frontend/core/hooks.h"
 
 namespace hagane::detail {
 namespace {
+
+/// A hook may break the graph while the walk is under way. The sinks of the trace's inputs then lead to the real ones.
+TapeNode& past_graph_break(TapeNode& sink) { return sink.inputs.empty() ? sink : *sink.inputs.front().node; }
+
+std::unordered_set<const TapeNode*> sinks_among(const std::vector<TapeNode*>& nodes) {
+  std::unordered_set<const TapeNode*> sinks;
+  for (TapeNode* node : nodes) {
+    if (as_sink(*node) != nullptr) sinks.insert(node);
+  }
+  return sinks;
+}
 
 /// The gradients on their way.
 class Frontier {
@@ -27,14 +37,29 @@ class Frontier {
     return found != gradients_.end() ? found->second[result] : Variable{};
   }
 
+  /// Once all has arrived at the node.
+  void call_hooks(TapeNode& node, bool ends_here) {
+    const auto found = gradients_.find(node.serial);
+    if (found == gradients_.end()) return;
+    std::shared_ptr<const Hooks> hooks = ends_here ? past_graph_break(node).hooks : node.hooks;
+    if (Trace* trace = context().trace; trace != nullptr && ends_here && !hooks)
+      hooks = trace->hooks_of_input(*as_sink(node));
+    if (hooks) run_hooks(*hooks, found->second);
+  }
+
   /// Hands what has arrived at a node on to its inputs.
   void step_back(TapeNode& node, bool retain_graph) {
     if (auto arrived = gradients_.extract(node.serial)) {
+      ir::Origin origin = node.origin;
+      origin.backward = true;
+      const ScopedValue blamed(context().origin, origin);
+      const ScopedValue own_op(context().op, unique_number());
       std::vector<Variable> results = node.backward(std::move(arrived.mapped()));
       for (size_t i = 0; i < results.size(); ++i) add(node.inputs[i], std::move(results[i]));
     }
     if (!retain_graph) node.release();
-    if (context().trace == nullptr && context().pending_work >= kMaxPendingWork) compute_gradients();
+    const bool is_lazy = context().trace == nullptr && context().enclosure == nullptr;
+    if (is_lazy && context().pending_work >= kMaxPendingWork) compute_gradients();
   }
 
  private:
@@ -56,6 +81,7 @@ class Frontier {
     compute(values);
   }
 
+  ScopedValue<bool> in_backward_{context().in_backward, true};
   std::map<uint64_t, std::vector<Variable>> gradients_;
 };
 
@@ -63,24 +89,17 @@ void require_unspent(const TapeNode& node) {
   if (node.is_spent()) fail("an earlier backward has freed the values saved for this one; give that one retain_graph");
 }
 
-}  // namespace
-
-std::vector<TapeNode*> reachable_nodes(std::span<const Edge> edges) {
-  std::unordered_set<const TapeNode*> seen;
-  std::vector<TapeNode*> nodes;
-  const auto reach = [&](const Edge& edge) {
-    if (edge && seen.insert(edge.node.get()).second) nodes.push_back(edge.node.get());
-  };
-  std::ranges::for_each(edges, reach);
-  for (size_t next = 0; next < nodes.size();) std::ranges::for_each(nodes[next++]->inputs, reach);
-  return nodes;
+/// Those that a walk within the region, or with 0 within none, follows.
+std::span<const Edge> inputs_within(uint64_t region, const TapeNode& node) {
+  return region == 0 || node.region == region ? std::span(node.inputs) : std::span<const Edge>();
 }
 
-std::vector<TapeNode*> backward_order(std::span<const Edge> edges) {
-  const std::vector<TapeNode*> nodes = reachable_nodes(edges);
+/// The nodes that can be reached, each after all of its users, and otherwise the newest first.
+std::vector<TapeNode*> backward_order(std::span<const Edge> edges, uint64_t region = 0) {
+  const std::vector<TapeNode*> nodes = reachable_nodes(edges, region);
   std::unordered_map<const TapeNode*, int> users;
   for (const TapeNode* node : nodes) {
-    for (const Edge& edge : node->inputs) ++users[edge.node.get()];
+    for (const Edge& edge : inputs_within(region, *node)) ++users[edge.node.get()];
   }
   std::priority_queue<std::pair<uint64_t, TapeNode*>> ready;
   for (TapeNode* node : nodes) {
@@ -90,54 +109,71 @@ std::vector<TapeNode*> backward_order(std::span<const Edge> edges) {
   while (!ready.empty()) {
     order.push_back(ready.top().second);
     ready.pop();
-    for (const Edge& edge : order.back()->inputs) {
+    for (const Edge& edge : inputs_within(region, *order.back())) {
       if (edge && --users[edge.node.get()] == 0) ready.emplace(edge.node->serial, edge.node.get());
     }
   }
   return order;
 }
 
+}  // namespace
+
+std::vector<TapeNode*> reachable_nodes(std::span<const Edge> edges, uint64_t region) {
+  std::unordered_set<const TapeNode*> seen;
+  std::vector<TapeNode*> nodes;
+  const auto reach = [&](const Edge& edge) {
+    if (edge && seen.insert(edge.node.get()).second) nodes.push_back(edge.node.get());
+  };
+  std::ranges::for_each(edges, reach);
+  for (size_t next = 0; next < nodes.size();) std::ranges::for_each(inputs_within(region, *nodes[next++]), reach);
+  return nodes;
+}
+
 Sink* as_sink(TapeNode& node) { return node.inputs.empty() ? dynamic_cast<Sink*>(&node) : nullptr; }
 
-std::vector<SinkGradient> propagate(std::span<const Edge> edges, const std::vector<Value>& gradients,
-                                    bool retain_graph) {
-  const ScopedValue untaped(context().grad_enabled, false);
+std::vector<SinkGradient> propagate(std::span<const Edge> edges, std::vector<Variable> gradients, bool retain_graph) {
   const std::vector<TapeNode*> order = backward_order(edges);
   for (const TapeNode* node : order) require_unspent(*node);
-  std::vector<Variable> seeds;
-  for (const Value& gradient : gradients) seeds.push_back({gradient});
-  Frontier frontier(edges, std::move(seeds));
+  Frontier frontier(edges, std::move(gradients));
 
+  const std::unordered_set<const TapeNode*> sinks = sinks_among(order);
+  for (TapeNode* node : order) {
+    frontier.call_hooks(*node, sinks.contains(node));
+    if (!sinks.contains(node)) frontier.step_back(*node, retain_graph);
+  }
   std::vector<SinkGradient> arrived;
   for (TapeNode* node : order) {
-    if (Sink* sink = as_sink(*node)) {
-      if (Value sum = frontier.at(*sink, 0).value) arrived.push_back({sink, std::move(sum)});
-    } else {
-      frontier.step_back(*node, retain_graph);
-    }
+    Variable sum = frontier.at(*node, 0);
+    if (sum.value) arrived.push_back({as_sink(past_graph_break(*node)), std::move(sum)});
   }
   return arrived;
 }
 
 std::vector<Variable> propagate_to(std::span<const Edge> targets, std::span<const Edge> edges,
-                                   std::vector<Variable> gradients, bool retain_graph) {
+                                   std::vector<Variable> gradients, bool retain_graph, uint64_t region) {
   std::unordered_map<const TapeNode*, std::vector<size_t>> targets_at;
-  for (size_t i = 0; i < targets.size(); ++i) targets_at[targets[i].node.get()].push_back(i);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i]) targets_at[targets[i].node.get()].push_back(i);
+  }
 
-  const std::vector<TapeNode*> order = backward_order(edges);
+  const std::vector<TapeNode*> order = backward_order(edges, region);
   std::unordered_set<const TapeNode*> on_the_way;
   const auto leads_to_a_target = [&](const Edge& edge) {
     return on_the_way.contains(edge.node.get()) || targets_at.contains(edge.node.get());
   };
   for (const TapeNode* node : order | std::views::reverse) {
-    if (std::ranges::none_of(node->inputs, leads_to_a_target)) continue;
+    if (std::ranges::none_of(inputs_within(region, *node), leads_to_a_target)) continue;
     require_unspent(*node);
     on_the_way.insert(node);
   }
 
   Frontier frontier(edges, std::move(gradients));
   std::vector<Variable> arrived(targets.size());
+  const std::unordered_set<const TapeNode*> sinks = sinks_among(order);
   for (TapeNode* node : order) {
+    const bool is_inside = region == 0 || node->region == region;
+    if (is_inside && (on_the_way.contains(node) || targets_at.contains(node)))
+      frontier.call_hooks(*node, sinks.contains(node));
     if (const auto found = targets_at.find(node); found != targets_at.end()) {
       for (const size_t i : found->second) arrived[i] = frontier.at(*node, targets[i].result);
     }

@@ -1,7 +1,7 @@
 #include "frontend/core/random.h"
 
 #include "frontend/compile/trace.h"
-#include "frontend/core/context.h"
+#include "frontend/core/enclosure.h"
 
 namespace hagane {
 namespace detail {
@@ -15,6 +15,8 @@ std::atomic<int64_t> streams_used = 0;
 Streams reserve_streams(int64_t count) { return {current_seed, streams_used.fetch_add(count)}; }
 
 RandomStream next_random_stream() {
+  if (context().enclosure != nullptr && !context().enclosure->allows_random)
+    require_no_enclosure("random numbers are drawn");
   if (Trace* trace = context().trace) {
     const auto [seed, stream] = trace->random_stream();
     return {make_tensor({seed}), make_tensor({stream})};

@@ -3,6 +3,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
+#include "frontend/core/enclosure.h"
 #include "frontend/core/flush.h"
 
 namespace hagane::detail {
@@ -17,6 +18,7 @@ std::shared_ptr<Storage> make_storage(Value value, Device device) {
   storage->device = device;
   storage->type = std::make_shared<const ir::TensorType>(value.type());
   if (Trace* trace = context().trace) trace->adopt(storage);
+  if (Enclosure* enclosure = context().enclosure) enclosure->adopt(storage);
   assign(storage, std::move(value));
   return storage;
 }
@@ -47,7 +49,7 @@ Value value_of(Storage& storage) {
 }
 
 void assign(const std::shared_ptr<Storage>& storage, Value value) {
-  if (!storage->is_traced) {
+  if (!storage->is_traced && storage->enclosure == 0) {
     if (!storage->memory) storage->failure = nullptr;
     if (storage->memory || storage->value) storage->earlier.push_back(value_of(*storage));
     storage->data.store(nullptr, std::memory_order_relaxed);
@@ -55,6 +57,19 @@ void assign(const std::shared_ptr<Storage>& storage, Value value) {
     context().must_flush |= value.node->reads_exposed;
   }
   storage->value = std::move(value);
+}
+
+Watch watch_version(Storage& storage) {
+  if (!storage.version) storage.version = std::make_shared<Version>();
+  return {storage.version, context().op};
+}
+
+void note_write(Storage& storage) {
+  storage.is_unspecified = false;
+  if (const std::shared_ptr<Version> old = std::exchange(storage.version, nullptr)) {
+    old->overwritten_by = context().op;
+    old->overwritten_at = current_origin();
+  }
 }
 
 Layout within(const Storage& storage, Layout layout) {
@@ -70,6 +85,8 @@ Value read_storage(Storage& storage, const Layout& layout) {
 }
 
 void write_storage(const std::shared_ptr<Storage>& storage, const Layout& layout, const Value& patch) {
+  require_made_here(storage->enclosure, "a tensor from outside is written");
+  note_write(*storage);
   const ir::TensorType type = *storage->type;
   const Layout place = within(*storage, layout);
   if (place.dtype == type.dtype && covers(place, ir::element_count(type.shape))) {

@@ -5,6 +5,7 @@
 
 #include "frontend/core/layout.h"
 #include "frontend/core/node.h"
+#include "frontend/core/version.h"
 
 namespace hagane::detail {
 
@@ -36,6 +37,10 @@ struct Storage {
   std::vector<Value> earlier;  // its values since it was last settled, to go back to if a write fails
   std::shared_ptr<Failure> failure;
 
+  std::shared_ptr<Version> version;  // null unless the tape has saved what it holds now
+  bool is_unspecified = false;       // nothing has been written since `empty` made it
+  uint64_t enclosure = 0;            // the one that made it, while that lasts
+
   bool is_traced = false;
   int slot = -1;        // if it stands for an input of the trace
   ir::Expr origin = 0;  // the element of the real storage at which such an input starts
@@ -52,6 +57,11 @@ void report_failure(Storage& storage);
 /// The storage's current value.
 Value value_of(Storage& storage);
 void assign(const std::shared_ptr<Storage>& storage, Value value);
+
+/// For the tape, which saves what the storage holds now.
+Watch watch_version(Storage& storage);
+/// Whoever overwrites a storage without `write_storage` has to say so.
+void note_write(Storage& storage);
 
 /// The layout as it addresses `value_of(storage)`.
 Layout within(const Storage& storage, Layout layout);

@@ -2,7 +2,7 @@
 
 #include "frontend/core/tape.h"
 
-#include <atomic>
+#include <cctype>
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
@@ -13,15 +13,40 @@ namespace {
 
 using ir::Op;
 
-uint64_t next_serial() {
-  static std::atomic<uint64_t> count = 0;
-  return count.fetch_add(1, std::memory_order_relaxed);
-}
+class NoDerivative : public TapeNode {
+ public:
+  NoDerivative(std::vector<Edge> edges, int count, std::string_view why)
+      : TapeNode(std::move(edges), count), why_(why) {}
+
+  std::vector<Variable> backward(std::vector<Variable> /*gradients*/) override {
+    refuse_gradient(*this, why_);
+    return {};
+  }
+  std::shared_ptr<TapeNode> clone() const override { return std::make_shared<NoDerivative>(*this); }
+
+ private:
+  std::string_view why_;
+};
 
 }  // namespace
 
 TapeNode::TapeNode(std::vector<Edge> inputs, int results)
-    : inputs(std::move(inputs)), results(results), serial(next_serial()) {}
+    : inputs(std::move(inputs)),
+      results(results),
+      serial(unique_number()),
+      origin(current_origin()),
+      op(context().op),
+      region(context().region) {}
+
+TapeNode::TapeNode(const TapeNode& other)
+    : enable_shared_from_this(),
+      inputs(other.inputs),
+      results(other.results),
+      serial(unique_number()),
+      origin(other.origin),
+      op(other.op),
+      region(other.region != 0 ? other.region : context().region),
+      hooks(other.hooks) {}
 
 TapeNode::~TapeNode() {
   // A long chain would overflow the stack if each node destroyed its own inputs.
@@ -33,6 +58,47 @@ TapeNode::~TapeNode() {
     std::ranges::move(last.node->inputs, std::back_inserter(dying));
     last.node->inputs.clear();
   }
+}
+
+std::string TapeNode::name() const {
+  std::string text;
+  bool starts_word = true;
+  for (const unsigned char letter : origin.op) {
+    if (letter != '_') text += static_cast<char>(starts_word ? std::toupper(letter) : letter);
+    starts_word = letter == '_';
+  }
+  return text + (origin.backward ? "BackwardBackward0" : "Backward0");
+}
+
+std::shared_ptr<TapeNode> TapeNode::clone() const { ir::internal_error("a tape node cannot be part of a trace"); }
+
+void adopt_into_trace(const std::shared_ptr<TapeNode>& node) {
+  if (Trace* trace = context().trace) trace->adopt(node);
+}
+
+void refuse_gradient(const TapeNode& node, std::string_view why) {
+  try {
+    ir::throw_error(node.origin, why);
+  } catch (const Error& error) {
+    if (context().trace == nullptr || !context().trace->is_speculating) throw;
+    context().trace->refusals.emplace_back(node.shared_from_this(), error.what());
+  }
+}
+
+void require_unchanged(const TapeNode& node, const Watch& watch) {
+  if (!watch.version) return;
+  watch.version->is_needed = true;
+  if (!watch.is_stale()) return;
+  const ir::Origin& write = watch.version->overwritten_at;
+  refuse_gradient(node,
+                  fmt::format("a tensor that its derivative needs has been modified in place, by {}{}{}; modify a "
+                              "clone, or call backward first",
+                              write.op, write.file.empty() ? "" : " at ", ir::place(write)));
+}
+
+std::shared_ptr<TapeNode> without_derivative(std::vector<Edge> inputs, int results, std::string_view why) {
+  const bool has_edge = std::ranges::any_of(inputs, [](const Edge& edge) { return bool(edge); });
+  return has_edge && context().grad_enabled ? make_tape_node<NoDerivative>(std::move(inputs), results, why) : nullptr;
 }
 
 std::vector<Value> values_of(const std::vector<Variable>& variables) {
@@ -56,8 +122,7 @@ std::vector<Variable> put_on_tape(const Value& first, const std::vector<Variable
   if (has_edge && context().grad_enabled && is_floating_point(first.type().dtype) && first.node->op != Op::Detach) {
     std::vector<Edge> edges(operands.size());
     std::ranges::transform(operands, edges.begin(), &Variable::edge);
-    taped = std::make_shared<OpNode>(std::move(edges), first);
-    if (Trace* trace = context().trace) trace->adopt(taped);
+    taped = make_tape_node<OpNode>(std::move(edges), first);
   }
   return results_of(first, taped);
 }

@@ -2,7 +2,8 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
-#include "frontend/core/context.h"
+#include "frontend/core/enclosure.h"
+#include "frontend/core/hooks.h"
 
 namespace hagane::detail {
 namespace {
@@ -26,6 +27,36 @@ Variable replay(const Variable& x, const ViewStep& step) {
   if (step.op == ir::Op::Reshape) return reshape(x, step.attributes[ir::attr::kShape]);
   if (step.op == ir::Op::Broadcast) return broadcast(x, step.attributes[ir::attr::kShape]);
   return apply(step.op, {x}, step.attributes);
+}
+
+std::shared_ptr<ViewHistory> new_history() {
+  return std::make_shared<ViewHistory>(ViewHistory{current_origin(), context().op, context().region});
+}
+
+const std::shared_ptr<ViewHistory>& history_of_anchor(const TensorImpl& tensor) {
+  if (!tensor.anchor_history)
+    tensor.anchor_history = std::make_shared<ViewHistory>(ViewHistory{{"as_strided"}, unique_number(), 0});
+  return tensor.anchor_history;
+}
+
+/// What `take_step` gives, with the edge that it had the last time if it starts from the same one.
+template <class TakeStep>
+Variable with_history(ViewHistory& history, const Edge& from, const TakeStep& take_step) {
+  Context& current = context();
+  if (!from || !current.grad_enabled) return take_step();
+  if (history.from == from && !history.edge.node->is_spent()) {
+    const ScopedValue untaped(current.grad_enabled, false);
+    return {take_step().value, history.edge};
+  }
+  const ScopedValue origin(current.origin, history.origin);
+  const ScopedValue op(current.op, history.op);
+  const ScopedValue region(current.region, history.region);
+  Variable result = take_step();
+  if (result.edge == from) result = with_own_edge(result);
+  if (!result.edge) return result;
+  history.from = from;
+  history.edge = result.edge;
+  return result;
 }
 
 void check_writable(const TensorImpl& tensor) {
@@ -61,6 +92,7 @@ std::shared_ptr<Base> make_base(std::shared_ptr<const Layout> layout, Edge edge)
   auto base = std::allocate_shared<Base>(Recycling<Base>());
   base->layout = std::move(layout);
   base->edge = std::move(edge);
+  base->enclosure = enclosure_id();
   if (Trace* trace = context().trace) trace->adopt(base);
   return base;
 }
@@ -92,27 +124,46 @@ Tensor make_view(const TensorImpl& tensor, Layout layout, std::optional<std::vec
   auto view = make_impl(tensor.storage, tensor.base);
   view->layout = std::make_shared<const Layout>(std::move(layout));
   view->is_view = true;
+  view->handler = tensor.handler;
   if (steps && tensor.steps.size() + steps->size() <= kMaxViewSteps) {
     view->anchor = tensor.anchor;
+    if (tensor.anchor) view->anchor_history = history_of_anchor(tensor);
     view->steps = tensor.steps;
-    std::ranges::move(*steps, std::back_inserter(view->steps));
+    for (ViewStep& step : *steps) view->steps.emplace_back(std::move(step)).history = new_history();
   } else {
     view->anchor = view->layout;
+    view->anchor_history = new_history();
+    bypass(tensor);
   }
   return Access::wrap(std::move(view));
 }
 
 Tensor make_alias(const TensorImpl& tensor, Layout layout) {
-  return Access::wrap(make_impl(tensor.storage, make_base(std::make_shared<const Layout>(std::move(layout)))));
+  auto alias = make_impl(tensor.storage, make_base(std::make_shared<const Layout>(std::move(layout))));
+  alias->handler = tensor.handler;
+  return Access::wrap(std::move(alias));
+}
+
+void bypass(const TensorImpl& view) {
+  if (view.anchor) history_of_anchor(view)->is_bypassed = true;
+  for (const ViewStep& step : view.steps) step.history->is_bypassed = true;
+}
+
+bool is_bypassed(const TensorImpl& view) {
+  const ViewHistory* last = view.steps.empty() ? view.anchor_history.get() : view.steps.back().history.get();
+  return last != nullptr && last->is_bypassed;
 }
 
 Variable read(const TensorImpl& tensor) {
-  Variable x = tensor.anchor ? load(read_memory(tensor), within(*tensor.storage, *tensor.anchor)) : read_base(tensor);
-  for (const ViewStep& step : tensor.steps) x = replay(x, step);
+  const auto by_layout = [&] { return load(read_memory(tensor), within(*tensor.storage, *tensor.anchor)); };
+  Variable x =
+      tensor.anchor ? with_history(*history_of_anchor(tensor), tensor.base->edge, by_layout) : read_base(tensor);
+  for (const ViewStep& step : tensor.steps) x = with_history(*step.history, x.edge, [&] { return replay(x, step); });
   return x;
 }
 
 void write(const TensorImpl& tensor, const Variable& patch) {
+  require_made_here(tensor.storage->enclosure, "a tensor from outside is written");
   check_writable(tensor);
   const bool is_tracked = context().grad_enabled && (tensor.base->edge || patch.edge);
   if (is_tracked && context().trace != nullptr) context().trace->before_tracked_write(*tensor.base);
@@ -123,6 +174,7 @@ void write(const TensorImpl& tensor, const Variable& patch) {
 
 void rewrite_history(const TensorImpl& tensor, const Variable& patch) {
   Base& base = *tensor.base;
+  const Edge old = base.edge;
   if (patch.edge && !tensor.anchor && tensor.steps.empty()) {
     base.edge = with_own_edge(patch).edge;
   } else {
@@ -130,6 +182,7 @@ void rewrite_history(const TensorImpl& tensor, const Variable& patch) {
     base.edge = with_own_edge(load(memory, within(*tensor.storage, *base.layout))).edge;
   }
   base.is_leaf = false;
+  move_retention(tensor.base, old);
 }
 
 }  // namespace hagane::detail

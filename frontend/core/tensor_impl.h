@@ -4,23 +4,41 @@
 #include "frontend/core/storage.h"
 #include "frontend/core/tape.h"
 
+namespace hagane {
+class DispatchMode;
+}
+
 namespace hagane::detail {
 
-/// The history that a tensor shares with its views. A view has none of its own: its steps go on the tape each time it
-/// is read, so that it follows whatever has been written to the base since.
+/// The history that a tensor shares with its views. The steps of a view go on the tape when it is read, and again
+/// after each write to the base, so that it follows that.
 struct Base {
   std::shared_ptr<const Layout> layout;
   Edge edge;             // null unless it requires grad
   bool is_leaf = false;  // `edge` is its own Sink
   std::shared_ptr<TensorImpl> grad;
-  Device device;   // of a leaf that requires grad, and so of its grad
+  bool retains_grad = false;
+  Device device;   // of its grad, if it can have one
   int input = -1;  // if it stands for an input of the trace
+  uint64_t enclosure = 0;
+};
+
+/// Where a step is on the tape. The views that are made from a view share those of its steps, so that their gradients
+/// pass through it.
+struct ViewHistory {
+  ir::Origin origin;
+  uint64_t op;
+  uint64_t region;
+  Edge from = {};
+  Edge edge = {};
+  bool is_bypassed = false;  // by a view that is read from the storage by its layout
 };
 
 /// One op on the way from a base to a view.
 struct ViewStep {
   ir::Op op;
   ir::Attributes attributes;
+  std::shared_ptr<ViewHistory> history = {};
 };
 
 struct TensorImpl : std::enable_shared_from_this<TensorImpl> {
@@ -31,7 +49,11 @@ struct TensorImpl : std::enable_shared_from_this<TensorImpl> {
   bool is_view = false;
   /// Where in the storage `steps` start, if not from the base.
   std::shared_ptr<const Layout> anchor;
+  mutable std::shared_ptr<ViewHistory> anchor_history;  // once it is needed
   std::vector<ViewStep> steps;
+  std::shared_ptr<Base> retained;  // has the grad of a view that retains it
+
+  std::shared_ptr<DispatchMode> handler;  // of a wrapped tensor
 
   uint32_t trace = 0;  // the id of the trace that made it, while that lasts
 
@@ -54,6 +76,10 @@ Tensor make_tensor(const Variable& variable);
 Tensor make_view(const TensorImpl& tensor, Layout layout, std::optional<std::vector<ViewStep>> steps);
 /// A tensor on the same storage without any history.
 Tensor make_alias(const TensorImpl& tensor, Layout layout);
+
+/// Says that a view has been made from this one whose gradient does not pass through it.
+void bypass(const TensorImpl& view);
+bool is_bypassed(const TensorImpl& view);
 
 Variable read(const TensorImpl& tensor);
 void write(const TensorImpl& tensor, const Variable& patch);

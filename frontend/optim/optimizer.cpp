@@ -36,6 +36,16 @@ std::span<const Group> observed(const std::vector<Group>& groups, const Setting&
   return std::span(groups).first(count.get());
 }
 
+/// Runs `update`, which writes to `tensors`, and takes its writes back if `skip` is true. That fuses into a select.
+void unless(const Tensor& skip, const std::vector<Tensor>& tensors, const std::function<void()>& update) {
+  if (!skip.defined()) return update();
+  std::vector<Tensor> before;
+  for (const Tensor& tensor : tensors) before.push_back(tensor.clone());
+  update();
+  for (size_t i = 0; i < tensors.size(); ++i)
+    tensors[i].copy_(where(skip.to(tensors[i].device()), before[i], tensors[i]));
+}
+
 }  // namespace
 
 void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location where) {
@@ -77,7 +87,7 @@ void Optimizer::Group::follow_parameters() const {
   }
 }
 
-void Optimizer::Group::step() const {
+void Optimizer::Group::step(const Tensor& skip) const {
   follow_parameters();
   std::vector<size_t> active;
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -85,30 +95,46 @@ void Optimizer::Group::step() const {
   }
   std::vector<double> increments(parameters.size());
   for (const size_t i : active) increments[i] = 1;
-  if (active.size() == parameters.size()) {
-    steps += 1;
-  } else {
-    steps += tensor(increments).to(steps.device());
-  }
+  std::vector<Tensor> factors;
+  unless(skip, {steps}, [&] {
+    if (active.size() == parameters.size()) {
+      steps += 1;
+    } else {
+      steps += tensor(increments).to(steps.device());
+    }
+    factors = rule.factors(lr, steps);
+  });
 
-  const std::vector<Tensor> factors = rule.factors(lr, steps);
   for (const size_t i : active) {
     Update update{parameters[i], parameters[i].grad(), state[i], {}};
     for (const Tensor& factor : factors)
       update.factors.push_back((factor.dim() == 0 ? factor : factor[i]).to(parameters[i].device()));
-    rule.apply(update);
+    std::vector<Tensor> written = state[i];
+    written.push_back(parameters[i]);
+    unless(skip, written, [&] { rule.apply(update); });
   }
 }
 
 void Optimizer::step(Location where) {
   const OpScope scope("step", where);
+  step_unless({});
+}
+
+std::vector<Tensor> Optimizer::gradients() const {
+  std::vector<Tensor> all;
+  for (const Group& group : observed(groups_, group_count_))
+    std::ranges::move(gradients_of(group.parameters), std::back_inserter(all));
+  return all;
+}
+
+void Optimizer::step_unless(const Tensor& skip) {
   const NoGradGuard no_grad;
   // Decay and the counts of steps do not depend on the gradients, so a failure behind those would not hold them back.
   synchronize();
   for (const Group& group : groups_) {
     for (const Tensor& grad : gradients_of(group.parameters)) report_failure(*detail::impl_of(grad).storage);
   }
-  for (const Group& group : observed(groups_, group_count_)) group.step();
+  for (const Group& group : observed(groups_, group_count_)) group.step(skip);
   synchronize();
 }
 

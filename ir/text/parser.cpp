@@ -1,6 +1,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/callee.h"
 #include "ir/text.h"
 #include "ir/text/value_reader.h"
 
@@ -9,7 +10,8 @@ namespace {
 
 class Parser {
  public:
-  Parser(std::string_view text, std::string_view file_name) : scanner_(text), file_(intern(file_name)) {}
+  /// `file` is interned, and `depth` counts the regions around the text.
+  Parser(text::Scanner& scanner, std::string_view file, int depth) : scanner_(scanner), file_(file), depth_(depth) {}
 
   Graph parse() && {
     try {
@@ -63,8 +65,10 @@ class Parser {
       output();
     } else if (keyword == "update") {
       update();
+    } else if (keyword == "callee") {
+      callee();
     } else {
-      fail({}, "expected `symbol`, `input`, `output`, `update` or `{} = ...`", keyword);
+      fail({}, "expected `symbol`, `input`, `callee`, `output`, `update` or `{} = ...`", keyword);
     }
     end_line();
   }
@@ -116,6 +120,37 @@ class Parser {
       fail({}, "cannot update {} with {}", spelled(graph_.type(target)), spelled(graph_.type(value)));
     }
     graph_.updates.push_back({static_cast<int>(port - inputs.begin()), value});
+  }
+
+  /// `callee name = kind { ... } { ... }`
+  void callee() {
+    const std::string_view name = scanner_.name("the callee's name");
+    scanner_.expect('=');
+    const std::string_view word = scanner_.name("a kind of callee");
+    const std::optional<Callee::Kind> kind = parse_callee_kind(word);
+    if (!kind) fail({}, "`{}` is not branch, loop, external, external_cuda or blocks", word);
+    if (depth_ == text::kMaxNesting) fail({}, "regions nest more than {} deep", text::kMaxNesting);
+    Callee callee = {*kind};
+    if (callee.is_external()) {
+      callee.name = scanner_.string();
+      scanner_.expect('(');
+      while (!scanner_.accept(')')) {
+        if (!callee.numbers.empty()) scanner_.expect(',');
+        const DType dtype = values_.dtype();
+        callee.numbers.push_back(text::parse_literal(scanner_.number("a number"), dtype));
+      }
+    }
+    while (scanner_.accept('{')) callee.regions.push_back(Parser(scanner_, file_, depth_ + 1).region());
+    if (!values_.declare_callee(name, seal(std::move(callee), {}))) fail({}, "the callee `{}` is defined twice", name);
+  }
+
+  Graph region() && {
+    end_line();
+    while (scanner_.next_line()) {
+      if (scanner_.accept('}')) return std::move(graph_);
+      statement();
+    }
+    fail({}, "a region has no `}}`");
   }
 
   /// `names = call : types @ origin`
@@ -239,9 +274,10 @@ class Parser {
 
   std::string spelled(const TensorType& type) const { return to_string(type, graph_.symbol_names()); }
 
-  text::Scanner scanner_;
+  text::Scanner& scanner_;
   text::ValueReader values_{scanner_};
   std::string_view file_;
+  int depth_;
   Graph graph_;
   std::unordered_map<std::string_view, Value> names_;
   std::unordered_set<NodeId> updated_;
@@ -253,7 +289,8 @@ Graph parse_graph(std::string_view text, std::string_view file_name) {
   if (text.size() > kMaxTextBytes) {
     fail({{}, file_name, 1}, "a graph's text has at most {} bytes, not {}", kMaxTextBytes, text.size());
   }
-  return Parser(text, file_name).parse();
+  text::Scanner scanner(text);
+  return Parser(scanner, intern(file_name), 0).parse();
 }
 
 }  // namespace hagane::ir

@@ -2,6 +2,7 @@
 #include <limits>
 #include <unordered_set>
 
+#include "ir/callee.h"
 #include "ir/text.h"
 #include "ir/text/scanner.h"
 
@@ -11,6 +12,21 @@ namespace {
 std::string word(std::string_view name) { return text::is_plain_name(name) ? std::string(name) : text::quote(name); }
 
 void append_item(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ", ").append(item); }
+
+std::string exactly(const Literal& literal) {
+  const bool unusual_nan =
+      std::isnan(literal.real()) && literal != Literal(literal.dtype(), std::numeric_limits<double>::quiet_NaN());
+  return unusual_nan ? fmt::format("{:#x}", literal.bits()) : to_string(literal);
+}
+
+/// Without its empty lines.
+std::string indented(std::string_view lines) {
+  std::string text;
+  for (size_t end = 0; (end = lines.find('\n')) != std::string_view::npos; lines.remove_prefix(end + 1)) {
+    if (end > 0) text.append("  ").append(lines.substr(0, end + 1));
+  }
+  return text;
+}
 
 /// The symbols' own names, if all of those can be read back.
 std::vector<std::string> printable_symbol_names(const Graph& graph) {
@@ -32,14 +48,16 @@ class Printer {
     }
   }
 
-  std::string print() const {
-    std::string text = fmt::format("hir {}\n", kTextVersion);
+  std::string print() {
+    std::string text;
     for (size_t id = 0; id < symbols_.size(); ++id) {
       text += fmt::format("symbol {} = {}\n", symbols_[id], graph_.symbols[id].hint);
     }
     text += '\n';
     auto port = graph_.inputs().begin();
     for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].op == Op::Call || graph_[id].op == Op::Invoke)
+        text += declare(graph_[id].attributes[attr::kCallee]);
       text += graph_[id].op == Op::Input ? input(*port++) : definition(id);
       text += origin(graph_[id].origin) + '\n';
     }
@@ -53,7 +71,22 @@ class Printer {
     return text;
   }
 
+  std::string with_attributes(std::string list, const Attributes& attributes) const {
+    for (const Attribute& item : attributes.items()) {
+      const std::string value = std::visit([this](const auto& held) { return this->spelled(held); }, item.value);
+      append_item(list, fmt::format("{}={}", item.name, value));
+    }
+    return list;
+  }
+
  private:
+  /// Nothing if an earlier node has.
+  std::string declare(const CalleeRef& callee) {
+    if (std::ranges::count(callees_, callee) > 0) return "";
+    callees_.push_back(callee);
+    return fmt::format("callee {} = {}\n", spelled(callee), to_string(*callee, origins_));
+  }
+
   std::string name(Value value) const {
     return value.result == 0 ? names_[value.node] : fmt::format("{}.{}", names_[value.node], value.result);
   }
@@ -78,11 +111,7 @@ class Printer {
     if (node.op == Op::Constant) return spelled(node.attributes[attr::kValue]);
     std::string list;
     for (const Value operand : node.operands) append_item(list, name(operand));
-    for (const Attribute& item : node.attributes.items()) {
-      const std::string value = std::visit([this](const auto& held) { return this->spelled(held); }, item.value);
-      append_item(list, fmt::format("{}={}", item.name, value));
-    }
-    return list;
+    return with_attributes(std::move(list), node.attributes);
   }
 
   std::string origin(const Origin& origin) const {
@@ -98,20 +127,36 @@ class Printer {
   std::string spelled(const Expr& size) const { return to_string(size, symbols_); }
   std::string spelled(const Shape& shape) const { return to_string(shape, symbols_); }
 
-  static std::string spelled(const Literal& literal) {
-    const bool unusual_nan =
-        std::isnan(literal.real()) && literal != Literal(literal.dtype(), std::numeric_limits<double>::quiet_NaN());
-    return unusual_nan ? fmt::format("{:#x}", literal.bits()) : to_string(literal);
+  static std::string spelled(const Literal& literal) { return exactly(literal); }
+  std::string spelled(const CalleeRef& callee) const {
+    return fmt::format("c{}", std::ranges::find(callees_, callee) - callees_.begin());
   }
 
   const Graph& graph_;
   bool origins_;
   std::vector<std::string> symbols_;
   std::vector<std::string> names_;
+  std::vector<CalleeRef> callees_;
 };
 
 }  // namespace
 
-std::string to_string(const Graph& graph, bool origins) { return Printer(graph, origins).print(); }
+std::string to_string(const Graph& graph, bool origins) {
+  return fmt::format("hir {}\n", kTextVersion) + Printer(graph, origins).print();
+}
+
+std::string to_string(const Attributes& attributes) { return Printer({}, false).with_attributes("", attributes); }
+
+std::string to_string(const Callee& callee, bool origins) {
+  std::string text(to_string(callee.kind));
+  if (callee.is_external()) {
+    std::string numbers;
+    for (const Literal& number : callee.numbers)
+      append_item(numbers, fmt::format("{} {}", number.dtype(), exactly(number)));
+    text += fmt::format(" {} ({})", text::quote(callee.name), numbers);
+  }
+  for (const Graph& region : callee.regions) text += " {\n" + indented(Printer(region, origins).print()) + "}";
+  return text;
+}
 
 }  // namespace hagane::ir

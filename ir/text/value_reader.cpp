@@ -67,6 +67,10 @@ bool ValueReader::declare_symbol(std::string_view name) {
   return symbols_.emplace(name, static_cast<int>(symbols_.size())).second;
 }
 
+bool ValueReader::declare_callee(std::string_view name, CalleeRef callee) {
+  return callees_.emplace(name, std::move(callee)).second;
+}
+
 int64_t ValueReader::integer() { return parse_literal(scanner_.number("an integer"), DType::Int64).integer(); }
 
 DType ValueReader::dtype() {
@@ -101,6 +105,10 @@ T ValueReader::read() {
     return dtype();
   } else if constexpr (std::same_as<T, Expr>) {
     return size();
+  } else if constexpr (std::same_as<T, CalleeRef>) {
+    const std::string_view name = scanner_.name("a callee");
+    if (!callees_.contains(name)) fail({}, "the callee `{}` is not defined yet", name);
+    return callees_.at(name);
   } else if constexpr (std::same_as<T, Literal>) {
     fail({}, "a value is written as in `zero = constant(0) : f32[2, 3]`");
   } else {

@@ -17,6 +17,7 @@ class ValueReader {
 
   /// Makes `name` stand for the next symbol. False if it is taken.
   bool declare_symbol(std::string_view name);
+  bool declare_callee(std::string_view name, CalleeRef callee);
 
   int64_t integer();
   DType dtype();
@@ -37,6 +38,7 @@ class ValueReader {
 
   Scanner& scanner_;
   std::unordered_map<std::string_view, int> symbols_;
+  std::unordered_map<std::string_view, CalleeRef> callees_;
   int factors_left_ = 0;  // in the size being read
 };
 

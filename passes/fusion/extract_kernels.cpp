@@ -7,6 +7,7 @@
 #include "ir/requirements.h"
 #include "passes/fusion/attention_groups.h"
 #include "passes/fusion/borders.h"
+#include "passes/fusion/call_kernel.h"
 #include "passes/fusion/joint_concats.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/normalize_axes.h"
@@ -198,6 +199,9 @@ class Extractor {
       case Op::Scan:
       case Op::CumArgmax: return scan(node);
       case Op::Sort: return sort(node);
+      case Op::Invoke: return call(node);
+      case Op::Load:
+      case Op::Store: ir::fail(named(node.origin, node.op), "can only be part of a block kernel");
       case Op::Overwrite:
         return write(node.operands[1], new_buffer(node.types[0], around_patch(node)), node.attributes[attr::kStrides],
                      node.attributes[attr::kOffset]);
@@ -386,6 +390,24 @@ class Extractor {
     result_.kernels.push_back({std::move(body).finish()});
   }
 
+  /// The first result that is needed runs the callee for all.
+  int call(const Node& node) {
+    const auto is_same_call = [&](const std::pair<const Node*, size_t>& earlier) {
+      const ir::Attributes& attributes = earlier.first->attributes;
+      return attributes[attr::kCallee] == node.attributes[attr::kCallee] &&
+             attributes[attr::kSizes] == node.attributes[attr::kSizes];
+    };
+    auto& calls = calls_[node.operands];
+    auto found = std::ranges::find_if(calls, is_same_call);
+    if (found == calls.end()) {
+      std::vector<int> operands;
+      for (const Value operand : node.operands) operands.push_back(in_memory(operand));
+      result_.kernels.push_back({call_kernel(node, operands, result_)});
+      found = calls.emplace(found, &node, result_.kernels.size() - 1);
+    }
+    return result_.kernels[found->second].kernel.stores[node.attributes[attr::kResult]].buffer;
+  }
+
   /// A sum starts from zero, which makes a negative zero positive.
   static int sum_of_one(Inliner& body, int term, const Node& node) {
     const DType dtype = body.kernel().body[term].dtype;
@@ -400,6 +422,7 @@ class Extractor {
   const ir::Graph& graph_;
   std::vector<bool> joint_;
   std::map<NodeId, AttentionGroup> attention_;
+  std::map<std::vector<Value>, std::vector<std::pair<const Node*, size_t>>> calls_;  // by operands, with their kernels
   std::vector<int> buffers_;  // of each node that has been realized so far
   KernelGraph result_;
 };

@@ -62,8 +62,9 @@ std::vector<int> localize_buffers(ir::Kernel& kernel, const std::vector<Buffer>&
 }
 
 bool can_overwrite(const ir::Kernel& kernel, const ir::Store& store, int buffer) {
-  // A scatter may come to the same index twice, and attention reads each element for many points.
-  const bool once = kernel.kind != ir::Kernel::Kind::Scatter && kernel.kind != ir::Kernel::Kind::Attention;
+  // A scatter may come to the same index twice, attention reads each element for many points, and a call anywhere.
+  const bool once =
+      !kernel.callee && kernel.kind != ir::Kernel::Kind::Scatter && kernel.kind != ir::Kernel::Kind::Attention;
   return std::ranges::all_of(kernel.body, [&](const ir::Instruction& load) {
     return load.buffer != buffer || (load.index == store.index && once);
   });

@@ -17,6 +17,7 @@ struct Buffer {
   int input = -1;    // it is this input of the graph,
   int output = -1;   // or this output,
   int updates = -1;  // or the new contents of this input
+  int node = -1;     // the graph's node whose value it is, unless it is only a step on the way to one
   /// If it holds only what one piece of a band needs: how many bytes into the memory of the thread that has the piece.
   std::optional<ir::Expr> band_offset = {};
 

@@ -30,6 +30,7 @@ std::optional<ir::Expr> access(const Kernel& kernel, int buffer) {
 
 std::optional<Refusal> refuse_kinds(const KernelGraph& graph, const Kernel& first, const Kernel& second,
                                     bool siblings) {
+  if (first.kind == Kind::Call || second.kind == Kind::Call) return "a call runs by itself";
   if (first.kind == Kind::Scatter || second.kind == Kind::Scatter) return "a scatter runs by itself";
   if (first.kind == Kind::Attention || second.kind == Kind::Attention) return "attention runs by itself";
   if (first.kind == Kind::Sort || second.kind == Kind::Sort) return "a sort runs by itself";

@@ -32,9 +32,11 @@ std::vector<bool> find_narrow(const KernelGraph& graph, DType narrow) {
     if (buffer.dtype != DType::Float32 || buffer.input >= 0 || buffer.escapes()) refused[first_of(graph, id)] = true;
   }
   for (const FusedKernel& fused : graph.kernels) {
+    for (const int buffer : fused.kernel.callee ? graph.reads(fused.kernel) : std::vector<int>())
+      refused[first_of(graph, buffer)] = true;
     for (const ir::Store& store : fused.kernel.stores) {
       const int first = first_of(graph, store.buffer);
-      if (store.combiner || !fits(fused.kernel, store.value, narrow)) refused[first] = true;
+      if (store.combiner || fused.kernel.callee || !fits(fused.kernel, store.value, narrow)) refused[first] = true;
       if (fused.kernel.body[store.value].kind != Instruction::Kind::Constant) widened[first] = true;
     }
   }

@@ -295,6 +295,9 @@ class Realizer {
       }
     }
     if (is_flash_attention(node.op)) store_operands_of_attention(node);
+    if (node.op == Op::Invoke) {
+      for (const ir::Value operand : node.operands) realized_[under_reshapes(graph_, operand)] = true;
+    }
     if (node.op == Op::Overwrite || is_scatter(node.op)) {
       // What is written must be known before the base changes, or all of the base would have to be copied.
       const NodeId base = under_reshapes(graph_, node.operands[0]);

@@ -67,7 +67,8 @@ class Sharer {
   bool try_overwrite(int id, const Store& store, int victim) {
     const int owner = owners_[victim];
     if (overwritten_[victim] || last_reader_[victim] > id || graph_.buffers[victim].escapes()) return false;
-    if (is_input(owner) && owner != destinations_[store.buffer]) return false;
+    // A call may fail when it is half done, and has no dry run.
+    if (is_input(owner) && (owner != destinations_[store.buffer] || graph_.kernels[id].kernel.callee)) return false;
     if (!can_overwrite(graph_.kernels[id].kernel, store, victim)) return false;
     overwritten_[victim] = true;
     owners_[store.buffer] = owner;

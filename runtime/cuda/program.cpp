@@ -141,7 +141,7 @@ void Program::replay(const Arguments& arguments, void* arena, StreamHandle strea
   throw_if_failed(queue);
   const std::shared_ptr<const SizedSteps> sized = state.at(arguments.symbols);
   const auto enqueue = [&](StreamHandle into) { state.enqueue(*sized, arguments, arena, {state.device(), into}); };
-  const bool may_replay = sized->launches() > 1 && !queue.is_capturing();
+  const bool may_replay = sized->launches() > 1 && !sized->needs_host() && !queue.is_capturing();
   if (!may_replay || !state.replays().launch(arguments, arena, stream, std::cref(enqueue))) enqueue(stream);
 }
 

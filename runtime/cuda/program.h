@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -10,6 +11,10 @@
 #include "runtime/call.h"
 #include "runtime/cuda/step.h"
 #include "runtime/cuda/stream.h"
+
+namespace hagane::runtime {
+struct Instruments;
+}
 
 namespace hagane::runtime::cuda {
 
@@ -44,13 +49,19 @@ class Program {
   void run(const Arguments& arguments, void* arena, StreamHandle stream) const;
   /// Like `run`, but as one launch of a CUDA graph, from the second time that it sees the same addresses and symbols.
   void replay(const Arguments& arguments, void* arena, StreamHandle stream) const;
+  /// Like `run`, but without the instruments. `after` follows each step that has been queued.
+  void run_stepwise(const Arguments& arguments, void* arena, StreamHandle stream,
+                    const std::function<void(const Step&)>& after) const;
   /// Like `run`, but waits, and gives the seconds that each kernel took on the device.
   std::vector<double> time_kernels(const Arguments& arguments, void* arena, StreamHandle stream) const;
+
+  std::shared_ptr<const Instruments> instruments;  // if it has any
 
  private:
   class Loaded;
 
   Loaded& loaded() const;
+  void run_watched(const Arguments& arguments, void* arena, StreamHandle stream) const;
 
   int device_;
   std::vector<Step> steps_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/cuda/failure.h"
+#include "runtime/cuda/invocation.h"
 
 namespace hagane::runtime::cuda {
 namespace {
@@ -39,7 +40,7 @@ LoadedStep::LoadedStep(const Device& device, const Step& source) : step(source) 
 
 SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, std::span<const ir::Expr> arena_offsets,
                        std::span<const int64_t> symbols)
-    : symbols_(symbols.begin(), symbols.end()), starts_early_(device.starts_kernels_early) {
+    : device_(device), symbols_(symbols.begin(), symbols.end()), starts_early_(device.starts_kernels_early) {
   arena_offsets_.reserve(arena_offsets.size());
   for (const ir::Expr& offset : arena_offsets) arena_offsets_.push_back(evaluate(offset, symbols));
 
@@ -47,6 +48,9 @@ SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, 
   for (const LoadedStep& loaded : steps) {
     if (const Launch* const launch = std::get_if<Launch>(&loaded.step.work)) {
       add(device, loaded, *launch);
+    } else if (const auto* const invocation = std::get_if<std::shared_ptr<const Invocation>>(&loaded.step.work)) {
+      steps_.push_back({.loaded = &loaded, .invocation = invocation->get()});
+      needs_host_ = true;
     } else if (const Matmul& matmul = std::get<Matmul>(loaded.step.work); !MatmulCall::is_empty(matmul, symbols)) {
       steps_.push_back({.loaded = &loaded, .matmul = MatmulCall(device, matmul, symbols)});
       ++launches_;
@@ -85,6 +89,10 @@ void SizedSteps::enqueue(const Addresses& addresses, StreamHandle stream,
   for (const Sized& sized : steps_) {
     if (sized.matmul) {
       multiply(sized, addresses, stream);
+    } else if (sized.invocation != nullptr) {
+      std::vector<void*> buffers(sized.loaded->step.buffers.size());
+      for (int i = 0; i < std::ssize(buffers); ++i) buffers[i] = address(addresses, sized.loaded->step, i);
+      sized.invocation->run(buffers, symbols_, {device_, stream});
     } else {
       launch(sized, addresses, values, parameters, stream);
     }

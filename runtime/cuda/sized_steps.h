@@ -39,6 +39,8 @@ class SizedSteps {
 
   std::span<const int64_t> symbols() const { return symbols_; }
   int64_t launches() const { return launches_; }
+  /// Whether the host has a part in it, which a CUDA graph would not repeat.
+  bool needs_host() const { return needs_host_; }
 
   /// The device's context is current. `after` is called for each step that has been queued.
   void enqueue(const Addresses& addresses, StreamHandle stream,
@@ -52,6 +54,7 @@ class SizedSteps {
     int64_t rounds = 1;
     std::vector<int64_t> first_blocks = {};  // of the members of a bundle
     std::optional<MatmulCall> matmul = {};
+    const Invocation* invocation = nullptr;
   };
 
   void add(const Device& device, const LoadedStep& loaded, const Launch& launch);
@@ -60,12 +63,14 @@ class SizedSteps {
               StreamHandle stream) const;
   void multiply(const Sized& sized, const Addresses& addresses, StreamHandle stream) const;
 
+  const Device& device_;
   std::vector<int64_t> symbols_;
   bool starts_early_;
   std::vector<int64_t> arena_offsets_;
   std::vector<Sized> steps_;
   size_t max_parameters_ = 1;  // in words
   int64_t launches_ = 0;
+  bool needs_host_ = false;
 };
 
 }  // namespace hagane::runtime::cuda

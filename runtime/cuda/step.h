@@ -26,8 +26,10 @@ struct Launch {
   bool takes_status = false;
 };
 
+struct Invocation;
+
 struct Step {
-  using Work = std::variant<Launch, Matmul>;
+  using Work = std::variant<Launch, Matmul, std::shared_ptr<const Invocation>>;
 
   Work work;
   std::vector<Buffer> buffers;  // inputs, outputs and offsets into the arena

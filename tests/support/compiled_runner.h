@@ -45,10 +45,11 @@ inline Runner compiled_runner(const ir::Graph& graph) {
 
 /// This machine, AVX-512, NEON, and caches so small that modest sizes take several blocks.
 inline std::vector<codegen::Target> varied_targets() {
-  return {codegen::cpu::host_target(),
-          {.vector_bytes = 64, .vector_registers = 32, .threads = 8},
-          {.vector_bytes = 16, .vector_registers = 32, .threads = 3},
-          {.l1_bytes = 1 << 10, .l2_bytes = 4 << 10, .threads = 2}};
+  return {
+      codegen::cpu::host_target(),
+      {.vector_bytes = 64, .vector_registers = 32, .threads = 8, .multiplies_bytes = true, .multiplies_int16 = true},
+      {.vector_bytes = 16, .vector_registers = 32, .threads = 3},
+      {.l1_bytes = 1 << 10, .l2_bytes = 4 << 10, .threads = 2, .multiplies_int16 = true, .multiplies_bfloat16 = true}};
 }
 
 }  // namespace hagane::testing

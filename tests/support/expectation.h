@@ -4,9 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/error_bounds.h"
+#include "ir/error_bounds.h"
+#include "passes/processor.h"
 
 namespace hagane::testing {
+
+using ir::Bounded;
+using ir::kUnknown;
 
 /// What running a graph must give: its outputs, followed by its inputs as it leaves them.
 class Expectation {

@@ -106,8 +106,8 @@ std::string describe_steps(const CompiledModel& model, int kernel) {
     if (!step.members.empty()) return fmt::format(" [{} members]", step.members.size());
     if (const auto* const launch = std::get_if<runtime::cuda::Launch>(&step.work)) {
       if (evaluate(launch->blocks, symbols) > 0) launches += evaluate(launch->rounds, symbols);
-    } else {
-      calls_library |= evaluate(std::get<runtime::cuda::Matmul>(step.work).batches, symbols) > 0;
+    } else if (const auto* const matmul = std::get_if<runtime::cuda::Matmul>(&step.work)) {
+      calls_library |= evaluate(matmul->batches, symbols) > 0;
     }
   }
   if (calls_library) return launches > 0 ? fmt::format(" [cuBLASLt and {} more]", launches) : " [cuBLASLt]";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/blocks/blocks.h"
 #include "codegen/lower/gpu/alignment.h"
 #include "codegen/lower/gpu/attention.h"
 #include "codegen/lower/gpu/contraction.h"
@@ -29,6 +30,10 @@ void lower_by_kind(const ir::Kernel& kernel, Lowering& lowering) {
 Lowered lower(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints, Decider& decider) {
   if (std::ranges::any_of(kernel.axes, [](const ir::Axis& axis) { return !axis.inner && axis.extent == 0; })) return {};
   Lowering lowering(kernel, target, hints, decider);
+  if (kernel.callee) {
+    if (kernel.callee->kind == ir::Callee::Kind::Blocks) lowering.add(lower_blocks_for_gpu(kernel, hints));
+    return std::move(lowering).finish();
+  }
   const std::optional<AlignedKernel> aligned = assume_aligned(kernel, hints);
   if (aligned) lowering.for_sizes(aligned->condition, [&] { lower_by_kind(aligned->kernel, lowering); });
   lowering.for_sizes(aligned ? 1 - aligned->condition : 1, [&] { lower_by_kind(kernel, lowering); });

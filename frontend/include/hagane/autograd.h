@@ -25,7 +25,32 @@ class NoGradGuard : public GradModeGuard {
   NoGradGuard() : GradModeGuard(false) {}
 };
 
+namespace detail {
+class TapeNode;
+}
+
 namespace autograd {
+
+/// One op on the way back from a tensor, for looking at. It may be null.
+class Node {
+ public:
+  Node() = default;
+
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Node&) const = default;
+  const Node* operator->() const { return this; }
+
+  /// "MulBackward0", or "AccumulateGrad" for a leaf.
+  std::string name() const;
+  /// Where the gradient of each operand goes: a node, which is null if there is none, and which of its results it is.
+  std::vector<std::pair<Node, int>> next_functions() const;
+
+ private:
+  friend class hagane::Tensor;
+  explicit Node(std::shared_ptr<detail::TapeNode> node);
+
+  std::shared_ptr<detail::TapeNode> node_;
+};
 
 struct GradOptions {
   /// The gradient at each output. It may be undefined, or the list empty, for outputs of one element.
@@ -38,7 +63,7 @@ struct GradOptions {
   bool allow_unused = false;
 };
 
-/// The gradient of the outputs at each input, which must not be a view. No tensor's `grad` changes.
+/// The gradient of the outputs at each input. No tensor's `grad` changes.
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {}, Location where = Location::current());
 

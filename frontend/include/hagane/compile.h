@@ -42,6 +42,10 @@ struct Options {
   std::string tuning_file;
   /// How long MaxAutotune may search for each program. With 0, it takes from 2 to 15 seconds by the time of a call.
   double tuning_seconds = 0;
+  /// Hold every call against the interpreter and against a new trace, as HAGANE_VERIFY=1 does for all functions.
+  bool verify = false;
+  /// The most bytes that a call may allocate, with its backward pass. Values are computed again until it fits.
+  std::optional<int64_t> memory_budget;
 };
 
 /// How many programs this process has compiled: forward and backward, for `compile` and for uncompiled code.

@@ -30,6 +30,16 @@ concept Vector = std::derived_from<T, std::vector<typename T::value_type>>;
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+/// A class that is made of such leaves has them as a `parts_`, and befriends this.
+struct Parts {
+  template <class T>
+  static auto of(T& value) -> decltype((value.parts_)) {
+    return value.parts_;
+  }
+};
+template <class T>
+concept HasParts = requires(T& value) { Parts::of(value); };
+
 /// Calls `visit` with each leaf of `value`.
 template <class T, class Visit>
 void flatten_value(const T& value, const Visit& visit) {
@@ -47,6 +57,8 @@ void flatten_value(const T& value, const Visit& visit) {
   } else if constexpr (Vector<T>) {
     visit(static_cast<int64_t>(value.size()));
     for (const typename T::value_type& element : value) flatten_value(element, visit);
+  } else if constexpr (HasParts<T>) {
+    flatten_value(Parts::of(value), visit);
   } else {
     static_assert(TupleLike<T>, "compiled functions take and give tensors, scalars, vectors, tuples and optionals");
     std::apply([&](const auto&... elements) { (flatten_value(elements, visit), ...); }, value);
@@ -74,6 +86,10 @@ T unflatten_value(Item*& next) {
       elements.push_back(unflatten_value<typename T::value_type>(next));
     }
     return elements;
+  } else if constexpr (HasParts<T>) {
+    T whole;
+    Parts::of(whole) = unflatten_value<std::decay_t<decltype(Parts::of(whole))>>(next);
+    return whole;
   } else {
     return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return T{unflatten_value<std::tuple_element_t<kIndex, T>>(next)...};

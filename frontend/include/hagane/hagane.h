@@ -3,14 +3,20 @@
 // All of Hagane.
 
 #include <hagane/autograd.h>
+#include <hagane/block.h>
 #include <hagane/compile.h>
 #include <hagane/cuda.h>
+#include <hagane/dispatch.h>
 #include <hagane/files.h>
+#include <hagane/function.h>
 #include <hagane/image_layers.h>
 #include <hagane/image_ops.h>
+#include <hagane/library.h>
 #include <hagane/nn.h>
 #include <hagane/ops.h>
 #include <hagane/optim.h>
 #include <hagane/setting.h>
+#include <hagane/sparse.h>
 #include <hagane/tensor.h>
 #include <hagane/threads.h>
+#include <hagane/transforms.h>

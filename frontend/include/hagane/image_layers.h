@@ -22,6 +22,8 @@ class Convolution : public Layer {
   Convolution(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, ConvOptions options = {},
               Location where = Location::current());
 
+  const ConvOptions& options() const { return options_; }
+
   Parameter weight;
   Parameter bias;
 
@@ -99,6 +101,8 @@ struct BatchNormOptions {
 class BatchNorm : public Layer {
  public:
   explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {}, Location where = Location::current());
+
+  const BatchNormOptions& options() const { return options_; }
 
   Parameter weight;
   Parameter bias;

@@ -87,6 +87,11 @@ class RMSNorm : public Layer {
   std::optional<double> eps_;
 };
 
+class Identity : public Layer {
+ protected:
+  Tensor forward(const Tensor& input) override { return input; }
+};
+
 class Flatten : public Layer {
  public:
   explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1) : start_dim_(start_dim), end_dim_(end_dim) {}

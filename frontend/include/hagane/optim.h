@@ -7,6 +7,10 @@
 
 #include <array>
 
+namespace hagane {
+class GradScaler;
+}
+
 namespace hagane::optim {
 
 class Optimizer {
@@ -54,6 +58,8 @@ class Optimizer {
   void add_group(std::vector<Tensor> parameters, Rule rule, Location where = Location::current());
 
  private:
+  friend class hagane::GradScaler;
+
   struct Group {
     Rule rule;
     std::vector<Tensor> parameters;
@@ -62,10 +68,13 @@ class Optimizer {
     Tensor steps;
 
     void follow_parameters() const;
-    void step() const;
+    void step(const Tensor& skip) const;
   };
 
   const Group& group_at(size_t index) const;
+  std::vector<Tensor> gradients() const;
+  /// If `skip`, a bool of no dimensions, is defined and true, parameters and state keep their values.
+  void step_unless(const Tensor& skip);
 
   std::vector<Group> groups_;
   Setting group_count_{"the number of an optimizer's parameter groups"};

@@ -16,6 +16,10 @@
 
 namespace hagane {
 
+namespace autograd {
+class Node;
+}
+
 namespace detail {
 
 struct TensorImpl;
@@ -174,19 +178,38 @@ class Tensor {
   bool requires_grad() const;
   Tensor requires_grad_(bool requires_grad = true, Location where = Location::current()) const;
   bool is_leaf() const;
-  /// What `backward` has accumulated for this leaf; undefined until then.
+  /// What `backward` has accumulated for a leaf, or for a tensor that retains it; undefined until then.
   Tensor grad(Location where = Location::current()) const;
   /// Replaces the gradient. `set_grad({})` drops it.
   void set_grad(const Tensor& grad, Location where = Location::current()) const;
   /// Adds the gradient of this tensor to the `grad` of each leaf that it came from. `gradient` may be left out for a
-  /// tensor of one element.
-  void backward(const Tensor& gradient = {}, bool retain_graph = false, Location where = Location::current()) const;
+  /// tensor of one element. With `create_graph` those gradients can be differentiated; `retain_graph` defaults to it.
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {}, bool create_graph = false,
+                Location where = Location::current()) const;
+  /// Makes a tensor that is not a leaf keep its `grad` too.
+  void retain_grad(Location where = Location::current()) const;
+  bool retains_grad() const;
+  /// The op that gradients of this tensor go to next; null for a leaf.
+  autograd::Node grad_fn(Location where = Location::current()) const;
+
+  /// Calls `hook` with each gradient of this tensor. If it gives a defined Tensor, that goes on in its place.
+  template <std::invocable<Tensor> Hook>
+  uint64_t register_hook(Hook hook, Location where = Location::current()) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, Tensor>>) {
+      return add_hook([hook](const Tensor& gradient) mutable { return hook(gradient), Tensor(); }, where);
+    } else {
+      return add_hook(std::move(hook), where);
+    }
+  }
+  /// Takes what `register_hook` gave.
+  void remove_hook(uint64_t hook, Location where = Location::current()) const;
 
 #include <hagane/tensor_methods.h>
 
  private:
   friend struct detail::Access;
 
+  uint64_t add_hook(std::function<Tensor(const Tensor&)> hook, Location where) const;
   size_t count_for_reading(Location where) const;
   void read_elements(void* destination, DType dtype, Location where) const;
   void* typed_data(DType dtype, Location where) const;

@@ -1,21 +1,18 @@
-#include "tests/support/error_bounds.h"
+#include "ir/error_bounds.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
+#include "ir/composites.h"
 #include "ir/interpreter.h"
 #include "ir/pointwise.h"
-#include "tests/support/arrays.h"
+#include "ir/rewrite.h"
 
-namespace hagane::testing {
+namespace hagane::ir {
 namespace {
 
-using ir::Array;
-using ir::Literal;
-using ir::Node;
-using ir::Op;
-using ir::OpKind;
 using Reals = std::vector<double>;
 using Operands = std::span<const Bounded* const>;
 
@@ -26,6 +23,18 @@ constexpr double kMostRoundings = 512;
 constexpr double kLowestGamma = 1.4616;
 /// The radius of a zero that may have either sign.
 constexpr double kEitherZero = std::numeric_limits<double>::denorm_min();
+
+Reals elements_of(const Array& array) {
+  Reals elements(array.count());
+  for (int64_t i = 0; i < array.count(); ++i) elements[i] = array[i].real();
+  return elements;
+}
+
+Array array_of(const Reals& elements, const Sizes& sizes) {
+  Array array(DType::Float64, sizes);
+  std::ranges::copy(std::as_bytes(std::span(elements)), array.bytes().begin());
+  return array;
+}
 
 struct Format {
   double epsilon;
@@ -57,7 +66,7 @@ bool may_jump(Op op, DType result, const Element& a, const Element& b) {
   switch (op) {
     case Op::Eq:
     case Op::Ne: return std::abs(a.value.real() - b.value.real()) <= a.radius + b.radius;
-    case Op::Cast: return result == DType::Bool ? a.may_be_zero() : ir::is_integer(result) && a.radius > 1;
+    case Op::Cast: return result == DType::Bool ? a.may_be_zero() : is_integer(result) && a.radius > 1;
     case Op::Div: return b.radius > 0 && b.may_be_zero();
     case Op::Atan2: return a.may_be_zero();
     case Op::Pow: return a.may_be_zero() || (a.value.real() < 0 && b.radius > 0);
@@ -111,7 +120,7 @@ double pointwise_radius(Op op, std::span<const Element> operands, const Literal&
   const DType dtype = result.dtype();
   const bool approximate = info(op).kind == OpKind::Math && op != Op::Rem && is_floating_point(dtype);
   if (!approximate || !std::isfinite(result.real())) return radius;
-  return radius + (ir::is_half(dtype) ? 1 : kMathUlps) * ulp(dtype, std::abs(result.real()) + radius);
+  return radius + (is_half(dtype) ? 1 : kMathUlps) * ulp(dtype, std::abs(result.real()) + radius);
 }
 
 /// The greatest power of two that all finite elements are multiples of.
@@ -181,7 +190,7 @@ class Radii {
     arrays.reserve(replacements.size());
     std::vector<const Array*> operands;
     for (size_t k = 0; k < x_.size(); ++k) {
-      if (k < replacements.size()) arrays.push_back(make_array(DType::Float64, x_[k]->value.sizes(), replacements[k]));
+      if (k < replacements.size()) arrays.push_back(array_of(replacements[k], x_[k]->value.sizes()));
       operands.push_back(k < replacements.size() ? &arrays.back() : &x_[k]->value);
     }
     return elements_of(interpret(node, operands, symbols_));
@@ -213,7 +222,7 @@ class Radii {
       return radii;
     }
     Reals radii = apply(Op::Scatter, {x_[0]->radius, x_[1]->radius});
-    if (!node_.attributes[ir::attr::kAccumulate]) return radii;
+    if (!node_.attributes[attr::kAccumulate]) return radii;
     const Reals total = apply(Op::Scatter, {magnitudes(*x_[0]), magnitudes(*x_[1])});
     const Reals terms = apply(Op::Scatter, {everywhere(0), Reals(x_[1]->value.count(), 1)});
     for (size_t i = 0; i < radii.size(); ++i) {
@@ -225,8 +234,8 @@ class Radii {
 
   /// What adds up where the scatter combines its terms.
   Reals gathered(const Reals& base, const Reals& source) const {
-    const ir::Attributes attributes = {ir::attr::kAccumulate(true), ir::attr::kAxes(node_.attributes[ir::attr::kAxes]),
-                                       ir::attr::kWrap(node_.attributes[ir::attr::kWrap])};
+    const Attributes attributes = {attr::kAccumulate(true), attr::kAxes(node_.attributes[attr::kAxes]),
+                                   attr::kWrap(node_.attributes[attr::kWrap])};
     const Node sum = {Op::Scatter, {}, attributes, node_.types, {}};
     return Radii(sum, x_, symbols_, result_, on_gpu_).apply(Op::Scatter, {base, source});
   }
@@ -234,7 +243,7 @@ class Radii {
   /// A scatter whose terms come in any order. Atomic sums of float32 take subnormals for zeros.
   Reals atomic() const {
     Reals radii = indexed();
-    if (node_.op == Op::Scatter && !node_.attributes[ir::attr::kAccumulate]) return radii;
+    if (node_.op == Op::Scatter && !node_.attributes[attr::kAccumulate]) return radii;
     const DType dtype = result_.dtype();
     const Format format = format_of(dtype);
     const bool multiplies = node_.op == Op::ScatterMul;
@@ -268,7 +277,7 @@ class Radii {
     const double unit = quantum(x_[1]->value);
     Reals radii = scanned();
     for (int64_t i = 0; i < result_.count(); ++i) {
-      const bool representable = totals[i] * format_of(ir::scan_dtype(result_.dtype())).epsilon <= unit;
+      const bool representable = totals[i] * format_of(scan_dtype(result_.dtype())).epsilon <= unit;
       if (representable || std::isnan(result_[i].real())) radii[i] = 0;
     }
     return radii;
@@ -280,7 +289,7 @@ class Radii {
     const Reals factors = magnitudes(*x_[0]);
     Reals slack = apply(Op::Scan, {factors, magnitudes(*x_[1])});
     for (size_t i = 0; i < slack.size(); ++i)
-      slack[i] = x_[1]->radius[i] + 4 * ulp(ir::scan_dtype(result_.dtype()), slack[i] + x_[1]->radius[i]);
+      slack[i] = x_[1]->radius[i] + 4 * ulp(scan_dtype(result_.dtype()), slack[i] + x_[1]->radius[i]);
     Reals radii = apply(Op::Scan, {factors, slack});
     for (int64_t i = 0; i < result_.count(); ++i)
       radii[i] += ulp(result_.dtype(), std::abs(result_[i].real()) + radii[i]);
@@ -289,7 +298,7 @@ class Radii {
 
   /// Adds the rounding of sums of `terms` multiples of `unit`, whose magnitudes add up to `totals`.
   Reals summed(Reals radii, const Reals& totals, int64_t terms, double unit) const {
-    const DType wide = ir::compute_dtype(result_.dtype());
+    const DType wide = compute_dtype(result_.dtype());
     const Format format = format_of(wide);
     for (int64_t i = 0; i < result_.count(); ++i) {
       const double total = totals[i] + radii[i];
@@ -333,7 +342,7 @@ class Radii {
     Reals radii = apply(Op::Sum, {relative});
     const Reals range = apply(Op::Sum, {octaves(*x_[0])});
     const DType dtype = result_.dtype();
-    const double rounding = static_cast<double>(row_length()) * format_of(ir::compute_dtype(dtype)).epsilon;
+    const double rounding = static_cast<double>(row_length()) * format_of(compute_dtype(dtype)).epsilon;
     for (int64_t i = 0; i < result_.count(); ++i) {
       // In some order the partial products could overflow or vanish.
       const bool unsafe = range[i] > 100 || radii[i] > 0.5;
@@ -358,19 +367,11 @@ class Radii {
   bool on_gpu_;
 };
 
-}  // namespace
-
-Bounded Bounded::exactly(Array value) {
-  Reals radius(value.count());
-  return {std::move(value), std::move(radius)};
-}
-
-Bounded interpret_bounded(const Node& node, Operands operands, std::span<const int64_t> symbols,
-                          passes::Processor processor) {
+Bounded interpret_node(const Node& node, Operands operands, std::span<const int64_t> symbols, bool on_gpu) {
   std::vector<const Array*> values;
   for (const Bounded* operand : operands) values.push_back(&operand->value);
   Bounded result = {interpret(node, values, symbols), {}};
-  result.radius = Radii(node, operands, symbols, result.value, processor == passes::Processor::Gpu).compute();
+  result.radius = Radii(node, operands, symbols, result.value, on_gpu).compute();
 
   // Only a finite float that is safe from overflow can be approximately known.
   const DType dtype = result.value.dtype();
@@ -382,4 +383,91 @@ Bounded interpret_bounded(const Node& node, Operands operands, std::span<const i
   return result;
 }
 
-}  // namespace hagane::testing
+/// Allows for rounding to the digits of `dtype`: of every element, or only of those that are inexact already.
+Bounded maybe_rounded(Bounded x, DType dtype, bool even_exact) {
+  for (int64_t i = 0; i < x.value.count(); ++i) {
+    const double size = std::abs(x.value[i].real());
+    if (x.radius[i] > 0) {
+      x.radius[i] += format_of(dtype).epsilon * (size + x.radius[i]) + 0x1p-24;
+    } else if (even_exact && std::isfinite(size)) {
+      x.radius[i] = format_of(dtype).epsilon * size;
+    }
+  }
+  return x;
+}
+
+/// The origin of what an attention of 16-bit floats expands into is the name of their dtype, with this line.
+constexpr int kInHalfAttention = -1;
+
+Graph mark_half_attentions(const Graph& graph) {
+  return rewrite(graph, [](Graph& target, Node node) {
+    if (node.op == Op::Attention || node.op == Op::AttentionBackward || is_flash_attention(node.op)) {
+      const DType dtype = target.type(node.operands[0]).dtype;
+      if (is_half(dtype)) node.origin = {intern(to_string(dtype)), {}, kInHalfAttention};
+    }
+    return copy_node(target, std::move(node));
+  });
+}
+
+/// Tensor cores take attention's weights and their gradients in 16 bits, and TF32 has the digits of float16.
+Bounded interpret_matmul(const Node& node, Operands operands, std::span<const int64_t> symbols, Latitude latitude) {
+  if (node.origin.line == kInHalfAttention) {
+    const DType half = node.origin.op == to_string(DType::Float16) ? DType::Float16 : DType::BFloat16;
+    const Bounded weights = maybe_rounded(*operands[0], half, false);
+    return interpret_node(node, std::array{&weights, operands[1]}, symbols, latitude.gpu);
+  }
+  if (!latitude.tf32 || node.types[0].dtype != DType::Float32)
+    return interpret_node(node, operands, symbols, latitude.gpu);
+  const Bounded a = maybe_rounded(*operands[0], DType::Float16, true);
+  const Bounded b = maybe_rounded(*operands[1], DType::Float16, true);
+  return interpret_node(node, std::array{&a, &b}, symbols, latitude.gpu);
+}
+
+}  // namespace
+
+Bounded Bounded::exactly(Array value) {
+  Reals radius(value.count());
+  return {std::move(value), std::move(radius)};
+}
+
+bool Bounded::allows(int64_t position, const Literal& actual) const {
+  const Literal expected = value[position];
+  if (radius[position] == kUnknown || actual == expected) return true;
+  if (std::isnan(expected.real())) return std::isnan(actual.real());
+  return radius[position] > 0 && std::abs(actual.real() - expected.real()) <= radius[position];
+}
+
+std::vector<Bounded> interpret_bounded(const Graph& graph, std::span<const Array> inputs,
+                                       std::span<const int64_t> symbols, Latitude latitude) {
+  const Graph primitives = latitude.gpu ? expand_composites(mark_half_attentions(graph)) : expand_composites(graph);
+  const std::vector<Value> roots = roots_of(primitives);
+  std::vector<int> uses(primitives.size());
+  for (const Value root : roots) ++uses[root.node];
+  for (NodeId id = 0; id < primitives.size(); ++id) {
+    for (const Value operand : primitives[id].operands) ++uses[operand.node];
+  }
+
+  std::vector<Bounded> values(primitives.size());
+  auto input = inputs.begin();
+  for (NodeId id = 0; id < primitives.size(); ++id) {
+    const Node& node = primitives[id];
+    std::vector<const Bounded*> operands;
+    for (const Value operand : node.operands) operands.push_back(&values[operand.node]);
+    if (node.op == Op::Input) {
+      values[id] = Bounded::exactly(*input++);
+    } else if (node.op == Op::Matmul) {
+      values[id] = interpret_matmul(node, operands, symbols, latitude);
+    } else {
+      values[id] = interpret_node(node, operands, symbols, latitude.gpu);
+    }
+    for (const Value operand : node.operands) {
+      if (--uses[operand.node] == 0) values[operand.node] = {};
+    }
+  }
+
+  std::vector<Bounded> results;
+  for (const Value root : roots) results.push_back(values[root.node]);
+  return results;
+}
+
+}  // namespace hagane::ir

@@ -9,24 +9,30 @@
 
 #include "ir/array.h"
 #include "ir/graph.h"
-#include "passes/processor.h"
 
-namespace hagane::testing {
+namespace hagane::ir {
 
 /// The radius of an element that may be anything.
 inline constexpr double kUnknown = std::numeric_limits<double>::infinity();
 
 /// Each element lies within `radius` of `value`. A radius of 0 means the same bits, or any NaN for a NaN.
 struct Bounded {
-  ir::Array value;
+  Array value;
   std::vector<double> radius;
 
-  static Bounded exactly(ir::Array value);
+  static Bounded exactly(Array value);
+
+  bool allows(int64_t position, const Literal& actual) const;
 };
 
-/// The interpreter's result for a primitive, with its bounds. A GPU may also reorder the terms of scatters and of
-/// running sums.
-Bounded interpret_bounded(const ir::Node& node, std::span<const Bounded* const> operands,
-                          std::span<const int64_t> symbols, passes::Processor processor = passes::Processor::Cpu);
+/// What a target may do beyond what every target may.
+struct Latitude {
+  bool gpu = false;   // reorder the terms of scatters and of running sums, and round the weights of 16-bit attention
+  bool tf32 = false;  // round the factors of float32 matmuls
+};
 
-}  // namespace hagane::testing
+/// The interpreter's outputs, and then the values of the updates, with their bounds.
+std::vector<Bounded> interpret_bounded(const Graph& graph, std::span<const Array> inputs,
+                                       std::span<const int64_t> symbols, Latitude latitude = {});
+
+}  // namespace hagane::ir

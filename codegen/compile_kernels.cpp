@@ -4,6 +4,7 @@
 
 #include "codegen/disk_cache.h"
 #include "codegen/lower/lower.h"
+#include "codegen/lower/schedule_text.h"
 #include "codegen/object_key.h"
 #include "runtime/thread_pool.h"
 
@@ -22,6 +23,7 @@ struct Job {
   KernelKey key;  // with its choices
   std::shared_ptr<const KernelCode> code;
   bool used_llvm = false;
+  std::string schedule;
   std::vector<Listings> listings;
 };
 
@@ -44,11 +46,14 @@ std::string compile_afresh(const ir::loop::Function& function, bool with_listing
 void make_code(const Workload& workload, const std::optional<DiskCache>& disk, bool with_listings, Job& job) {
   KernelCode code;
   Decider decider(job.distinct->choices);
+  if (with_listings) decider.notes = &job.schedule;
   for (const ir::loop::Function& function : lower_variants(*job.distinct->kernel, workload, decider)) {
     const std::string object =
         disk ? find_or_compile(function, *disk, job) : compile_afresh(function, with_listings, job);
     code.variants.push_back({cpu::load_object(object), function.tasks, function.scratch_bytes});
+    if (with_listings) job.schedule += fmt::format("tasks: {}, with {} bytes of scratch\n", function.tasks, function.scratch_bytes);
   }
+  if (with_listings) job.schedule += describe_decisions(decider, job.distinct->choices);
   job.code = std::make_shared<const KernelCode>(std::move(code));
 }
 
@@ -59,8 +64,10 @@ std::string heading(const Job& job, size_t variant) {
 }
 
 void record_listings(const std::vector<Job>& jobs, const passes::PassLog& log) {
+  std::string schedules;
   Listings all;
   for (const Job& job : jobs) {
+    schedules += fmt::format("# ==== {}\n{}\n", heading(*job.distinct), job.schedule);
     for (size_t variant = 0; variant < job.listings.size(); ++variant) {
       const std::string title = heading(job, variant);
       const auto& [loops, machine] = job.listings[variant];
@@ -69,6 +76,7 @@ void record_listings(const std::vector<Job>& jobs, const passes::PassLog& log) {
       all.machine.assembly += fmt::format("# ==== {}\n{}\n", title, machine.assembly);
     }
   }
+  log.record("schedules", "txt", schedules);
   log.record("loops", "txt", all.loops);
   log.record("llvm", "ll", all.machine.llvm_ir);
   log.record("assembly", "s", all.machine.assembly);

@@ -1,12 +1,13 @@
 #include "codegen/dump.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <memory>
+
+#include "codegen/report/report.h"
+#include "codegen/whole_file.h"
 
 namespace hagane::codegen {
 namespace {
@@ -53,14 +54,7 @@ fs::path create_subfolder(const fs::path& parent, std::string_view label) {
 }
 
 void write_file(const fs::path& path, std::string_view text) {
-  std::ofstream file(path, std::ios::binary);
-  file << text;
-  file.close();
-  if (file) return;
-  const std::error_code error(errno, std::generic_category());
-  std::error_code ignored;
-  fs::remove(path, ignored);
-  fail_to_write(path, error);
+  if (const std::error_code error = publish(path, text, 0666, Durability::Cached)) fail_to_write(path, error);
 }
 
 }  // namespace
@@ -73,9 +67,14 @@ passes::PassLog open_dump(std::string_view directory, std::string_view label) {
 
   const fs::path folder = create_subfolder(directory, label);
   const auto files = std::make_shared<int>(0);  // shared by the log's copies
-  return passes::PassLog([folder, files](std::string_view stage, std::string_view extension, std::string_view text) {
+  const auto report = std::make_shared<Report>(std::string(label));
+  passes::PassLog log([=](std::string_view stage, std::string_view extension, std::string_view text) {
+    report->add(stage, extension, text);
+    if (extension == "json") return write_file(folder / "report.html", report->html());
     write_file(folder / fmt::format("{:02}-{}.{}", ++*files, as_file_name(stage), extension), text);
   });
+  log.makes_report = true;
+  return log;
 }
 
 }  // namespace hagane::codegen

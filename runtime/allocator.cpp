@@ -11,6 +11,8 @@
 #include <new>
 #include <span>
 
+#include "runtime/recording.h"
+
 namespace hagane::runtime {
 namespace {
 
@@ -50,9 +52,11 @@ class BlockCache {
     return cache;
   }
 
-  /// The block freed last, which is the likeliest to be in the CPU's caches still, or null.
-  void* take(SizeClass size) {
+  /// The block freed last, which is the likeliest to be in the CPU's caches still, or null. Either way the
+  /// `wanted` bytes count as in use from now on.
+  void* take(SizeClass size, int64_t wanted) {
     const std::scoped_lock lock(mutex_);
+    count(wanted);
     Bin& bin = bins_[size.index];
     return bin.top != nullptr ? pop(bin) : nullptr;
   }
@@ -69,12 +73,19 @@ class BlockCache {
     return {nullptr, 0};
   }
 
-  void put(void* block, SizeClass size) {
+  void put(void* block, SizeClass size, int64_t wanted) {
     const std::scoped_lock lock(mutex_);
+    count(-wanted);
     evict_down_to(kMaxCachedBytes - size.bytes);
     Bin& bin = bins_[size.index];
     bin = {.top = new (block) FreeBlock{bin.top}, .block_bytes = size.bytes, .last_use = ++clock_};
     bytes_ += size.bytes;
+  }
+
+  /// For bytes that were taken and will never be put back.
+  void write_off(int64_t wanted) {
+    const std::scoped_lock lock(mutex_);
+    count(-wanted);
   }
 
   void clear() {
@@ -104,6 +115,11 @@ class BlockCache {
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
+  void count(int64_t change) {
+    in_use_ += change;
+    if (is_recording()) [[unlikely]] record_memory(-1, change, in_use_);
+  }
+
   void* pop(Bin& bin) {
     bytes_ -= bin.block_bytes;
     return std::exchange(bin.top, bin.top->next);
@@ -117,6 +133,7 @@ class BlockCache {
   std::mutex mutex_;
   std::array<Bin, size_class(kMaxBytes).index + 1> bins_;
   int64_t bytes_ = 0;
+  int64_t in_use_ = 0;
   uint64_t clock_ = 0;
   int made_to_lend_ = size_class(kMaxBytes).index;  // at first, a bin that is always empty
 };
@@ -124,18 +141,21 @@ class BlockCache {
 // Made at load, since a child forked in the middle of its first use would wait for ever for it.
 [[maybe_unused]] const BlockCache& made_at_load = BlockCache::instance();
 
-void* allocate(SizeClass size) {
+void* allocate(int64_t bytes) {
+  const SizeClass size = size_class(bytes);
   BlockCache& cache = BlockCache::instance();
-  if (void* const block = cache.take(size)) return block;
+  if (void* const block = cache.take(size, bytes)) return block;
   if (void* const block = allocate_from_system(size.bytes)) return block;
   cache.clear();
-  return allocate_from_system(size.bytes);
+  void* const block = allocate_from_system(size.bytes);
+  if (block == nullptr) cache.write_off(bytes);
+  return block;
 }
 
 }  // namespace
 
 Allocation::Allocation(int64_t bytes, const ir::Origin& origin) : bytes_(bytes) {
-  if (bytes >= 0 && bytes <= kMaxBytes) data_ = static_cast<std::byte*>(allocate(size_class(bytes)));
+  if (bytes >= 0 && bytes <= kMaxBytes) data_ = static_cast<std::byte*>(allocate(bytes));
   if (data_ == nullptr) ir::fail(origin, "out of memory: cannot allocate {} bytes", bytes);
 }
 
@@ -154,8 +174,9 @@ Allocation::~Allocation() {
   const SizeClass size = size_class(bytes_);
   if (size.bytes > kMaxCachedBytes) {
     std::free(data_);
+    BlockCache::instance().write_off(bytes_);
   } else {
-    BlockCache::instance().put(data_, size);
+    BlockCache::instance().put(data_, size, bytes_);
   }
 }
 

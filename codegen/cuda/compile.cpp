@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/disk_cache.h"
+#include "codegen/lower/schedule_text.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::codegen::cuda {
@@ -85,6 +86,7 @@ struct Job {
   const DistinctKernel* distinct;
   std::shared_ptr<const KernelCode> code = {};
   Draft draft = {};
+  std::string decisions = {};
   Listing listing = {};
   bool used_nvrtc = false;
   bool used_disk = false;
@@ -119,21 +121,29 @@ std::string commented(std::string_view text) {
 }
 
 void record_sources(std::span<const Job> jobs, const passes::PassLog& log) {
+  std::string schedules;
   std::string loops;
   std::string sources;
   for (const Job& job : jobs) {
+    schedules += fmt::format("# ==== {}\n", heading(*job.distinct));
     loops += fmt::format("# ==== {}\n", heading(*job.distinct));
     sources += fmt::format("// ==== {}\n", heading(*job.distinct));
     for (const gpu::Lowered::Step& step : job.draft.lowered.steps) {
       if (const auto* const matmul = std::get_if<Matmul>(&step)) {
+        schedules += describe(*matmul) + "\n";
         loops += describe(*matmul) + "\n\n";
         sources += commented(describe(*matmul) + "\n");
       } else {
-        loops += to_string(std::get<ir::loop::Function>(step)) + "\n";
+        const auto& function = std::get<ir::loop::Function>(step);
+        schedules += fmt::format("blocks: {}, of {} threads, with {} bytes of shared memory\n", function.tasks,
+                                 function.threads, function.scratch_bytes);
+        loops += to_string(function) + "\n";
       }
     }
+    schedules += job.decisions + "\n";
     sources += (job.draft.source.entries.empty() ? "" : job.draft.source.text) + "\n";
   }
+  log.record("schedules", "txt", schedules);
   log.record("loops", "txt", loops);
   log.record("cuda", "cu", sources);
 }
@@ -188,6 +198,7 @@ CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<c
     const passes::Launch& launch = workload.plan.launches[job.distinct->launches.front()];
     job.draft = lower_and_print(workload, launch, decider, {.members = members_of(launch), .origins = log.enabled()},
                                 [](const ir::Expr& tasks) { return tasks == 0; });
+    if (log.enabled()) job.decisions = describe_decisions(decider, job.distinct->choices);
   });
   if (log.enabled()) record_sources(jobs, log);  // before NVRTC, which may be missing or refuse them
 

@@ -40,7 +40,7 @@ Draft draft_at_hints(const Workload& workload, const passes::Launch& launch, Dec
 KernelCode compile_draft(const Draft& draft, int architecture);
 
 /// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
-/// both caches, and gets the stages "loops", "cuda" and "ptx". None of it needs a driver.
+/// both caches, and gets the stages "schedules", "loops", "cuda" and "ptx". None of it needs a driver.
 CodeOfLaunches<KernelCode> compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
                                            const passes::PassLog& log);
 

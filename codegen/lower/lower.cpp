@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/lower/blocks/blocks.h"
+#include "codegen/lower/schedule_text.h"
 #include "codegen/lower/sort.h"
 #include "codegen/lower/squares.h"
 #include "codegen/lower/sweep.h"
@@ -24,6 +25,12 @@ Expr wants_tiles(const ir::Kernel& kernel, const TileSchedule& schedule) {
   return prove_lt(m * n, kSmallestTiledResult) ? 0 : min(max(min(m, n) - kThin, 0), 1);
 }
 
+template <class Schedule>
+const Schedule& noted(const Schedule& schedule, const Decider& decider) {
+  if (decider.notes != nullptr) *decider.notes += to_string(schedule);
+  return schedule;
+}
+
 }  // namespace
 
 std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& target, std::span<const int64_t> hints,
@@ -35,16 +42,18 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
   if (kernel.callee && kernel.callee->kind != ir::Callee::Kind::Blocks) return functions;
   if (kernel.callee) return {lower_blocks(kernel, target, hints)};
   if (kernel.kind == ir::Kernel::Kind::Sort) return {lower_sort(kernel)};
-  if (const auto squares = choose_squares(kernel, target, hints, decider)) return {lower_squares(kernel, *squares)};
+  if (const auto squares = choose_squares(kernel, target, hints, decider)) return {lower_squares(kernel, noted(*squares, decider))};
 
   Expr tiled = 0;
   if (kernel.kind == ir::Kernel::Kind::Contraction) {
     const TileSchedule schedule = choose_tiles(kernel, target, hints, decider);
     tiled = wants_tiles(kernel, schedule);
-    if (tiled != 0) functions.emplace_back(lower_tiles(kernel, schedule)).tasks *= tiled;
+    if (tiled != 0) functions.emplace_back(lower_tiles(kernel, noted(schedule, decider))).tasks *= tiled;
   }
-  if (tiled != 1)
-    functions.emplace_back(lower_sweep(kernel, choose_sweep(kernel, target, hints, decider))).tasks *= 1 - tiled;
+  if (tiled != 1) {
+    const SweepSchedule schedule = choose_sweep(kernel, target, hints, decider);
+    functions.emplace_back(lower_sweep(kernel, noted(schedule, decider))).tasks *= 1 - tiled;
+  }
   return functions;
 }
 

@@ -4,6 +4,9 @@
 #include <unordered_map>
 
 #include "frontend/core/enclosure.h"
+#include "codegen/verify/verify.h"
+#include "frontend/anomaly/checks.h"
+#include "frontend/core/context.h"
 #include "frontend/core/evaluate.h"
 #include "frontend/core/executable.h"
 #include "frontend/core/linearize.h"
@@ -54,8 +57,9 @@ void roll_back(Storage& storage, const std::shared_ptr<Failure>& failure, const 
   if (storage.value && storage.memory && storage.earlier.empty()) storage.earlier.push_back(storage.value);
 }
 
-/// Runs the checks of each node that can fail, one at a time, and rolls back whatever depends on those that do.
-std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device device) {
+/// Rolls back whatever depends on the nodes that `failure_at` gives a failure for.
+template <class FailureAt>
+std::shared_ptr<Failure> isolate(const Storages& storages, const FailureAt& failure_at) {
   std::vector<Node*> roots;
   for (const auto& storage : storages) {
     roots.push_back(storage->value.node.get());
@@ -68,7 +72,7 @@ std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device d
     for (const Value& operand : node->operands) {
       if (!failure) failure = failures[operand.node.get()];
     }
-    if (!failure && can_fail(*node)) failure = failure_of([&] { run_checks({&node, 1}, device); });
+    if (!failure) failure = failure_at(node);
     if (!first) first = failure;
     failures[node] = std::move(failure);
   }
@@ -78,6 +82,23 @@ std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device d
     }
   }
   return first;
+}
+
+/// Runs the checks of each node that can fail, one at a time.
+std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device device) {
+  return isolate(storages, [&](Node* node) {
+    return can_fail(*node) ? failure_of([&] { run_checks({&node, 1}, device); }) : nullptr;
+  });
+}
+
+std::shared_ptr<Failure> isolate_anomalies(const Storages& storages, Device device) {
+  std::vector<Value> values;
+  for (const auto& storage : storages) values.push_back(storage->value);
+  const auto anomalies = find_anomalies(values, device);
+  if (anomalies.empty()) return nullptr;
+  return isolate(storages, [&](const Node* node) {
+    return anomalies.contains(node) ? std::make_shared<Failure>(Failure{anomalies.at(node)}) : nullptr;
+  });
 }
 
 /// Leaves a storage as it was when it was last settled.
@@ -106,17 +127,25 @@ std::shared_ptr<Failure> recover(Storages storages, Device device) {
   return first;
 }
 
-std::shared_ptr<Failure> settle_on(Device device, const Storages& storages) {
+std::shared_ptr<Failure> abandon_all(const Storages& storages, const Error& error) {
+  auto failure = std::make_shared<Failure>(Failure{error.what()});
+  for (const auto& storage : storages) {
+    if (storage->is_pending) abandon(*storage, failure);
+  }
+  return failure;
+}
+
+std::shared_ptr<Failure> settle_on(Device device, Storages storages) {
   try {
+    std::shared_ptr<Failure> anomaly = context().detects_anomalies ? isolate_anomalies(storages, device) : nullptr;
+    if (anomaly) std::erase_if(storages, [](const auto& storage) { return !storage->is_pending; });
     evaluate(storages, device);
-    return nullptr;
+    return anomaly;
   } catch (const EarlierFailure& error) {
     // On the CPU the call that failed would have thrown, and none of this would have been recorded.
-    auto failure = std::make_shared<Failure>(Failure{error.what()});
-    for (const auto& storage : storages) {
-      if (storage->is_pending) abandon(*storage, failure);
-    }
-    return failure;
+    return abandon_all(storages, error);
+  } catch (const codegen::Mismatch& error) {
+    return abandon_all(storages, error);  // in smaller programs the fault might go unseen
   } catch (const std::exception&) {
     return recover(storages, device);
   }
@@ -145,8 +174,8 @@ std::shared_ptr<Failure> flush(std::thread::id recorder) {
   const ScopedValue<Trace*> untraced(current.trace, nullptr);
   const OutsideEnclosures outside;
   std::shared_ptr<Failure> first;
-  for (const auto& [gpu, storages] : by_device(take_pending(recorder))) {
-    const auto failure = settle_on(gpu < 0 ? Device() : Device(Device::Type::CUDA, gpu), storages);
+  for (auto& [gpu, storages] : by_device(take_pending(recorder))) {
+    const auto failure = settle_on(gpu < 0 ? Device() : Device(Device::Type::CUDA, gpu), std::move(storages));
     if (!first) first = failure;
   }
   if (recorder == std::this_thread::get_id()) {

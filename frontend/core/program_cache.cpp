@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 
+#include "codegen/verify/verify.h"
 #include "frontend/core/generalize.h"
 #include "frontend/core/node.h"
 #include "ir/callee.h"
@@ -22,6 +23,8 @@ using Key = std::pair<uint64_t, uint64_t>;
 class StructureHasher {
  public:
   StructureHasher(const ir::Graph& graph, const Site& site) {
+    add(names_every_line_);
+    add(codegen::verifies_everything());
     add(site.device);
     if (site.device.is_cuda()) {
       add(site.tf32);
@@ -51,10 +54,12 @@ class StructureHasher {
     }
     std::vector<ir::TensorType> operands;
     for (const ir::Value operand : node.operands) operands.push_back({graph.type(operand).dtype});
-    if (can_fail(node.op, operands)) {  // the program's messages name the line
+    if (names_every_line_ || can_fail(node.op, operands)) {  // the program's labels or messages name the line
       add(std::hash<std::string_view>()(node.origin.op));
       add(std::hash<std::string_view>()(node.origin.file));
       add(node.origin.line);
+      add(node.origin.backward);
+      add(std::hash<std::string_view>()(node.origin.scope));
     }
   }
 
@@ -72,6 +77,7 @@ class StructureHasher {
     for (const T& item : list) add(item);
   }
 
+  bool names_every_line_ = runtime::is_recording() || codegen::verifies_everything();
   std::vector<uint64_t> words_;
 };
 

@@ -4,26 +4,17 @@
 #include <charconv>
 #include <set>
 
+#include "ir/npy_header.h"
 #include "ir/type.h"
 
 namespace hagane::detail {
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr int64_t kLengthOffset = 8;  // after the magic string and two bytes of version
 constexpr int64_t kMaxHeaderBytes = 65535;
-constexpr size_t kAlignment = 64;
-
-/// NumPy's name for a dtype, without its byte order. NumPy has no bfloat16.
-std::optional<std::string> type_code(DType dtype) {
-  if (dtype == DType::BFloat16) return std::nullopt;
-  if (dtype == DType::Bool) return "b1";
-  if (dtype == DType::UInt8) return "u1";
-  return fmt::format("{}{}", is_floating_point(dtype) ? 'f' : 'i', element_size(dtype));
-}
 
 bool has_magic_at(const InputFile& file, int64_t offset) {
-  return file.size() - offset >= std::ssize(kMagic) && file.read(offset, kMagic.size()) == kMagic;
+  return file.size() - offset >= std::ssize(ir::kNpyMagic) && file.read(offset, ir::kNpyMagic.size()) == ir::kNpyMagic;
 }
 
 /// Reads the one form of Python literal that a header holds: {'descr': '<f4', 'fortran_order': False, 'shape': (2,)}.
@@ -68,7 +59,7 @@ class HeaderParser {
   void set_dtype(std::string_view description) {
     const bool has_order = description.find_first_of("<>|=") == 0;
     const std::string code(description.substr(has_order ? 1 : 0));
-    const auto found = std::ranges::find_if(ir::kAllDTypes, [&](DType dtype) { return type_code(dtype) == code; });
+    const auto found = std::ranges::find_if(ir::kAllDTypes, [&](DType dtype) { return ir::npy_type_code(dtype) == code; });
     if (found == ir::kAllDTypes.end()) file_.fail("unsupported dtype {}", quote(description));
     array_.dtype = *found;
     array_.big_endian = description.starts_with('>');
@@ -128,7 +119,7 @@ class HeaderParser {
 
 StoredArray read_npy_header(const InputFile& file) {
   if (!has_magic_at(file, 0)) file.fail("not a .npy file: it does not begin with NumPy's magic string");
-  const uint64_t version = file.read_little_endian(kMagic.size(), 1);
+  const uint64_t version = file.read_little_endian(ir::kNpyMagic.size(), 1);
   if (version < 1 || version > 3) file.fail("unsupported format version {}", version);
 
   const int length_bytes = version == 1 ? 2 : 4;
@@ -151,19 +142,8 @@ StoredArray read_npy_header(const InputFile& file) {
 }
 
 void write_npy_header(OutputFile& file, DType dtype, const std::vector<int64_t>& shape) {
-  const auto code = type_code(dtype);
-  if (!code) file.fail("NumPy has no {}: convert the tensor, or save it as safetensors", dtype);
-  std::string sizes;
-  for (const int64_t size : shape) sizes += fmt::format("{}, ", size);
-  const char order = element_size(dtype) == 1 ? '|' : '<';
-  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}", order, *code, sizes);
-  header.append(kAlignment - 1 - (kLengthOffset + 2 + header.size()) % kAlignment, ' ');
-  header += '\n';
-
-  file.write(kMagic);
-  file.write_little_endian(1, 2);  // version 1.0
-  file.write_little_endian(header.size(), 2);
-  file.write(header);
+  if (!ir::npy_type_code(dtype)) file.fail("NumPy has no {}: convert the tensor, or save it as safetensors", dtype);
+  file.write(ir::npy_header(dtype, shape));
 }
 
 }  // namespace hagane::detail

@@ -170,10 +170,10 @@ void bind_compiler(nb::module_& module) {
   module.def("freeze", freeze);
 
   nb::class_<codegen::Tuning>(module, "Tuning")
-      .def("__init__", [](codegen::Tuning* self, bool search, double seconds, const std::string& file) {
+      .def("__init__", [](codegen::Tuning* self, bool search, double seconds, const std::string& file, bool verify) {
         codegen::check_tuning({search, seconds}, {"hagane"});
         new (self)
-            codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals};
+            codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals, .verify = verify};
       });
 
   nb::class_<Gpu>(module, "Gpu").def(nb::init<int, const nb::object&, const nb::object&>());

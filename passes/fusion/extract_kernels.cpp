@@ -141,6 +141,9 @@ class Extractor {
       const int buffer = unclaimed(graph_.outputs[i].value);
       result_.buffers[buffer].output = static_cast<int>(i);
     }
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (buffers_[id] >= 0) result_.buffers[buffers_[id]].node = id;
+    }
     drop_unread_kernels();
     return std::move(result_);
   }
@@ -237,7 +240,9 @@ class Extractor {
   }
 
   int map(Value value) {
-    return write(value, new_buffer(graph_.type(value)), ir::row_major_strides(graph_.type(value).shape), 0);
+    const int buffer = new_buffer(graph_.type(value));
+    result_.buffers[buffer].node = value.node;
+    return write(value, buffer, ir::row_major_strides(graph_.type(value).shape), 0);
   }
 
   /// Each part is written straight into the result, by a kernel that can merge with the part's producer.

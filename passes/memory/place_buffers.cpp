@@ -112,12 +112,16 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
 
   const std::vector<ir::Expr> slots = arena.slot_offsets();
   plan.arena_bytes = slots.back();
+  for (size_t value = 0; value < graph.buffers.size(); ++value) {
+    Block& block = blocks[owners[value]];
+    if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
+    plan.values.push_back({block.placement, graph.buffers[value].node, graph.buffers[value].base});
+  }
   for (Launch& launch : plan.launches) {
     for (const int value : launch.values) {
-      Block& block = blocks[owners[value]];
-      if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
-      launch.buffers.push_back(block.placement);
-      if (block.range && !launch.bundle) rebase_lone_element(launch, static_cast<int>(launch.buffers.size()) - 1);
+      launch.buffers.push_back(plan.values[value].placement);
+      if (blocks[owners[value]].range && !launch.bundle)
+        rebase_lone_element(launch, static_cast<int>(launch.buffers.size()) - 1);
     }
   }
   return plan;

@@ -1,6 +1,7 @@
 #include "runtime/cuda/allocator.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <map>
 #include <mutex>
@@ -8,6 +9,7 @@
 
 #include "runtime/cuda/captures.h"
 #include "runtime/cuda/per_device.h"
+#include "runtime/recording.h"
 
 namespace hagane::runtime::cuda {
 namespace {
@@ -62,11 +64,17 @@ class BlockCache {
     return bytes_;
   }
 
+  void count(int64_t change) {
+    const int64_t in_use = in_use_ += change;
+    if (is_recording()) record_memory(device_.index, change, in_use);
+  }
+
  private:
   const Device& device_;
   std::mutex mutex_;
   std::map<std::pair<StreamHandle, int64_t>, std::vector<void*>> bins_;  // heaps
   int64_t bytes_ = 0;
+  std::atomic<int64_t> in_use_ = 0;
 };
 
 /// Null if there is no room.
@@ -95,7 +103,10 @@ Allocation::Allocation(const Stream& stream, int64_t bytes, const ir::Origin& or
     bytes_ = block_bytes(bytes);
     data_ = static_cast<std::byte*>(allocate(stream, bytes_));
   }
-  if (data_ != nullptr) return;
+  if (data_ != nullptr) {
+    per_device<BlockCache>(stream.device).count(bytes_);
+    return;
+  }
   const DeviceScope scope(stream.device);
   size_t free = 0;
   size_t total = 0;
@@ -105,7 +116,10 @@ Allocation::Allocation(const Stream& stream, int64_t bytes, const ir::Origin& or
 }
 
 Allocation::~Allocation() {
-  if (data_ != nullptr && driver_is_alive()) per_device<BlockCache>(Device::at(device_)).put(data_, stream_, bytes_);
+  if (data_ == nullptr || !driver_is_alive()) return;
+  BlockCache& cache = per_device<BlockCache>(Device::at(device_));
+  cache.count(-bytes_);
+  cache.put(data_, stream_, bytes_);
 }
 
 int64_t cached_bytes(const Device& device) { return per_device<BlockCache>(device).bytes(); }

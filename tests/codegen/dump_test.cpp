@@ -1,11 +1,14 @@
 #include "codegen/dump.h"
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
 
+#include "codegen/driver.h"
 #include "tests/catch.h"
+#include "tests/support/hir.h"
 #include "tests/support/temporary_folder.h"
 
 namespace hagane::codegen {
@@ -37,6 +40,21 @@ TEST_CASE_METHOD(DumpFolder, "each compile gets a numbered folder of numbered fi
   CHECK(files() == Files{{"001-step/01-captured.hir", "one"},
                          {"001-step/02-llvm.ll", "three"},
                          {"002-.._a_b/01-captured.hir", "two"}});
+}
+
+TEST_CASE_METHOD(DumpFolder, "a dump has a report, to which the first calls add their times") {
+  const auto program = compile(testing::hir("input x : f32[4]; output y = exp(x)"), open_dump(path, "step")).program;
+  const auto report = [&] { return testing::contents_of(path + "/001-step/report.html"); };
+  CHECK_THAT(report(), ContainsSubstring(R"("name":"assembly")") && !ContainsSubstring(R"("name":"times)"));
+
+  std::array<float, 4> x = {};
+  std::array<float, 4> y = {};
+  const auto call = [&] { program->run(std::array<void*, 1>{x.data()}, std::array<void*, 1>{y.data()}, {}); };
+  call();
+  CHECK(y == std::array<float, 4>{1, 1, 1, 1});
+  CHECK_THAT(report(), ContainsSubstring(R"("name":"times)"));
+  fs::remove_all(path + "/001-step");
+  CHECK_NOTHROW(call());
 }
 
 TEST_CASE_METHOD(DumpFolder, "HAGANE_DUMP stands in for the option") {

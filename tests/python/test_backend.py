@@ -210,8 +210,13 @@ def test_a_wrong_setting_is_an_error_that_lists_the_right_ones(settings, message
 def test_dump_writes_each_stage(tmp_path):
     compiled(lambda x: x.exp().sum(), dump=tmp_path)(leaf(5)).backward()
     names = " ".join(path.name for path in tmp_path.rglob("*"))
-    for stage in ("aten-joint", "joint.hir", "kernels", "host-forward", "host-backward"):
+    for stage in ("aten-joint", "joint.hir", "kernels", "host-forward", "host-backward", "report.html"):
         assert stage in names
+
+
+def test_verify_finds_no_fault_in_training():
+    layer = nn.TransformerEncoderLayer(16, 2, 16, dropout=0.0, batch_first=True)
+    check(layer, leaf(2, 5, 16), ours=compiled(layer, verify=True))
 
 
 @torch.no_grad()

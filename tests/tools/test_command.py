@@ -179,6 +179,7 @@ def test_results_that_cannot_have_files_of_their_own_are_refused(outputs):
         ["run", "layer.hir", "--target", "cuda:sm_90"],
         *(["dump", "layer.hir", "--target", name] for name in ("gpu", "cuda:", "cuda:-1", "cuda:sm_", "cuda:sm_9x")),
         ["dump", "layer.hir", "--stage", "llvm", "--output", "out"],
+        ["dump", "layer.hir", "--stage", "llvm", "--html"],
     ],
 )
 def test_wrong_usage_exits_with_2_and_points_to_the_help(arguments):
@@ -204,7 +205,7 @@ def test_a_dumped_graph_runs_and_gives_the_same_results():
 
 
 def test_an_unknown_stage_lists_those_there_are():
-    assert "kernels, loops, llvm, assembly" in hagane("dump", "layer.hir", "--stage", "linking", code=1)
+    assert "kernels, schedules, loops, llvm, assembly" in hagane("dump", "layer.hir", "--stage", "linking", code=1)
 
 
 def test_the_variable_and_the_option_both_dump_numbered_files(monkeypatch):
@@ -214,7 +215,7 @@ def test_the_variable_and_the_option_both_dump_numbered_files(monkeypatch):
     first, second = (sorted(os.listdir(f"dumps/{folder}")) for folder in ("001-layer", "002-layer"))
     assert first == second
     assert first[0] == "01-captured.hir"
-    assert first[-1] == f"{len(first):02}-assembly.s"
+    assert first[-2:] == [f"{len(first) - 1:02}-assembly.s", "report.html"]
 
 
 def test_bench_reports_the_compile_and_the_calls():
@@ -291,7 +292,27 @@ def test_verify_allows_rounding_and_no_more():
     path = model("input x : f32[1, 2]", "input w : f32[2, 1]", "output y = matmul(x, w)")
     a, step = 1 + 2**-12, 2**-23
     cancelling = inputs(x=np.float32([[a, a + step]]), w=np.float32([[a], [step - a]]))
-    assert "1 of 1 results differ" in hagane("run", path, *cancelling, "--verify", "interpreter", code=1)
+    complaint = hagane("run", path, *cancelling, "--verify", "interpreter", code=1)
+    assert "1 of 1 results differ" in complaint and "no kernel is at fault" in complaint
+
+
+def test_the_variable_verifies_by_bounds_that_allow_any_order_of_summation(monkeypatch):
+    monkeypatch.setenv("HAGANE_VERIFY", "1")
+    path = model("input x : f32[1, 2]", "input w : f32[2, 1]", "output y = matmul(x, w)")
+    a, step = 1 + 2**-12, 2**-23
+    assert "y : f32[1, 1]" in hagane("run", path, *inputs(x=np.float32([[a, a + step]]), w=np.float32([[a], [step - a]])))
+
+
+def test_a_folder_gives_the_inputs_and_int16_stands_for_the_bits_of_bfloat16():
+    path = model("input a : bf16[2]", "input b : f32[2]", "output y = add(cast(a, dtype=f32), b)")
+    inputs(a=np.int16([0x3FC0, 0x4000]))
+    assert "b.npy" in hagane("run", path, "--inputs", ".", code=1)
+    inputs(b=np.float32([1, 2]))
+    assert hagane("run", path, "--inputs", ".") == "y : f32[2]\n[2.5,   4]\n"
+
+
+def test_the_schedules_are_a_stage():
+    assert re.search(r"tiles of \d+ x \d+.*sweep over", hagane("dump", "layer.hir", "--stage", "schedules"), re.DOTALL)
 
 
 @pytest.mark.usefixtures("without_cuda")

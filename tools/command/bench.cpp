@@ -5,14 +5,11 @@
 #include <map>
 #include <numeric>
 
-#include "codegen/cpu/jit.h"
+#include "codegen/blueprint.h"
 #include "codegen/duration.h"
-#include "codegen/tune/algorithms.h"
-#include "passes/optimize.h"
-#include "passes/plan.h"
+#include "codegen/work.h"
 #include "tools/command/compiled_model.h"
 #include "tools/command/subcommands.h"
-#include "tools/command/work.h"
 
 namespace hagane::command {
 namespace {
@@ -114,33 +111,21 @@ std::string describe_steps(const CompiledModel& model, int kernel) {
   return launches > 1 ? fmt::format(" [in {} steps]", launches) : "";
 }
 
-/// The one that the model's program was linked from.
-passes::Plan plan_of(const CompiledModel& model) {
-  ir::Graph graph = model.model().graph;
-  if (!model.gpu() && !model.model().tuning_file.empty()) {
-    codegen::Target target = codegen::cpu::host_target();
-    target.threads = get_num_threads();
-    graph = codegen::choose_algorithms(graph, target, {}, {.file = model.model().tuning_file});
-  }
-  const passes::Processor processor = model.gpu() ? passes::Processor::Gpu : passes::Processor::Cpu;
-  return passes::plan(passes::optimize(std::move(graph), {}, processor), processor);
-}
-
 /// One line for each distinct kernel, the dearest first.
 void print_kernels(const CompiledModel& model, const std::vector<double>& times) {
   struct Entry {
     int first;
     int launches = 0;
     double seconds = 0;
-    Work work = {};
+    codegen::Work work = {};
   };
-  const passes::Plan plan = plan_of(model);
+  const passes::Plan& plan = model.compiled().blueprint->plan;
   std::map<std::string, Entry> by_text;
   for (int i = 0; i < std::ssize(times); ++i) {
     Entry& entry = by_text.try_emplace(to_string(plan.launches[i].kernel, false), Entry{i}).first->second;
     ++entry.launches;
     entry.seconds += times[i];
-    if (model.gpu()) entry.work += work_of(plan.launches[i], plan.hints);
+    if (model.gpu()) entry.work += codegen::work_of(plan, i, plan.hints);
   }
   std::vector<std::pair<std::string, Entry>> entries(by_text.begin(), by_text.end());
   std::ranges::sort(entries, std::greater(), [](const auto& it) { return it.second.seconds; });

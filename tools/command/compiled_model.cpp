@@ -19,10 +19,10 @@ codegen::Compiled compile(const Model& model, const passes::PassLog& log, codege
   return codegen::compile(model.graph, target, model.target.device(), log, tuning);
 }
 
-CompiledModel::CompiledModel(const ModelOptions& options)
-    : model_(load_model(options)),
-      compiled_(compile(model_, open_dump("", options))),
-      inputs_(take_inputs(model_, options.seed)),
+CompiledModel::CompiledModel(Model model, uint64_t seed, const passes::PassLog& log)
+    : model_(std::move(model)),
+      compiled_(compile(model_, log)),
+      inputs_(take_inputs(model_, seed)),
       outputs_(allocate_outputs(model_)) {
   for (const NamedArray& input : inputs_) input_addresses_.push_back(input.data());
   for (const NamedArray& output : outputs_) output_addresses_.push_back(output.data());

@@ -18,7 +18,8 @@ codegen::Compiled compile(const Model& model, const passes::PassLog& log, codege
 /// A model that is ready to call, with memory for its inputs and outputs.
 class CompiledModel {
  public:
-  explicit CompiledModel(const ModelOptions& options);
+  explicit CompiledModel(const ModelOptions& options) : CompiledModel(load_model(options), options) {}
+  CompiledModel(Model model, uint64_t seed, const passes::PassLog& log);
 
   /// On a GPU, these only queue the work.
   void call() const;
@@ -37,6 +38,8 @@ class CompiledModel {
   std::vector<const NamedArray*> results() const;
 
  private:
+  CompiledModel(Model model, const ModelOptions& options) : CompiledModel(std::move(model), options.seed, open_dump("", options)) {}
+
   runtime::Arguments arguments() const { return {input_addresses_, output_addresses_, model_.symbols}; }
   void* allocate_on_gpu(int64_t bytes, const ir::Origin& origin);
   void move_to_gpu();

@@ -1,3 +1,8 @@
+#include <filesystem>
+
+#include "codegen/report/program_stages.h"
+#include "codegen/report/report.h"
+#include "frontend/files/file.h"
 #include "tools/command/compiled_model.h"
 #include "tools/command/subcommands.h"
 
@@ -34,7 +39,32 @@ void print_stage(const Model& model, const std::string& wanted) {
   ir::fail({}, "this compile has no stage `{}`; it has {}", wanted, others);
 }
 
+/// The calls give the log's report its times. Random inputs may well fail a check, and it then has none.
+void compile_and_call(Model model, const ModelOptions& options, const passes::PassLog& log) {
+  if (model.target.kind == Target::Kind::Architecture) {
+    compile(model, log);
+    return;
+  }
+  const CompiledModel compiled(std::move(model), options.seed, log);
+  try {
+    for (int call = 0; call < codegen::kReportedCalls; ++call) compiled.call();
+  } catch (const Error& error) {
+    fmt::print(stderr, "hagane: the report may lack times, since a call failed: {}\n", error.what());
+  }
+}
+
 }  // namespace
+
+void dump_html(const ModelOptions& options, const std::string& path) {
+  Model model = load_model(options);
+  detail::OutputFile file(path, {"--html"});
+  codegen::Report report(std::filesystem::path(options.path).filename());
+  passes::PassLog log(std::bind_front(&codegen::Report::add, &report));
+  log.makes_report = true;
+  compile_and_call(std::move(model), options, log);
+  file.write(report.html());
+  file.commit();
+}
 
 void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder) {
   const Model model = load_model(options);

@@ -75,6 +75,7 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
   command.add_option("MODEL", model.path, "A graph in the text form (.hir)")->required()->type_name("FILE");
   add_assignments(command, "--input", "NAME=FILE.npy", "Read an input from a file; the others are random",
                   model.input_files, std::identity());
+  command.add_option("--inputs", model.input_folder, "Read each other input from DIR/NAME.npy")->type_name("DIR");
   add_assignments(command, "--size", "NAME=N", "Set a symbolic size; the others follow the inputs, or their hints",
                   model.sizes, [](const std::string& text) { return parse_count<int64_t>("--size", text); });
   command.add_option("--seed")
@@ -114,10 +115,15 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App& dump_command = add_subcommand(app, "dump", "Print what each stage of the compiler makes of a model", model);
   CLI::Option* const stage_option = dump_command.add_option(
-      "--stage", stage, "Only captured, optimized, kernels, loops, llvm, assembly, cuda, ptx or a pass");
-  dump_command.add_option("--output", output, "Write numbered files under DIR instead")
-      ->type_name("DIR")
-      ->excludes(stage_option);
+      "--stage", stage, "Only captured, optimized, kernels, schedules, loops, llvm, assembly, cuda, ptx or a pass");
+  CLI::Option* const output_option =
+      dump_command.add_option("--output", output, "Write numbered files under DIR instead")->type_name("DIR")->excludes(stage_option);
+  std::string report;
+  const CLI::Option* const html_option =
+      dump_command.add_option("--html", report, "Write one web page instead, with each kernel's time (default: report.html)")
+          ->type_name("[FILE]")
+          ->expected(0, 1)
+          ->excludes(stage_option, output_option);
 
   CLI::App& bench_command = add_subcommand(app, "bench", "Time a model's compile and its calls", model);
   bench_command.add_option("--seconds", seconds, "How long to go on calling (default: 1)")
@@ -151,6 +157,8 @@ int parse_and_run(int argc, char** argv) {
 
   if (run_command.parsed()) {
     run(model, output, reference);
+  } else if (html_option->count() > 0) {
+    dump_html(model, report.empty() ? "report.html" : report);
   } else if (dump_command.parsed()) {
     dump(model, stage, output);
   } else if (bench_command.parsed()) {

@@ -58,7 +58,20 @@ void infer_from_inputs(const Model& model, KnownSizes& known) {
   }
 }
 
-void check_given_inputs(const Model& model, const ModelOptions& options) {
+using Files = std::map<std::string, std::string>;
+
+Files input_files(const ir::Graph& graph, const ModelOptions& options) {
+  Files files = options.input_files;
+  for (const auto& [name, value] : graph.inputs()) {
+    if (options.input_folder.empty() || files.contains(name)) continue;
+    if (name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
+      ir::fail({"--inputs"}, "the input {} cannot name a file", detail::quote(name));
+    files[name] = fmt::format("{}/{}.npy", options.input_folder, name);
+  }
+  return files;
+}
+
+void check_given_inputs(const Model& model, const Files& files) {
   for (const auto& [position, array] : model.given_inputs) {
     const ir::TensorType& type = input_type(model, position);
     const bool same_kind = type.dtype == array.type().dtype && type.rank() == array.type().rank();
@@ -68,7 +81,7 @@ void check_given_inputs(const Model& model, const ModelOptions& options) {
     ir::fail({}, "input {}: the graph takes {}{}, but {} holds {}", array.name(),
              to_string(type, model.graph.symbol_names()),
              depends_on_symbols ? fmt::format(" with {} (see --size)", describe_symbols(model)) : "",
-             options.input_files.at(array.name()), array.type());
+             files.at(array.name()), array.type());
   }
 }
 
@@ -86,9 +99,10 @@ Model load_model(const ModelOptions& options) {
               .tf32 = options.tf32};
   KnownSizes known(model.graph.symbols.size());
   for (const auto& [name, value] : options.sizes) known[position_of(name, model.graph.symbols, "symbol")] = value;
-  for (const auto& [name, path] : options.input_files) {
+  const Files files = input_files(model.graph, options);
+  for (const auto& [name, path] : files) {
     const int position = position_of(name, model.graph.inputs(), "input");
-    model.given_inputs.emplace(position, NamedArray::from_npy(name, path));
+    model.given_inputs.emplace(position, NamedArray::from_npy(name, path, input_type(model, position).dtype));
   }
 
   infer_from_inputs(model, known);
@@ -97,7 +111,7 @@ Model load_model(const ModelOptions& options) {
   }
   model.symbols = model.graph.size_hints();
 
-  check_given_inputs(model, options);
+  check_given_inputs(model, files);
   ir::check_sizes(model.graph, model.symbols);
   return model;
 }

@@ -15,6 +15,7 @@ namespace hagane::command {
 struct ModelOptions {
   std::string path;
   std::map<std::string, std::string> input_files;  // by the input's name
+  std::string input_folder;                        // has a file for each of the others
   std::map<std::string, int64_t> sizes;            // by the symbol's name
   uint64_t seed = 0;
   std::string tuning_file;

@@ -14,10 +14,11 @@ NamedArray::NamedArray(std::string name, DType dtype, ir::Sizes sizes)
       sizes_(std::move(sizes)),
       memory_(ir::byte_count(type()).constant(), {.op = ir::intern(name_)}) {}
 
-NamedArray NamedArray::from_npy(std::string name, const std::string& path) {
+NamedArray NamedArray::from_npy(std::string name, const std::string& path, DType wanted) {
   const detail::InputFile file(path, {.op = ir::intern("input " + name)});
   const detail::StoredArray stored = detail::read_npy_header(file);
-  NamedArray array(std::move(name), stored.dtype, stored.shape);
+  const bool holds_bits = wanted == DType::BFloat16 && stored.dtype == DType::Int16;
+  NamedArray array(std::move(name), holds_bits ? wanted : stored.dtype, stored.shape);
   detail::read_elements(file, stored, array.data());
   if (stored.column_major && array.count() > 0) return array.reordered_from_column_major();
   return array;

@@ -14,7 +14,8 @@ class NamedArray {
   /// Uninitialised.
   NamedArray(std::string name, DType dtype, ir::Sizes sizes);
 
-  static NamedArray from_npy(std::string name, const std::string& path);
+  /// NumPy has no bfloat16, so if that is `wanted`, a file of int16 stands for its bits.
+  static NamedArray from_npy(std::string name, const std::string& path, DType wanted);
   void save_npy(const std::string& path) const;
 
   /// Standard normal floats, integers from 0 to 9, or even odds of true and false.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "codegen/tune/sample_data.h"
+#include "codegen/verify/find_fault.h"
+#include "codegen/verify/verify.h"
 #include "ir/interpreter.h"
 
 namespace hagane::command {
@@ -20,29 +22,38 @@ std::vector<ir::Array> run_on_cpu(const Model& model, std::span<ir::Array> input
   return outputs;
 }
 
-/// A result is no more precise than the least precise value that may have gone into it.
-double tolerance_of(const Model& model) {
-  double tolerance = model.tf32 ? codegen::tolerance(DType::Float16) : 0;
-  for (ir::NodeId id = 0; id < model.graph.size(); ++id)
-    tolerance = std::max(tolerance, codegen::tolerance(model.graph.type({id}).dtype));
-  return tolerance;
+ir::Array copy_of(const NamedArray& array) {
+  ir::Array copy(array.type().dtype, array.sizes());
+  std::copy_n(array.data(), array.bytes(), copy.bytes().data());
+  return copy;
+}
+
+std::string find_cause(const CompiledModel& compiled, std::vector<ir::Array> inputs, std::span<const NamedArray* const> results) {
+  const Model& model = compiled.model();
+  const auto& code = compiled.compiled();
+  codegen::CallRecord call = {.inputs = std::move(inputs), .symbols = model.symbols};
+  for (const NamedArray* result : results) call.results.push_back(copy_of(*result));
+  const ir::Latitude latitude = {compiled.gpu() != nullptr, model.tf32};
+  const std::string fault = find_fault({code.blueprint, code.program.get(), code.cuda_program.get(), latitude}, model.graph, call);
+  return fault.empty() ? "no kernel is at fault, since another order of summation can explain that" : fault;
 }
 
 }  // namespace
 
-std::vector<ir::Array> expected_results(const CompiledModel& compiled, Reference reference) {
+Expected expect(const CompiledModel& compiled, Reference reference) {
   const Model& model = compiled.model();
-  std::vector<ir::Array> inputs;
-  for (const NamedArray& input : compiled.inputs())
-    std::copy_n(input.data(), input.bytes(), inputs.emplace_back(input.type().dtype, input.sizes()).bytes().data());
+  std::vector<ir::Array> given;
+  std::ranges::transform(compiled.inputs(), std::back_inserter(given), copy_of);
+  std::vector<ir::Array> inputs = given;
   std::vector<ir::Array> results =
       reference == Reference::Cpu ? run_on_cpu(model, inputs) : ir::interpret(model.graph, inputs, model.symbols);
   for (const ir::Update& update : model.graph.updates) results.push_back(inputs[update.input]);
-  return results;
+  return {reference, std::move(given), std::move(results)};
 }
 
-void verify(const CompiledModel& model, std::span<const ir::Array> expected) {
-  const double tolerance = tolerance_of(model.model());
+void verify(const CompiledModel& model, Expected call) {
+  const std::vector<ir::Array>& expected = call.results;
+  const double tolerance = codegen::tolerance_of(model.model().graph, model.model().tf32);
   const std::vector<const NamedArray*> results = model.results();
   int wrong = 0;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -58,8 +69,9 @@ void verify(const CompiledModel& model, std::span<const ir::Array> expected) {
                error > tolerance ? "WRONG" : "close", error, tolerance, position, result[position],
                expected[i][position]);
   }
-  if (wrong > 0)
-    ir::fail({"--verify"}, "{} of {} results differ by more than rounding explains", wrong, results.size());
+  if (wrong == 0) return;
+  const std::string cause = call.reference == Reference::Interpreter ? ": " + find_cause(model, std::move(call.inputs), results) : "";
+  ir::fail({"--verify"}, "{} of {} results differ by more than is allowed{}", wrong, results.size(), cause);
 }
 
 }  // namespace hagane::command

@@ -8,10 +8,18 @@ namespace hagane::command {
 
 enum class Reference : uint8_t { None, Interpreter, Cpu };
 
-/// What the first call, which is yet to be made, must give.
-std::vector<ir::Array> expected_results(const CompiledModel& compiled, Reference reference);
+/// What the first call is given, and what it must give.
+struct Expected {
+  Reference reference;
+  std::vector<ir::Array> inputs;
+  std::vector<ir::Array> results;
+};
 
-/// Prints how far each result is from what was expected. It is an Error if that is more than rounding explains.
-void verify(const CompiledModel& model, std::span<const ir::Array> expected);
+/// That call is yet to be made.
+Expected expect(const CompiledModel& compiled, Reference reference);
+
+/// Prints how far each result is from what was expected. It is an Error if that is more than rounding is likely to
+/// explain, which against the interpreter names the first kernel that is wrong.
+void verify(const CompiledModel& model, Expected call);
 
 }  // namespace hagane::command

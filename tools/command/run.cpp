@@ -33,12 +33,12 @@ void save(const std::vector<const NamedArray*>& results, const std::filesystem::
 
 void run(const ModelOptions& options, const std::string& output_folder, Reference reference) {
   const CompiledModel model(options);
-  std::vector<ir::Array> expected;
-  if (reference != Reference::None) expected = expected_results(model, reference);
+  Expected expected = {};
+  if (reference != Reference::None) expected = expect(model, reference);
   model.call();
   const std::vector<const NamedArray*> results = model.results();
   if (!output_folder.empty()) save(results, output_folder);
-  if (reference != Reference::None) return verify(model, expected);
+  if (reference != Reference::None) return verify(model, std::move(expected));
   for (const NamedArray* result : results) fmt::print("{}", preview(*result));
 }
 

@@ -15,6 +15,9 @@ void run(const ModelOptions& options, const std::string& output_folder, Referenc
 /// Prints one stage of the compile, or all if `stage` is empty. Given a folder, writes all there instead.
 void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder);
 
+/// Writes the report of the compile. If the target is one of this machine's, it times a few calls for that.
+void dump_html(const ModelOptions& options, const std::string& path);
+
 /// Times the compile, and then calls for about `seconds`. With `by_kernel`, it then times each kernel for as long.
 void bench(const ModelOptions& options, double seconds, bool by_kernel);
 

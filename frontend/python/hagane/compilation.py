@@ -65,7 +65,7 @@ class Compilation:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file)
+        tuning = _core.Tuning(options.max_autotune, options.tuning_seconds, options.tuning_file, options.verify)
         self._name = str(CompileContext.current_compile_id() or "0")
         self._log = _core.open_dump(options.dump, f"graph-{self._name.replace('/', '-')}")
         self._compiler = Compiler(self._log, tuning, GpuSettings.of_pytorch(options.cuda_graphs))

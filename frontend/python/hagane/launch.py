@@ -20,7 +20,7 @@ from hagane.value import DTYPES
 
 Run = Callable[[list[Tensor], Sequence[int]], list[Tensor]]  # takes inputs and symbols
 
-UNTUNED = _core.Tuning(False, 0.0, "")
+UNTUNED = _core.Tuning(False, 0.0, "", False)
 
 
 def output_layouts(graph: _core.Graph, positions: Iterable[int]) -> list[Layout]:

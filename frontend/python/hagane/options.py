@@ -24,6 +24,7 @@ class Options:
     max_autotune: bool = False
     tuning_file: str = ""
     tuning_seconds: float = 0.0  # for each program; 0 leaves it to the tuner
+    verify: bool = False
 
     @staticmethod
     def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:

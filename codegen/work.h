@@ -4,7 +4,7 @@
 
 #include "passes/plan.h"
 
-namespace hagane::command {
+namespace hagane::codegen {
 
 /// The least that a launch has to do.
 struct Work {
@@ -17,6 +17,7 @@ struct Work {
   }
 };
 
-Work work_of(const passes::Launch& launch, std::span<const int64_t> symbols);
+/// Of a launch, or of the whole band that it starts. `symbols` are the graph's.
+Work work_of(const passes::Plan& plan, int launch, std::span<const int64_t> symbols);
 
-}  // namespace hagane::command
+}  // namespace hagane::codegen

@@ -1,0 +1,120 @@
+#include "codegen/report/program_stages.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "codegen/report/fused_ops.h"
+#include "codegen/report/source_files.h"
+
+namespace hagane::codegen {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json describe_value(const Blueprint& blueprint, int number) {
+  const auto& [graph, plan] = blueprint;
+  const passes::PlannedValue& value = plan.values[number];
+  Json described = Json::object();
+  if (value.node >= 0) described["type"] = to_string(graph.type({value.node}), graph.symbol_names());
+  if (value.placement.space == passes::Placement::Space::Input)
+    described["input"] = graph.inputs()[value.placement.index].name;
+  if (value.placement.space == passes::Placement::Space::Output) {
+    const ir::Port& output = graph.outputs[value.placement.index];
+    // Others lie in an output's memory before it does.
+    const auto is_later = [&](const passes::PlannedValue& other) {
+      return other.placement.space == value.placement.space && other.placement.index == value.placement.index &&
+             other.node > value.node;
+    };
+    if (value.node >= 0 && std::ranges::none_of(plan.values, is_later)) described["output"] = output.name;
+  }
+  return described;
+}
+
+Json describe_program(const Blueprint& blueprint) {
+  const passes::Plan& plan = blueprint.plan;
+  SourceFiles files;
+  Json kernels = Json::array();
+  Json values = Json::object();
+  for (const passes::Launch& launch : plan.launches) {
+    Json ops = Json::array();
+    for (const FusedOp& op : fused_ops(plan, launch)) {
+      ops.push_back({{"name", op.name},
+                     {"place", place(op.origin)},
+                     {"line", files.line(op.origin)},
+                     {"operands", op.operands},
+                     {"loads", op.loads},
+                     {"stores", op.stores}});
+    }
+    kernels.push_back({{"name", name_of({&launch, 1})},
+                       {"source", source_of({&launch, 1})},
+                       {"band", launch.band ? launch.band->kernels : 0},
+                       {"members", launch.bundle ? launch.bundle->members.size() : 0},
+                       {"ops", std::move(ops)}});
+    for (const int value : launch.values) {
+      Json& described = values[std::to_string(value)];
+      if (described.is_null()) described = describe_value(blueprint, value);
+    }
+  }
+  return {{"kernels", std::move(kernels)}, {"values", std::move(values)}};
+}
+
+class Timer {
+ public:
+  Timer(LinkedProgram program, passes::PassLog log, std::string stage)
+      : program_(std::move(program)), log_(std::move(log)), stage_(std::move(stage)) {}
+
+  void time(const runtime::WatchedCall& watched, const std::function<void()>& call) {
+    if (calls_ >= kReportedCalls || runtime::is_recording() || program_.is_captured(watched)) return call();
+    const auto& [arguments, arena, stream] = watched;
+    std::vector<double> seconds = program_.on_cpu != nullptr ? program_.on_cpu->time_kernels(arguments)
+                                                             : program_.on_gpu->time_kernels(arguments, arena, stream);
+    const std::scoped_lock lock(mutex_);
+    if (!best_.empty() && std::ranges::equal(symbols_, arguments.symbols))
+      std::ranges::transform(seconds, best_, seconds.begin(), std::ranges::min);
+    best_ = std::move(seconds);
+    symbols_.assign(arguments.symbols.begin(), arguments.symbols.end());
+    try {
+      log_.record(stage_, "json", text_of(describe_times()));
+    } catch (const Error&) {
+      calls_ = kReportedCalls;  // the folder has gone since the compile, which is no fault of this call
+    }
+    if (++calls_ >= kReportedCalls) log_ = {};
+  }
+
+ private:
+  Json describe_times() const {
+    Json kernels = Json::array();
+    for (int kernel = 0; kernel < std::ssize(best_); ++kernel) {
+      const runtime::KernelLabel label = best_[kernel] > 0 ? program_.blueprint->label(kernel, symbols_) : runtime::KernelLabel();
+      kernels.push_back({{"seconds", best_[kernel]}, {"operations", label.operations}, {"bytes", label.bytes}});
+    }
+    std::string sizes;
+    const std::vector<ir::Symbol>& symbols = program_.blueprint->graph.symbols;
+    for (size_t id = 0; id < symbols.size(); ++id) sizes += fmt::format(", {} = {}", symbols[id].name, symbols_[id]);
+    return {{"kernels", std::move(kernels)}, {"sizes", sizes}};
+  }
+
+  LinkedProgram program_;
+  passes::PassLog log_;
+  std::string stage_;
+  std::atomic<int> calls_ = 0;
+  std::mutex mutex_;
+  std::vector<int64_t> symbols_;
+  std::vector<double> best_;
+};
+
+}  // namespace
+
+runtime::Instruments::Wrapper report_program(const LinkedProgram& program, const passes::PassLog& log) {
+  static std::atomic<int64_t> programs = 0;
+  const int64_t number = ++programs;
+  log.record(fmt::format("program {}", number), "json", text_of(describe_program(*program.blueprint)));
+  return std::bind_front(&Timer::time, std::make_shared<Timer>(program, log, fmt::format("times {}", number)));
+}
+
+}  // namespace hagane::codegen

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/diagnostics.h"
+
+namespace hagane::codegen {
+
+/// The user's source, as far as it can be found from here. A graph may name any file as an origin, so only those that
+/// are called like C++, Python or `.hir` are read.
+class SourceFiles {
+ public:
+  /// Without its indentation. Empty if it cannot be had.
+  std::string line(const ir::Origin& origin);
+
+ private:
+  std::map<std::string_view, std::vector<std::string>> files_;
+};
+
+}  // namespace hagane::codegen

@@ -1,0 +1,96 @@
+#include "frontend/anomaly/checks.h"
+
+#include <hagane/anomaly.h>
+
+#include "frontend/compile/trace.h"
+#include "frontend/core/flush.h"
+#include "frontend/core/linearize.h"
+#include "frontend/core/program_cache.h"
+
+namespace hagane {
+namespace detail {
+namespace {
+
+std::vector<void*> addresses_of(std::vector<int32_t>& levels) {
+  std::vector<void*> addresses;
+  for (int32_t& level : levels) addresses.push_back(&level);
+  return addresses;
+}
+
+}  // namespace
+
+void AnomalyCheck::run(std::span<void* const> inputs, std::span<const int64_t> symbols) {
+  std::call_once(prepared_, [&] {
+    std::vector<ir::Value> results;
+    for (const ir::Port& output : std::span(graph_->outputs).first(outputs_)) results.push_back(output.value);
+    for (const ir::Update& update : graph_->updates) results.push_back(update.value);
+    probe_.emplace(*graph_, results);
+    site_.replays = false;
+    site_.outputs.assign(probe_->size(), Device());
+    program_ = Executable(probe_->graph(), site_, {});
+  });
+  std::vector<int32_t> levels(probe_->size());
+  std::vector<void*> sources(inputs.begin(), inputs.end());
+  sources.resize(graph_->inputs().size());
+  std::vector<void*> destinations = addresses_of(levels);
+  program_.run(sources, destinations, symbols);
+  const std::vector<Anomaly> found =
+      is_backward_half_ ? probe_->anomalies_of_backward_half(levels) : probe_->anomalies(levels);
+  if (!found.empty()) throw Error(found.front().message);
+}
+
+std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Value> values, Device device) {
+  std::vector<Node*> roots;
+  for (const Value& value : values) roots.push_back(value.node.get());
+  const std::vector<Node*> order = creation_order(roots);
+  GraphWriter writer;
+  Site site = {device};
+  std::vector<void*> inputs;
+  for (const Value& leaf : writer.add_leaves(order, "x")) {
+    inputs.push_back(leaf.memory()->data());
+    site.inputs.push_back(leaf.memory()->device());
+    if (site.device.is_cpu()) site.device = site.inputs.back();
+  }
+  writer.append(order);
+  std::vector<ir::Value> results;
+  for (const Value& value : values) {
+    if (!value.node->is_leaf()) results.push_back(writer[value]);
+  }
+
+  const Probe probe(writer.graph, results);
+  if (probe.size() == 0) return {};
+  std::vector<int32_t> levels(probe.size());
+  site.outputs.resize(probe.size());
+  run_cached(probe.graph(), std::move(site), std::move(inputs), addresses_of(levels));
+
+  std::unordered_map<ir::NodeId, const Node*> recorded;
+  for (const Node* node : order) {
+    if (!node->is_leaf()) recorded.try_emplace(writer.find(*node, 0).node, node);
+  }
+  std::unordered_map<const Node*, std::string> found;
+  for (Anomaly& anomaly : probe.anomalies(levels)) found[recorded.at(anomaly.node)] = std::move(anomaly.message);
+  return found;
+}
+
+}  // namespace detail
+
+namespace autograd {
+
+using detail::context;
+
+bool is_anomaly_enabled() { return context().detects_anomalies; }
+
+/// What is pending runs under the mode that it was recorded in. A failure stays with the tensors that it affects.
+void set_detect_anomaly(bool enabled, Location where) {
+  const detail::OpScope scope("detect_anomaly", where);
+  detail::break_graph("it is switched inside the function; switch it around the call");
+  if (context().detects_anomalies != enabled) detail::flush();
+  context().detects_anomalies = enabled;
+}
+
+DetectAnomalyGuard::DetectAnomalyGuard(Location where) : previous_(is_anomaly_enabled()) { set_detect_anomaly(true, where); }
+
+DetectAnomalyGuard::~DetectAnomalyGuard() { set_detect_anomaly(previous_); }
+
+}  // namespace autograd
+}  // namespace hagane

@@ -1,0 +1,39 @@
+// `detect_anomaly`. A program of its own looks for anomalies before the real one runs, so fusion hides nothing and
+// nothing has been overwritten when one is found.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "frontend/anomaly/probe.h"
+#include "frontend/core/executable.h"
+#include "frontend/core/node.h"
+
+namespace hagane::detail {
+
+/// For a compiled function's graph. It compiles when it is first run.
+class AnomalyCheck {
+ public:
+  /// Outputs past the first `outputs`, and the inputs that only those need, are left out.
+  AnomalyCheck(std::shared_ptr<const ir::Graph> graph, size_t outputs, Site site, bool is_backward_half = false)
+      : graph_(std::move(graph)), outputs_(outputs), site_(std::move(site)), is_backward_half_(is_backward_half) {}
+
+  /// Throws the first anomaly.
+  void run(std::span<void* const> inputs, std::span<const int64_t> symbols);
+
+ private:
+  std::shared_ptr<const ir::Graph> graph_;
+  size_t outputs_;
+  Site site_;
+  bool is_backward_half_;
+  std::once_flag prepared_;
+  std::optional<Probe> probe_;
+  Executable program_;
+};
+
+/// For lazy code: the message for each node on the way to `values` that is an anomaly. It needs an OpScope.
+std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Value> values, Device device);
+
+}  // namespace hagane::detail

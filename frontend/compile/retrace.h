@@ -1,0 +1,11 @@
+#pragma once
+
+#include "frontend/compile/entry.h"
+
+namespace hagane::detail {
+
+/// Throws unless a new trace, of a call that passes the guards of `old`, has recorded what `old` did. Both have their
+/// captured graphs. An Error that has no better place names `origin`.
+void require_same_trace(const Entry& old, const Entry& fresh, const ir::Origin& origin);
+
+}  // namespace hagane::detail

@@ -12,6 +12,8 @@
 #   make bench-compile      compare compile times with Inductor's, beyond PyTorch's tracing
 #   make bench-scaling      compare the compile times of a model and of one with ten times the layers
 #   make bench-memory       compare the peak memory of training steps with eager PyTorch's
+#   make bench-recomputation
+#                           measure checkpoints, offloading and memory budgets on 24 blocks, and draw time against budget
 #   make bench-decoding     hold GPT-2's decoding, which it downloads, against the bandwidth of memory
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
@@ -22,7 +24,7 @@ PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
-.PHONY: bench-compile bench-scaling bench-memory bench-decoding
+.PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -74,6 +76,10 @@ bench-compile:
 bench-scaling bench-memory bench-decoding: bench-%: test-tools configure
 	$(BUILD) --target hagane_python hagane_peak gpt2
 	PYTHONPATH=tools:build/release/python HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.$* $(ARGS)
+
+bench-recomputation: test-tools configure
+	$(BUILD) --target hagane_python hagane_activations
+	PYTHONPATH=tools:build/release/python HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.recomputation $(ARGS)
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench

@@ -13,6 +13,8 @@
 
 #include "runtime/recording.h"
 
+#include "runtime/offload.h"
+
 namespace hagane::runtime {
 namespace {
 
@@ -66,7 +68,9 @@ class BlockCache {
   std::pair<void*, int64_t> lend(SizeClass size) {
     const std::scoped_lock lock(mutex_);
     for (Bin& bin : std::span(bins_).subspan(size.index)) {
-      if (bin.top != nullptr) return {pop(bin), bin.block_bytes};
+      if (bin.top == nullptr) continue;
+      count(bin.block_bytes);
+      return {pop(bin), bin.block_bytes};
     }
     if (Bin& outgrown = bins_[std::exchange(made_to_lend_, size.index)]; outgrown.top != nullptr)
       std::free(pop(outgrown));
@@ -171,6 +175,7 @@ Allocation Allocation::borrow(int64_t bytes) {
 
 Allocation::~Allocation() {
   if (data_ == nullptr) return;
+  release_offloaded(data_, bytes_);
   const SizeClass size = size_class(bytes_);
   if (size.bytes > kMaxCachedBytes) {
     std::free(data_);

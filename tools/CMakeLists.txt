@@ -11,6 +11,8 @@ if(HAGANE_BUILD_EXAMPLES AND bench_sources)
   hagane_program(hagane_bench ${bench_sources})
   target_link_libraries(hagane_bench PRIVATE hagane_examples)
 
+  hagane_program(hagane_activations bench/activations/main.cpp)
+
   add_executable(hagane_peak bench/peak/main.cpp)
   target_compile_options(hagane_peak PRIVATE -O2 -ffp-contract=fast)
   target_link_libraries(hagane_peak PRIVATE Threads::Threads)

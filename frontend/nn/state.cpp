@@ -26,15 +26,11 @@ std::string list(const std::vector<std::string>& names) {
 
 }  // namespace
 
-nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict) {
+nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& source, bool strict) {
   nn::IncompatibleKeys keys{names_only_in(destination, source), names_only_in(source, destination)};
   if (strict && !(keys.missing_keys.empty() && keys.unexpected_keys.empty())) {
     fail("missing keys: {}; unexpected keys: {}", list(keys.missing_keys), list(keys.unexpected_keys));
   }
-
-  // The values are copied out first, since they may be the destination's own tensors under other names.
-  const NoGradGuard no_grad;
-  std::vector<std::pair<Tensor, Tensor>> copies;
   for (const auto& [name, tensor] : destination) {
     const auto found = source.find(name);
     if (found == source.end()) continue;
@@ -43,7 +39,17 @@ nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& s
     if (!same_shape(shape_of(tensor), shape_of(value))) {
       fail("{} is {}, and cannot be loaded from {}", quote(name), describe(tensor), describe(value));
     }
-    copies.emplace_back(tensor, value.clone());
+  }
+  return keys;
+}
+
+nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict) {
+  nn::IncompatibleKeys keys = check_state(destination, source, strict);
+  // The values are copied out first, since they may be the destination's own tensors under other names.
+  const NoGradGuard no_grad;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  for (const auto& [name, tensor] : destination) {
+    if (const auto found = source.find(name); found != source.end()) copies.emplace_back(tensor, found->second.clone());
   }
   for (const auto& [tensor, value] : copies) tensor.copy_(value);
   return keys;

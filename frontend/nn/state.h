@@ -4,6 +4,9 @@
 
 namespace hagane::detail {
 
+/// Throws if `load_state` would.
+nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& source, bool strict);
+
 /// Copies each tensor of `source` into the one of its name in `destination`. All is checked before the first copy.
 nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict);
 

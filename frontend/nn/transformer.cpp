@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "frontend/ops/attention.h"
+#include "frontend/ops/autocast.h"
 
 namespace hagane::nn {
 namespace {
@@ -76,6 +77,7 @@ std::vector<Tensor> MultiheadAttention::project(const std::vector<Tensor>& input
 std::tuple<Tensor, Tensor> MultiheadAttention::attend(const std::vector<Tensor>& inputs,
                                                       const AttentionArguments& arguments) const {
   const OpScope scope("MultiheadAttention", call_site());
+  const detail::LayerScope layer;
   const bool batched = inputs[0].dim() == 3;
   const int64_t batch_axis = options_.batch_first ? 0 : 1;
   for (const Tensor& input : inputs) {

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -20,7 +21,7 @@ constexpr double kExactThreshold = 40;
 Tensor activation(std::string_view name, Location where, Op op, const Tensor& x, const ir::Attributes& settings = {}) {
   const OpScope scope(name, where);
   require_floats(x);
-  return record_pointwise(op, {x}, settings);
+  return record_pointwise(op, {autocast_operand(name, x)}, settings);
 }
 
 Tensor along(Op op, const Tensor& input, int64_t dim, std::optional<DType> dtype) {
@@ -88,12 +89,12 @@ Tensor logsigmoid(const Tensor& input, Location where) {
 
 Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype, Location where) {
   const OpScope scope("softmax", where);
-  return along(Op::Softmax, input, dim, dtype);
+  return along(Op::Softmax, autocast_operand("softmax", input), dim, dtype);
 }
 
 Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype, Location where) {
   const OpScope scope("log_softmax", where);
-  return along(Op::LogSoftmax, input, dim, dtype);
+  return along(Op::LogSoftmax, autocast_operand("log_softmax", input), dim, dtype);
 }
 
 Tensor layer_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor& weight, const Tensor& bias,
@@ -101,9 +102,10 @@ Tensor layer_norm(const Tensor& input, const Sizes& normalized_shape, const Tens
   const OpScope scope("layer_norm", where);
   const ir::Shape shape = to_shape(normalized_shape);
   const ir::Attributes settings = norm_settings(input, shape, eps);
-  const Tensor scale = norm_parameter("weight", weight, 1, input, shape);
-  const Tensor shift = norm_parameter("bias", bias, -0.0, input, shape);
-  return record_all(Op::LayerNorm, {input, scale, shift}, settings).front();
+  const Tensor x = autocast_operand("layer_norm", input);
+  const Tensor scale = norm_parameter("weight", autocast_operand("layer_norm", weight), 1, x, shape);
+  const Tensor shift = norm_parameter("bias", autocast_operand("layer_norm", bias), -0.0, x, shape);
+  return record_all(Op::LayerNorm, {x, scale, shift}, settings).front();
 }
 
 Tensor rms_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor& weight, std::optional<double> eps,
@@ -113,7 +115,8 @@ Tensor rms_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor
   const double precision =
       input.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   const ir::Attributes settings = norm_settings(input, shape, eps.value_or(precision));
-  return record(Op::RmsNorm, {input, norm_parameter("weight", weight, 1, input, shape)}, settings);
+  const Tensor x = autocast_operand("rms_norm", input);
+  return record(Op::RmsNorm, {x, norm_parameter("weight", autocast_operand("rms_norm", weight), 1, x, shape)}, settings);
 }
 
 }  // namespace hagane

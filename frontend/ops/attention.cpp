@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -59,6 +60,7 @@ struct AttentionOperands {
 std::tuple<Tensor, Tensor> detail::attention_with_weights(const Tensor& query, const Tensor& key, const Tensor& value,
                                                           const Tensor& mask, double dropout_p, bool is_causal,
                                                           const std::optional<Scalar>& scale) {
+  const ScopedValue unmixed(context().autocast, {});
   const AttentionOperands operands(query, key, value, mask, scale);
   Tensor scores = matmul(widen(operands.query), transposed(widen(operands.key))) * operands.scale;
   if (mask.defined()) scores = scores + cast(operands.bias, scores.dtype());
@@ -76,10 +78,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const Tensor& attn_mask, double dropout_p, bool is_causal,
                                     const std::optional<Scalar>& scale, Location where) {
   const OpScope scope("scaled_dot_product_attention", where);
-  if (dropout_p != 0) {
-    return std::get<0>(attention_with_weights(query, key, value, attn_mask, dropout_p, is_causal, scale));
-  }
-  const AttentionOperands checked(query, key, value, attn_mask, scale);
+  const auto narrowed = [](const Tensor& operand) { return autocast_operand("scaled_dot_product_attention", operand); };
+  const auto [q, k, v, mask] = std::array{narrowed(query), narrowed(key), narrowed(value), narrowed(attn_mask)};
+  if (dropout_p != 0) return std::get<0>(attention_with_weights(q, k, v, mask, dropout_p, is_causal, scale));
+  const AttentionOperands checked(q, k, v, mask, scale);
   std::vector<Tensor> operands = {checked.query, checked.key, checked.value, checked.scale};
   if (attn_mask.defined()) operands.push_back(checked.bias);
   return record_all(ir::Op::Attention, operands, {ir::attr::kCausal(is_causal)}).front();

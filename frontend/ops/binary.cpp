@@ -2,6 +2,7 @@
 
 #include <hagane/ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 
 namespace hagane {
@@ -157,7 +158,11 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
 
 Tensor pow(const Operand& input, const Operand& other, Location where) {
   const OpScope scope("pow", where);
-  const DType dtype = result_type({input, other});
+  const auto widened = [](const Operand& operand) {
+    return operand.is_tensor() ? autocast_operand("pow", operand.tensor()) : Tensor();
+  };
+  const auto [base, power_of] = std::array{widened(input), widened(other)};
+  const DType dtype = result_type({base.defined() ? Operand(base) : input, power_of.defined() ? Operand(power_of) : other});
   const std::optional<ir::Literal> known = other.is_tensor() ? std::nullopt : known_value(other.scalar());
   if (known) {
     const double exponent = known->cast(DType::Float64).real();

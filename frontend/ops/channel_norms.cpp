@@ -4,6 +4,7 @@
 #include <hagane/image_ops.h>
 #include <hagane/ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 
 namespace hagane {
@@ -54,7 +55,8 @@ Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight,
                   Location where) {
   const OpScope scope("group_norm", where);
   if (input.dim() >= 2) same_size(shape_of(input)[1], size_hint(shape_of(input)[1]));  // the groups must divide it
-  return record(Op::GroupNorm, {input, per_channel("weight", weight, 1, input), per_channel("bias", bias, -0.0, input)},
+  const Tensor x = autocast_operand("group_norm", input);
+  return record(Op::GroupNorm, {x, per_channel("weight", weight, 1, x), per_channel("bias", bias, -0.0, x)},
                 {attr::kEpsilon(eps), attr::kGroups(num_groups)});
 }
 

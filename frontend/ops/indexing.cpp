@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "frontend/ops/masks.h"
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -214,7 +215,7 @@ Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Te
 
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, Location where) {
   const OpScope scope("index_copy", where);
-  return write_slices(input, dim, index, source, false);
+  return write_slices(autocast_beside("index_copy", input, source), dim, index, autocast_beside("index_copy", source, input), false);
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index, Location where) {
@@ -230,7 +231,7 @@ Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Oper
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, Location where) {
   const OpScope scope("scatter_add", where);
-  return write_elements(input, dim, index, src, true);
+  return write_elements(autocast_beside("scatter_add", input, src), dim, index, autocast_beside("scatter_add", src, input), true);
 }
 
 Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
@@ -259,7 +260,12 @@ Tensor index_put(const Tensor& input, const std::vector<Tensor>& indices, const 
                  Location where) {
   const OpScope scope("index_put", where);
   const std::vector<Tensor> near = beside(input, indices);
-  if (values.is_tensor()) require_same_dtype(input, values.tensor());
+  if (values.is_tensor() && values.tensor().dtype() != input.dtype()) {
+    const Tensor base = autocast_beside("index_put", input, values.tensor());
+    const Tensor source = autocast_beside("index_put", values.tensor(), input);
+    require_same_dtype(base, source);
+    return index_put(base, indices, source, accumulate);
+  }
   if (!accumulate && (!values.is_tensor() || values.tensor().dim() == 0) && is_leading_mask(input, indices)) {
     const ir::Shape shape = joined(shape_of(indices[0]), ir::Shape(input.dim() - indices[0].dim(), 1));
     return masked_fill(input, reshaped(near[0], shape), values);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -62,11 +63,12 @@ Tensor interpolate(const Tensor& input, const Sizes& size, const std::vector<dou
   if (mode == "area") return record(Op::AdaptiveAvgPool, {input}, {attr::kShape(shape)});
 
   const auto [op, setting] = resampler(mode, align_corners, input);
-  Tensor result = op == Op::ResizeNearest ? input : widen(input);
+  const Tensor x = autocast_operand("upsample", input);
+  Tensor result = op == Op::ResizeNearest ? x : widen(x);
   for (auto axis = std::ssize(shape) - 1; axis >= 0; --axis)
     result =
         record(op, {result}, {setting, attr::kAxis(2 + axis), attr::kScale(scales[axis]), attr::kSize(shape[axis])});
-  return cast(result, input.dtype());
+  return cast(result, x.dtype());
 }
 
 }  // namespace hagane

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -128,6 +129,8 @@ Tensor pad(const Tensor& input, const Sizes& padding, std::string_view mode, con
     fail("needs two amounts for each of the last dimensions of {}, but has {}", describe(input), padding.size());
   }
   Tensor result = reshaped(input, shape_of(input));
+  if (mode == "reflect" && pairs < 3) result = autocast_operand("reflection_pad", result);
+  if (mode == "replicate") result = autocast_operand("replication_pad", result);
   for (int64_t i = 0; i < pairs; ++i) {
     result = pad_axis(result, input.dim() - 1 - i, to_expr(padding[2 * i]), to_expr(padding[2 * i + 1]), mode, value);
   }

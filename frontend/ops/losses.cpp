@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -107,7 +108,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& we
   if (label_smoothing < 0 || label_smoothing > 1) {
     fail("label_smoothing must be between 0 and 1, not {}", label_smoothing);
   }
-  const ClassScores scores(input, weight);
+  const ClassScores scores(autocast_operand("cross_entropy", input), autocast_operand("cross_entropy", weight));
   if (is_floating_point(target.dtype())) return scores.from_probabilities(target, reduction, label_smoothing);
   return scores.from_labels(Op::CrossEntropy, target, ignore_index, reduction, label_smoothing);
 }
@@ -115,17 +116,18 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& we
 Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,
                 std::string_view reduction, Location where) {
   const OpScope scope("nll_loss", where);
-  return ClassScores(input, weight).from_labels(Op::NllLoss, target, ignore_index, reduction, 0);
+  const ClassScores scores(autocast_operand("nll_loss", input), autocast_operand("nll_loss", weight));
+  return scores.from_labels(Op::NllLoss, target, ignore_index, reduction, 0);
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction, Location where) {
   const OpScope scope("mse_loss", where);
-  return distance_loss(input, target, reduction, square);
+  return distance_loss(autocast_operand("mse_loss", input), autocast_operand("mse_loss", target), reduction, square);
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction, Location where) {
   const OpScope scope("l1_loss", where);
-  return distance_loss(input, target, reduction, abs);
+  return distance_loss(autocast_operand("l1_loss", input), autocast_operand("l1_loss", target), reduction, abs);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target, const Tensor& weight,
@@ -145,7 +147,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   }
   Tensor losses = (1 - wanted) * x - log_probability;
   if (weight.defined()) losses = losses * broadcast_operand("the weight", widen(weight), shape);
-  return reduce_losses(losses, reduction, target.dtype());
+  return reduce_losses(losses, reduction, autocast_operand("binary_cross_entropy_with_logits", target).dtype());
 }
 
 }  // namespace hagane

@@ -2,6 +2,7 @@
 
 #include <hagane/ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -46,10 +47,7 @@ Tensor batched_product(const Tensor& input, const Tensor& other) {
   return input.dim() == 1 ? reshaped(result, joined(*batch, {right.back()})) : result;
 }
 
-}  // namespace
-
-Tensor matmul(const Tensor& input, const Tensor& other, Location where) {
-  const OpScope scope("matmul", where);
+Tensor multiply(const Tensor& input, const Tensor& other) {
   require_factors(input, other, other.dim() == 1 ? -1 : -2);
   if (other.dim() > 2) return batched_product(input, other);
   const ir::Shape right = shape_of(other);
@@ -58,21 +56,12 @@ Tensor matmul(const Tensor& input, const Tensor& other, Location where) {
   return reshaped(product(as_rows(input), matrix), shape);
 }
 
-Tensor mm(const Tensor& input, const Tensor& other, Location where) {
-  const OpScope scope("mm", where);
-  if (input.dim() != 2 || other.dim() != 2) refuse(input, other, "both need two dimensions");
-  return matmul(input, other);
+Tensor multiply_under_autocast(const Tensor& input, const Tensor& other) {
+  const Tensor left = autocast_operand("matmul", input);
+  return multiply(left, autocast_operand("matmul", other));
 }
 
-Tensor bmm(const Tensor& input, const Tensor& other, Location where) {
-  const OpScope scope("bmm", where);
-  if (input.dim() != 3 || other.dim() != 3) refuse(input, other, "both need three dimensions");
-  if (!same_size(shape_of(input)[0], shape_of(other)[0])) refuse(input, other, "their batch sizes differ");
-  return matmul(input, other);
-}
-
-Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, Location where) {
-  const OpScope scope("linear", where);
+Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   require_factors(input, weight, -1);
   if (weight.dim() > 2) refuse(input, weight, "the weight has more than two dimensions");
   const ir::Shape features = subshape(shape_of(weight), 0, -1);
@@ -85,6 +74,32 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, Loc
   require_same_dtype(input, bias);
   const Tensor shift = broadcast_operand("the bias", widen(bias), features);
   return reshaped(cast(product(widen(rows), widen(columns)) + shift, input.dtype()), shape);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& input, const Tensor& other, Location where) {
+  const OpScope scope("matmul", where);
+  return multiply_under_autocast(input, other);
+}
+
+Tensor mm(const Tensor& input, const Tensor& other, Location where) {
+  const OpScope scope("mm", where);
+  if (input.dim() != 2 || other.dim() != 2) refuse(input, other, "both need two dimensions");
+  return multiply_under_autocast(input, other);
+}
+
+Tensor bmm(const Tensor& input, const Tensor& other, Location where) {
+  const OpScope scope("bmm", where);
+  if (input.dim() != 3 || other.dim() != 3) refuse(input, other, "both need three dimensions");
+  if (!same_size(shape_of(input)[0], shape_of(other)[0])) refuse(input, other, "their batch sizes differ");
+  return multiply_under_autocast(input, other);
+}
+
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, Location where) {
+  const OpScope scope("linear", where);
+  const auto narrowed = [](const Tensor& operand) { return autocast_operand("linear", operand); };
+  return affine(narrowed(input), narrowed(weight), narrowed(bias));
 }
 
 }  // namespace hagane

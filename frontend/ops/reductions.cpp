@@ -7,6 +7,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -86,12 +87,12 @@ Tensor vector_norm(const Tensor& x, double p, const Dims& dims, bool keepdim) {
 
 Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype, Location where) {
   const OpScope scope("sum", where);
-  return accumulate(Op::Sum, input, dims, keepdim, dtype);
+  return accumulate(Op::Sum, autocast_operand("sum", input), dims, keepdim, dtype);
 }
 
 Tensor prod(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype, Location where) {
   const OpScope scope("prod", where);
-  return accumulate(Op::Prod, input, dims, keepdim, dtype);
+  return accumulate(Op::Prod, autocast_operand("prod", input), dims, keepdim, dtype);
 }
 
 Tensor mean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype, Location where) {
@@ -123,7 +124,7 @@ Tensor all(const Tensor& input, const Dims& dims, bool keepdim, Location where) 
 
 Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim, Location where) {
   const OpScope scope("logsumexp", where);
-  return reduce(Op::LogSumExp, cast(input, real_dtype(input.dtype())), dims, keepdim);
+  return reduce(Op::LogSumExp, autocast_operand("logsumexp", cast(input, real_dtype(input.dtype()))), dims, keepdim);
 }
 
 Tensor max(const Tensor& input, Location where) {
@@ -170,7 +171,8 @@ Tensor std(const Tensor& input, const Dims& dims, double correction, bool keepdi
 Tensor norm(const Tensor& input, double p, const Dims& dims, bool keepdim, Location where) {
   const OpScope scope("norm", where);
   require_floats(input);
-  return cast(vector_norm(widen(input), p, dims, keepdim), input.dtype());
+  const Tensor x = autocast_operand("norm", input);
+  return cast(vector_norm(widen(x), p, dims, keepdim), x.dtype());
 }
 
 }  // namespace hagane

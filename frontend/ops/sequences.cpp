@@ -2,6 +2,7 @@
 
 #include <hagane/ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -36,12 +37,12 @@ Tensor first_in_order(const Tensor& x, int64_t dim, bool descending, const ir::E
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype, Location where) {
   const OpScope scope("cumsum", where);
-  return running(Op::CumSum, input, dim, dtype);
+  return running(Op::CumSum, autocast_operand("cumsum", input), dim, dtype);
 }
 
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype, Location where) {
   const OpScope scope("cumprod", where);
-  return running(Op::CumProd, input, dim, dtype);
+  return running(Op::CumProd, autocast_operand("cumprod", input), dim, dtype);
 }
 
 Tensor logcumsumexp(const Tensor& input, int64_t dim, Location where) {

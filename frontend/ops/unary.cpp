@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 
 namespace hagane {
@@ -21,14 +22,15 @@ Tensor primitive(std::string_view name, Location where, Op op, const Tensor& x) 
 
 Tensor real_primitive(std::string_view name, Location where, Op op, const Tensor& x) {
   const OpScope scope(name, where);
-  return record_pointwise(op, {cast(x, real_dtype(x.dtype()))});
+  return record_pointwise(op, {autocast_operand(name, cast(x, real_dtype(x.dtype())))});
 }
 
 /// A real function of several steps, rounded to 16 bits only at its end.
 Tensor real_formula(std::string_view name, Location where, const Tensor& x, Tensor (*formula)(const Tensor&)) {
   const OpScope scope(name, where);
-  const DType dtype = real_dtype(x.dtype());
-  return cast(formula(cast(x, ir::compute_dtype(dtype))), dtype);
+  const Tensor operand = autocast_operand(name, x);
+  const DType dtype = real_dtype(operand.dtype());
+  return cast(formula(cast(operand, ir::compute_dtype(dtype))), dtype);
 }
 
 Tensor rounding(std::string_view name, Location where, Op op, const Tensor& x) {
@@ -91,7 +93,7 @@ Tensor exp2(const Tensor& input, Location where) {
 
 Tensor square(const Tensor& input, Location where) {
   const OpScope scope("square", where);
-  return pow(input, 2);
+  return pow(autocast_operand("square", input), 2);
 }
 
 Tensor frac(const Tensor& input, Location where) {

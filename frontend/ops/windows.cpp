@@ -2,6 +2,7 @@
 
 #include <hagane/image_ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -12,14 +13,14 @@ using namespace detail;
 using ir::Op;
 namespace attr = ir::attr;
 
-/// An input with `rank` spatial dimensions, given a batch of one if it has none.
+/// An input of the op `name` with `rank` spatial dimensions, given a batch of one if it has none.
 class Batch {
  public:
-  Batch(const Tensor& input, int64_t rank) : rank_(rank), is_added_(input.dim() == rank + 1) {
+  Batch(std::string_view name, const Tensor& input, int64_t rank) : name_(name), rank_(rank), is_added_(input.dim() == rank + 1) {
     if (!is_added_ && input.dim() != rank + 2) {
       fail("the input must have {} or {} dimensions, but is {}", rank + 1, rank + 2, describe(input));
     }
-    images_ = is_added_ ? reshaped(input, joined({1}, shape_of(input))) : input;
+    images_ = autocast_operand(name, is_added_ ? reshaped(input, joined({1}, shape_of(input))) : input);
   }
 
   ir::Axes for_each_axis(std::string_view setting, const Dims& values) const {
@@ -37,7 +38,7 @@ class Batch {
     for (const Tensor& parameter : parameters) {
       if (!parameter.defined()) continue;
       for (const ir::Expr& size : shape_of(parameter)) same_size(size, size_hint(size));
-      operands.push_back(parameter);
+      operands.push_back(autocast_operand(name_, parameter));
     }
     const Tensor result = record(op, operands, settings);
     guard_spatial_emptiness(images_);
@@ -46,6 +47,7 @@ class Batch {
   }
 
  private:
+  std::string_view name_;
   int64_t rank_;
   bool is_added_;
   Tensor images_;
@@ -58,7 +60,7 @@ ir::Shape weight_shape(const Tensor& weight, int64_t rank) {
 
 Tensor convolve(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
                 const Dims& padding, const Dims& dilation, int64_t groups) {
-  const Batch batch(input, rank);
+  const Batch batch("conv", input, rank);
   same_size(to_expr(input.size(-rank - 1)), size_hint(weight_shape(weight, rank)[1] * groups));
   return batch.apply(
       Op::Convolution, {weight, bias},
@@ -69,7 +71,7 @@ Tensor convolve(int64_t rank, const Tensor& input, const Tensor& weight, const T
 Tensor convolve_transposed(int64_t rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
                            const Dims& stride, const Dims& padding, const Dims& output_padding, int64_t groups,
                            const Dims& dilation) {
-  const Batch batch(input, rank);
+  const Batch batch("conv_transpose", input, rank);
   const ir::Shape filter = weight_shape(weight, rank);
   same_size(to_expr(input.size(-rank - 1)), size_hint(filter[0]));
   const ir::Axes strides = batch.for_each_axis("stride", stride);
@@ -119,23 +121,23 @@ Tensor pool_to(Op op, const Batch& batch, const Dims& output_size) {
   Tensor max_pool##rank##d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,   \
                            const Dims& dilation, bool ceil_mode, Location where) {                                  \
     const OpScope scope("max_pool" #rank "d", where);                                                               \
-    const Batch batch(input, rank);                                                                                 \
+    const Batch batch("max_pool" #rank "d", input, rank);                                                                                 \
     return pool(Op::MaxPool, batch, kernel_size, stride, padding,                                                   \
                 {attr::kCeilMode(ceil_mode), attr::kDilation(batch.for_each_axis("dilation", dilation))});          \
   }                                                                                                                 \
   Tensor avg_pool##rank##d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,   \
                            bool ceil_mode, bool count_include_pad, Location where) {                                \
     const OpScope scope("avg_pool" #rank "d", where);                                                               \
-    return pool(Op::AvgPool, Batch(input, rank), kernel_size, stride, padding,                                      \
+    return pool(Op::AvgPool, Batch("avg_pool" #rank "d", input, rank), kernel_size, stride, padding,                                      \
                 {attr::kCeilMode(ceil_mode), attr::kCountIncludePad(count_include_pad), attr::kDivisor(0)});        \
   }                                                                                                                 \
   Tensor adaptive_max_pool##rank##d(const Tensor& input, const Dims& output_size, Location where) {                 \
     const OpScope scope("adaptive_max_pool" #rank "d", where);                                                      \
-    return pool_to(Op::AdaptiveMaxPool, Batch(input, rank), output_size);                                           \
+    return pool_to(Op::AdaptiveMaxPool, Batch("adaptive_max_pool" #rank "d", input, rank), output_size);                                           \
   }                                                                                                                 \
   Tensor adaptive_avg_pool##rank##d(const Tensor& input, const Dims& output_size, Location where) {                 \
     const OpScope scope("adaptive_avg_pool" #rank "d", where);                                                      \
-    return pool_to(Op::AdaptiveAvgPool, Batch(input, rank), output_size);                                           \
+    return pool_to(Op::AdaptiveAvgPool, Batch("adaptive_avg_pool" #rank "d", input, rank), output_size);                                           \
   }
 HAGANE_DEFINE(1)
 HAGANE_DEFINE(2)

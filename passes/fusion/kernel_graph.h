@@ -30,6 +30,7 @@ struct FusedKernel {
   std::vector<std::string> refusals = {};
   std::optional<Band> band = {};      // the one that starts with this kernel
   std::optional<Bundle> bundle = {};  // the one whose members are this kernel and those after it
+  std::vector<int> fenced = {};       // the buffers that it reads through a barrier
 };
 
 /// What fusion works on: kernels in an order in which they can run, still in SSA form.

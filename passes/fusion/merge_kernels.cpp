@@ -85,6 +85,8 @@ class Merger {
       std::vector<int> readers(readers_[buffer].begin(), readers_[buffer].end());
       std::ranges::sort(readers, {}, [&](int id) { return nodes_[id].position; });
       const bool saves_store = readers.size() == 1 && !shared.escapes();
+      // What is computed again would move back to where the first time is.
+      std::erase_if(readers, [&](int id) { return std::ranges::count(graph_.kernels[id].fenced, buffer) > 0; });
       for (size_t i = 0; i < readers.size(); ++i) {
         if (writer_[buffer] >= 0)
           found.push_back({saves_store ? 2 * bytes : bytes, writer_[buffer], readers[i], buffer});
@@ -175,6 +177,7 @@ class Merger {
     });
     kernel(first) = normalize_axes(std::move(merged));
     kernel(second) = {};
+    std::ranges::copy(graph_.kernels[second].fenced, std::back_inserter(graph_.kernels[first].fenced));
     nodes_[second].merged_into = first;
     nodes_[first].version = versions_++;
     attach(first);

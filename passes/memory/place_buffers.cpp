@@ -14,6 +14,7 @@ using Space = Placement::Space;
 struct Block {
   Placement placement;
   std::optional<Arena::Range> range;
+  int64_t likely_bytes = 0;
   int final_use = -1;
   int last_write = -1;  // so far
   int last_use = -1;
@@ -71,6 +72,36 @@ std::vector<Turn> turns_of(const std::vector<Launch>& launches) {
   return turns;
 }
 
+/// The op that a kernel's store comes from. A mere copy has none.
+ir::Origin origin_of(const ir::Kernel& kernel, const ir::Store& store) {
+  int position = store.value;
+  while (position > 0 && kernel.body[position].origin.op.empty()) --position;
+  return kernel.body[position].origin;
+}
+
+/// The outputs, and what is in the arena at `peak`, each with the op that has written it last by then.
+std::vector<LiveBuffer> alive_at(int peak, const std::vector<Launch>& launches, const std::vector<Block>& blocks,
+                                 const KernelGraph& graph, const std::vector<int>& owners) {
+  std::map<int, LiveBuffer> alive;
+  for (int id = 0; id < std::ssize(launches); ++id) {
+    const Launch& launch = launches[id];
+    for (size_t first = 0; first < launch.values.size(); first += launch.kernel.buffers.size()) {
+      for (const ir::Store& store : launch.kernel.stores) {
+        const int value = launch.values[first + store.buffer];
+        const Block& block = blocks[owners[value]];
+        const bool is_output = block.placement.space == Space::Output;
+        if (!is_output && (!block.range || id > peak || block.final_use < peak)) continue;
+        const Buffer& buffer = graph.buffers[value];
+        alive[owners[value]] = {buffer.elements * element_size(buffer.dtype), origin_of(launch.kernel, store),
+                                is_output ? block.placement.index : -1};
+      }
+    }
+  }
+  std::vector<LiveBuffer> buffers;
+  for (auto& [owner, buffer] : alive) buffers.push_back(std::move(buffer));
+  return buffers;
+}
+
 }  // namespace
 
 Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
@@ -89,26 +120,35 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
 
   Arena arena;
   int last_fallible = -1;
+  int64_t in_use = 0;
+  std::pair<int64_t, int> peak = {0, -1};  // bytes, and the launch
   for (const Turn& turn : turns) {
     int awaited = -1;
     for (const int value : turn.values) awaited = std::max(awaited, blocks[owners[value]].last_write);
     for (const int value : turn.written) {
       Block& block = blocks[owners[value]];
       if (block.placement.space == Space::Arena && !block.range) {
-        block.range = arena.allocate(graph.buffers[value].elements * element_size(graph.buffers[value].dtype));
+        const ir::Expr bytes = graph.buffers[value].elements * element_size(graph.buffers[value].dtype);
+        block.range = arena.allocate(bytes);
+        block.likely_bytes = graph.estimate(bytes);
+        in_use += block.likely_bytes;
         block.last_use = block.range->last_use;
       }
       awaited = std::max({awaited, block.last_use, block.placement.space == Space::Input ? last_fallible : -1});
       block.last_write = turn.last;
     }
     for (int id = turn.first; id <= turn.last; ++id) plan.launches[id].after = awaited + 1;
+    if (in_use > peak.first) peak = {in_use, turn.last};
     if (plan.launches[turn.last].kernel.fallible()) last_fallible = turn.last;
     for (const int value : turn.values) {
       Block& block = blocks[owners[value]];
-      if (std::exchange(block.last_use, turn.last) != turn.last && block.final_use == turn.last && block.range)
+      if (std::exchange(block.last_use, turn.last) != turn.last && block.final_use == turn.last && block.range) {
         arena.release(*block.range, turn.last);
+        in_use -= block.likely_bytes;
+      }
     }
   }
+  plan.at_peak = alive_at(peak.second, plan.launches, blocks, graph, owners);
 
   const std::vector<ir::Expr> slots = arena.slot_offsets();
   plan.arena_bytes = slots.back();

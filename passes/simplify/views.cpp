@@ -159,7 +159,10 @@ Term simplify_view(const Term& y) {
     case Op::Permute: return simplify_permute(x, y[attr::kAxes], y.shape());
     case Op::Broadcast:
       return x.op() == Op::Broadcast ? broadcast(x.operand(0), y.shape()) : x.shape() == y.shape() ? x : Term();
-    case Op::Barrier: return {};
+    case Op::Barrier:
+      // Layouts are chosen by the permutations that ops see.
+      if (x.op() != Op::Permute && x.op() != Op::Reshape) return {};
+      return x.emit(x.op(), {y.emit(Op::Barrier, {x.operand(0)})}, x.producer().attributes);
     case Op::Slice: return simplify_slice(x, y);
     default: return simplify_strided(x, y);
   }

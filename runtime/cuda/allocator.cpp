@@ -10,6 +10,7 @@
 #include "runtime/cuda/captures.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/recording.h"
+#include "runtime/offload.h"
 
 namespace hagane::runtime::cuda {
 namespace {
@@ -118,6 +119,7 @@ Allocation::Allocation(const Stream& stream, int64_t bytes, const ir::Origin& or
 Allocation::~Allocation() {
   if (data_ == nullptr || !driver_is_alive()) return;
   BlockCache& cache = per_device<BlockCache>(Device::at(device_));
+  release_offloaded(data_, bytes_);
   cache.count(-bytes_);
   cache.put(data_, stream_, bytes_);
 }

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -131,12 +132,13 @@ class Scope:
     def __init__(self, inputs: Tensors) -> None:
         self.inputs = {name: value.clone() if name == "x" else value for name, value in inputs.items()}
         self.leaves: list[Any] = []
+        self.contexts = ExitStack()
 
     def __getitem__(self, name: str) -> Any:
         return self.inputs[name] if name in self.inputs else getattr(self, name, None) or operator(name)
 
     def evaluate(self, expression: str) -> list[Any]:
-        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # it has second derivatives
+        with self.contexts, torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # differentiates twice
             return list(flattened(eval(to_python(expression), {}, self)))  # type: ignore[arg-type]
 
     def curvature(self, output: Any, source: Any) -> Any:
@@ -168,6 +170,19 @@ class Scope:
                 leaf.sin().sum().backward()
             optimizer.step()
         return [leaf.detach() for leaf in self.leaves]
+
+    def mixed(self, like: Any) -> None:
+        self.contexts.enter_context(torch.autocast("cpu", like.dtype))
+
+    def scaled(self, optimizer: Any) -> Any:
+        scaler = torch.amp.GradScaler("cpu", growth_interval=2)
+        for factor in (1, 1e38, 2, 3):
+            optimizer.zero_grad()
+            for leaf in self.leaves:
+                scaler.scale(leaf.sin().sum() * factor).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        return [torch.tensor(scaler.get_scale()), *(leaf.detach() for leaf in self.leaves)]
 
     def index(self, source: Any, indices: list[Any]) -> Any:
         return source[tuple(slice(None) if index is None else index for index in indices)]

@@ -203,6 +203,18 @@ inline void Scope::optimizers() {
   CASE(optim::clip_grad_norm_({with_grad(a)}, 99, INFINITY), gradients_of_leaves());
 }
 
+/// Only ops that have one policy on the CPU and on GPUs.
+inline void Scope::mixed_precision() {
+  CASE(mixed(bf), linear(t, a, b.t()[0]), matmul(a, bf.t()), mm(d, d.t()), relu(a) + bf);
+  CASE(mixed(h), linear(a, b), bmm(t, t.mT()), mse_loss(h, a), l1_loss(h, h * 2));
+  CASE(mixed(bf), conv2d(img, k2, ch, 1, 1), conv_transpose1d(seq, k1));
+  CASE(mixed(bf), scaled_dot_product_attention(query, key, value, a));
+  CASE(mixed(bf), nll_loss(bf, labels), binary_cross_entropy_with_logits(bf, bf.sigmoid()), prod(bf, 1));
+  CASE(mixed(h), filled(nn::MultiheadAttention(8, 2))(words, words, words, {.need_weights = false}));
+  CASE(scaled(optim::SGD({leaf(a), leaf(v)}, {.lr = 0.1, .momentum = 0.9})));
+  CASE(scaled(optim::AdamW({leaf(a)}, {.lr = 0.1})));
+}
+
 #undef CASE
 
 }  // namespace hagane::parity

@@ -1,6 +1,7 @@
 // The names that the expressions of parity_cases.h can use. tests/frontend/test_parity.py defines each for PyTorch.
 #pragma once
 
+#include <hagane/amp.h>
 #include <hagane/hagane.h>
 
 #include <cmath>
@@ -25,7 +26,7 @@ class Scope {
   void run() {
     for (const auto group : {&Scope::pointwise, &Scope::promotion, &Scope::creation, &Scope::views, &Scope::reductions,
                              &Scope::contractions, &Scope::indexing, &Scope::losses, &Scope::images,
-                             &Scope::second_derivatives, &Scope::layers, &Scope::optimizers}) {
+                             &Scope::second_derivatives, &Scope::layers, &Scope::optimizers, &Scope::mixed_precision}) {
       (this->*group)();
     }
   }
@@ -46,6 +47,7 @@ class Scope {
   void second_derivatives();
   void layers();
   void optimizers();
+  void mixed_precision();
 
   bool is_chosen(const char* expression) {
     expressions.push_back(expression);
@@ -118,6 +120,28 @@ class Scope {
     return moved;
   }
 
+  /// Turns autocast to that tensor's dtype on for the rest of the case.
+  Tensors mixed(const Tensor& like) {
+    // NOLINTNEXTLINE(modernize-make-unique): a guard cannot be moved.
+    autocast_.reset(new AutocastGuard(autocast(device_, like.dtype())));
+    return {};
+  }
+
+  /// The leaves and the scale after steps of which the second overflows.
+  Tensors scaled(optim::Optimizer&& optimizer) const {
+    GradScaler scaler(device_, {.growth_interval = 2});
+    for (const double factor : {1.0, 1e38, 2.0, 3.0}) {
+      optimizer.zero_grad();
+      for (const Tensor& parameter : leaves_) scaler.scale(sin(parameter).sum() * factor).backward();
+      scaler.step(optimizer);
+      scaler.update();
+    }
+    Tensors moved = {scaler.state_dict().at("scale")};
+    for (const Tensor& parameter : leaves_) moved.push_back(parameter.detach());
+    return moved;
+  }
+
+  std::unique_ptr<AutocastGuard> autocast_;
   int chosen_;
   Device device_;
   StateDict inputs_;

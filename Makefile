@@ -15,6 +15,7 @@
 #   make bench-recomputation
 #                           measure checkpoints, offloading and memory budgets on 24 blocks, and draw time against budget
 #   make bench-decoding     hold GPT-2's decoding, which it downloads, against the bandwidth of memory
+#   make bench-quantization train on Fashion-MNIST, which it installs, and measure the int8 model beside ONNX Runtime's
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
 #                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
@@ -24,7 +25,7 @@ PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
-.PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding
+.PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization peers
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -65,9 +66,8 @@ fuzz: configure
 	$(BUILD) --target test_codegen
 	HAGANE_FUZZ_GRAPHS=20000 $(BIN)/test_codegen "[fuzz]"
 
-bench: test-tools configure
+bench: peers configure
 	$(BUILD) --target hagane_python hagane_peak
-	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/peers --requirement tools/bench/requirements.txt
 	PYTHONPATH=tools:build/release/python:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.measure $(ARGS)
 
 bench-compile:
@@ -81,6 +81,11 @@ bench-recomputation: test-tools configure
 	$(BUILD) --target hagane_python hagane_activations
 	PYTHONPATH=tools:build/release/python HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.recomputation $(ARGS)
 
+bench-quantization: peers configure
+	@tools/setup.sh data
+	$(BUILD) --target fashion_mnist
+	PYTHONPATH=tools:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.quantization $(ARGS)
+
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench
 	HAGANE_BIN=$(BIN) "$(PYTHON)" tools/bench/compare.py
@@ -93,6 +98,9 @@ gpu-bundle: test-tools configure
 configure:
 	@tools/setup.sh build
 	cmake --preset release --log-level=WARNING
+
+peers: test-tools
+	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/peers --requirement tools/bench/requirements.txt
 
 test-tools:
 	@tools/setup.sh test

@@ -2,6 +2,7 @@
 # benchmarks can use the examples' models too.
 find_path(HAGANE_PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(HAGANE_PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_package(ZLIB REQUIRED)
 
 add_library(hagane_examples INTERFACE)
 target_include_directories(hagane_examples SYSTEM INTERFACE ${HAGANE_PCRE2_INCLUDE_DIR})
@@ -11,7 +12,7 @@ list(FILTER parts EXCLUDE REGEX "/main\\.cpp$")
 if(parts)
   add_library(hagane_example_parts STATIC ${parts})
   target_include_directories(hagane_example_parts SYSTEM PRIVATE ${HAGANE_PCRE2_INCLUDE_DIR})
-  target_link_libraries(hagane_example_parts PRIVATE hagane_program_dependencies ${HAGANE_PCRE2_LIBRARY})
+  target_link_libraries(hagane_example_parts PRIVATE hagane_program_dependencies ${HAGANE_PCRE2_LIBRARY} ZLIB::ZLIB)
   target_link_libraries(hagane_examples INTERFACE hagane_example_parts)
 endif()
 target_link_libraries(hagane_examples INTERFACE ${HAGANE_PCRE2_LIBRARY})

@@ -110,6 +110,7 @@ class Printer {
       case Kind::Cast: return "cast " + operands;
       case Kind::Bitcast: return "bitcast " + operands;
       case Kind::MultiplyAdd: return "multiply_add " + operands;
+      case Kind::AddProducts: return fmt::format("add_products {} {}", instruction.literal.dtype(), operands);
       case Kind::Call: return fmt::format("call {}({})", instruction.callee, operands);
       case Kind::Exchange: return "exchange " + operands;
       case Kind::MultiplyMatrices: return fmt::format("multiply_matrices {} {}", instruction.literal.dtype(), operands);

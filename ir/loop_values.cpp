@@ -185,6 +185,12 @@ Value Builder::multiply_add(Value a, Value b, Value c) {
   return hoist({.kind = Kind::MultiplyAdd, .type = value_of(operands[0]).type, .operands = operands});
 }
 
+Value Builder::add_products(DType elements, Value a, Value b, Value c) {
+  const std::vector<int> operands = repeat_scalars({a, b, c});
+  return hoist(
+      {.kind = Kind::AddProducts, .type = value_of(operands[2]).type, .operands = operands, .literal = {elements, 0}});
+}
+
 Value Builder::call(std::string_view name, const std::vector<Value>& operands) {
   ensure(!operands.empty(), "a call has no operands");
   const std::vector<int> ids = repeat_scalars(operands);

@@ -38,6 +38,15 @@ bool is_valid_shuffle(const Instruction& shuffle, const Types& operands) {
          std::ranges::all_of(shuffle.picks, in_range);
 }
 
+bool is_valid_sum_of_products(const Instruction& sum, const Types& operands) {
+  const DType elements = sum.literal.dtype();
+  const Type words{DType::Int32, sum.type.lanes};
+  const bool fits = elements == DType::BFloat16
+                        ? sum.type.dtype == DType::Float32
+                        : sum.type == words && (elements == DType::UInt8 || elements == DType::Int16);
+  return fits && operands == Types{words, words, sum.type};
+}
+
 class Verifier {
  public:
   explicit Verifier(const Function& function)
@@ -87,9 +96,10 @@ class Verifier {
       case Kind::Apply: return is_valid_apply(instruction, operands);
       case Kind::Cast: return is_conversion && is_machine_cast(first.dtype, type.dtype, on_gpu);
       case Kind::Bitcast:
-        return (is_conversion || on_gpu) && bytes_of(first) == bytes_of(type) && first.dtype != DType::Bool &&
+        return operands.size() == 1 && bytes_of(first) == bytes_of(type) && first.dtype != DType::Bool &&
                type.dtype != DType::Bool;
       case Kind::MultiplyAdd: return is_machine_float(type.dtype) && operands == Types(3, type);
+      case Kind::AddProducts: return !on_gpu && is_valid_sum_of_products(instruction, operands);
       case Kind::Call: return is_machine_float(type.dtype) && operands == Types(operands.size(), type);
       case Kind::Get: return names_local(instruction) && operands.empty();
       case Kind::Set: return names_local(instruction) && operands == Types{type};

@@ -46,7 +46,7 @@ Plan plan(const ir::Graph& graph, Processor processor) {
   const bool on_cpu = processor == Processor::Cpu;
   KernelGraph kernels = extract_kernels(graph, choose_realized(graph, processor));
   merge_kernels(kernels);
-  if (!on_cpu) narrow_buffers(kernels);
+  narrow_buffers(kernels);
   if (on_cpu) split_reductions(kernels);
   order_kernels(kernels);
   if (on_cpu) form_bands(kernels);

@@ -2,6 +2,7 @@
 # Installs what is missing on Debian or Ubuntu, and says what it installs.
 #   tools/setup.sh build   what the library and the examples need
 #   tools/setup.sh test    also the linters, and a Python environment with PyTorch to test against
+#   tools/setup.sh data    what `build` does, and the data set of examples/fashion_mnist
 set -euo pipefail
 
 readonly oldest_llvm=19
@@ -87,12 +88,13 @@ install_python_packages() {
 }
 
 goal=${1:-}
-[[ $goal == build || $goal == test ]] || fail "usage: tools/setup.sh build|test"
+[[ $goal == build || $goal == test || $goal == data ]] || fail "usage: tools/setup.sh build|test|data"
 
 if command -v apt-get >/dev/null; then
   install_build_packages
-  [[ $goal == build ]] || install_test_packages
+  [[ $goal != test ]] || install_test_packages
+  [[ $goal != data ]] || install_packages dataset-fashion-mnist
 else
   say "this is not Debian or Ubuntu, so nothing is installed: cmake/dependencies.cmake lists what is needed"
 fi
-[[ $goal == build ]] || install_python_packages
+[[ $goal != test ]] || install_python_packages

@@ -48,6 +48,14 @@ int smallest_masked_element(const llvm::TargetMachine& machine) {
   return machine.getMCSubtargetInfo()->checkFeatures("+avx") ? 4 : 0;
 }
 
+ProductLanes product_lanes(const llvm::TargetMachine& machine) {
+  if (!machine.getTargetTriple().isX86()) return {};
+  const auto has = [&](const char* features) { return machine.getMCSubtargetInfo()->checkFeatures(features); };
+  return {.vnni = has("+avx512vnni,+avx512vl") ? 16 : (has("+avxvnni") ? 8 : 0),
+          .pmaddwd = has("+avx512bw") ? 16 : (has("+avx2") ? 8 : 4),
+          .bfloat16 = has("+avx512bf16,+avx512vl") ? 16 : 0};
+}
+
 /// Ends each line of LLVM IR with the user's line.
 class SourceComments : public llvm::AssemblyAnnotationWriter {
   void printInfoComment(const llvm::Value& value, llvm::formatted_raw_ostream& out) override {
@@ -76,7 +84,7 @@ class Generator {
 #else
     module.setTargetTriple(machine_->getTargetTriple().str());
 #endif
-    translate(function, {smallest_masked_element(*machine_), llvm_ir != nullptr}, module);
+    translate(function, {smallest_masked_element(*machine_), llvm_ir != nullptr, product_lanes(*machine_)}, module);
     if (llvm_ir != nullptr) *llvm_ir = print_verified(module);
     output_.clear();
     passes_.run(module);
@@ -139,6 +147,10 @@ Target detect_target() {
   Target target;
   target.vector_bytes = has("+avx512bw") ? 64 : has("+avx") ? 32 : 16;
   target.vector_registers = has("+avx512bw") || llvm::Triple(host_machine().triple).isAArch64() ? 32 : 16;
+  const ProductLanes products = product_lanes(*create_target_machine(host_machine()));
+  target.multiplies_bytes = 4 * products.vnni >= target.vector_bytes;
+  target.multiplies_int16 = 4 * products.pmaddwd >= target.vector_bytes;
+  target.multiplies_bfloat16 = 4 * products.bfloat16 >= target.vector_bytes;
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) target.l1_bytes = bytes;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.l2_bytes = bytes;

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
@@ -283,6 +284,7 @@ class Translator {
       case Kind::Cast: return cast(at(0), operand_type(instruction, 0).dtype, instruction.type);
       case Kind::Bitcast: return emit_.CreateBitCast(at(0), type);
       case Kind::MultiplyAdd: return emit_.CreateIntrinsic(intrinsic::fmuladd, {type}, {at(0), at(1), at(2)});
+      case Kind::AddProducts: return add_products(instruction.literal.dtype(), instruction.type, at(0), at(1), at(2));
       case Kind::Call: return call(instruction);
       case Kind::Get: return emit_.CreateLoad(type, locals_[instruction.target]);
       case Kind::Load: return load(instruction);
@@ -380,6 +382,48 @@ class Translator {
     const bool is_signed = ir::is_signed_integer(from);
     if (!is_floating_point(to.dtype)) return emit_.CreateIntCast(value, type, is_signed);
     return is_signed ? emit_.CreateSIToFP(value, type) : emit_.CreateUIToFP(value, type);
+  }
+
+  /// One of x86's intrinsics for 4, 8 and 16 lanes. How they declare their operands depends on LLVM's release.
+  Value* call_x86(const std::array<intrinsic::ID, 3>& forms, int lanes, std::vector<Value*> arguments) {
+    const intrinsic::ID id = forms.at(lanes / 8);
+    const llvm::FunctionType* signature = intrinsic::getType(emit_.getContext(), id);
+    for (unsigned i = 0; i < arguments.size(); ++i)
+      arguments[i] = emit_.CreateBitCast(arguments[i], signature->getParamType(i));
+    return emit_.CreateIntrinsic(signature->getReturnType(), id, arguments);
+  }
+
+  // Bytes never go through pmaddubsw, whose sums saturate.
+  Value* add_products(DType elements, Type type, Value* a, Value* b, Value* c) {
+    using namespace llvm::Intrinsic;
+    const auto fits = [&](int most) { return type.lanes >= 4 && type.lanes <= most; };
+    const ProductLanes& most = options_.product_lanes;
+    if (elements == DType::UInt8 && fits(most.vnni))
+      return call_x86({x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512}, type.lanes, {c, a, b});
+    if (elements == DType::Int16 && fits(most.vnni))
+      return call_x86({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}, type.lanes, {c, a, b});
+    if (elements == DType::Int16 && fits(most.pmaddwd))
+      return emit_.CreateAdd(c, call_x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, type.lanes, {a, b}));
+    if (elements == DType::BFloat16 && fits(most.bfloat16))
+      return call_x86({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512}, type.lanes, {c, a, b});
+    return add_products_in_turn(elements, a, b, c);
+  }
+
+  /// From the last element of a group to the first, as x86 adds those of bfloat16.
+  Value* add_products_in_turn(DType elements, Value* a, Value* b, Value* sum) {
+    const int bits = 8 * element_size(elements);
+    for (int above = 0; above < 32; above += bits) {
+      const auto element = [&](Value* words, bool is_unsigned) {
+        Value* top = emit_.CreateShl(words, above);
+        if (elements == DType::BFloat16) return emit_.CreateBitCast(emit_.CreateAnd(top, 0xffff0000), sum->getType());
+        return is_unsigned ? emit_.CreateLShr(top, 32 - bits) : emit_.CreateAShr(top, 32 - bits);
+      };
+      Value* left = element(a, elements == DType::UInt8);
+      Value* right = element(b, false);
+      sum = elements == DType::BFloat16 ? emit_.CreateIntrinsic(intrinsic::fmuladd, {sum->getType()}, {left, right, sum})
+                                        : emit_.CreateAdd(sum, emit_.CreateMul(left, right));
+    }
+    return sum;
   }
 
   // A loop over the lanes is as quick as a call for each, which would spill the vectors too, and far shorter.

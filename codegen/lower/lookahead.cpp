@@ -45,15 +45,16 @@ Lookahead::Lookahead(ir::loop::Builder& emit, const ir::Kernel& kernel, const Ti
       asked_(emit.local(emit.constant({DType::Int64, 0}))) {
   const Side& columns = schedule.columns;
   const int64_t panels = columns.block / columns.tile;
+  const int64_t run = schedule.step_block * schedule.group;  // in elements
   switch (columns.packing) {
-    case Packing::None: grid_ = {panels, schedule.run_block, schedule.step_block}; break;
-    case Packing::AlongTile: grid_ = {schedule.run_block, schedule.step_block, panels}; break;
+    case Packing::None: grid_ = {panels, schedule.run_block, run}; break;
+    case Packing::AlongTile: grid_ = {schedule.run_block, run, panels}; break;
     case Packing::Straight:
     case Packing::AlongRuns:
-      grid_ = {columns.block, schedule.run_block, ir::ceil_div(schedule.step_block, segment_)};
+      grid_ = {columns.block, schedule.run_block, ir::ceil_div(run, segment_)};
       break;
     case Packing::AcrossRuns:
-      grid_ = {columns.block, 1, ir::ceil_div(schedule.run_block * schedule.step_block, segment_)};
+      grid_ = {columns.block, 1, ir::ceil_div(schedule.run_block * run, segment_)};
       break;
   }
 }
@@ -78,10 +79,10 @@ void Lookahead::advance() const {
 void Lookahead::ask_for(const Expr& segment) const {
   const Side& columns = schedule_.columns;
   const ir::Position place = ir::unflatten(segment, grid_);
-  const auto at = [&](const Expr& column, const Expr& run, const Expr& step) {
+  const auto at = [&](const Expr& column, const Expr& run, const Expr& element) {
     return batch_.at(columns.axes, tiles_.start * columns.tile + column)
         .at(schedule_.runs, depth_.runs.start + run)
-        .at(schedule_.steps, depth_.steps.start + step);
+        .at(schedule_.steps, depth_.steps.start * schedule_.group + element);
   };
   Point point = [&] {
     switch (columns.packing) {

@@ -1,5 +1,7 @@
 #include "codegen/lower/panels.h"
 
+#include <bit>
+
 #include "codegen/lower/squares.h"
 
 namespace hagane::codegen {
@@ -13,20 +15,25 @@ AxisList interleaved_depth(const TileSchedule& schedule) {
   return axes;
 }
 
-// A transposition may write a vector's worth of steps past the last.
+// A transposition or a straight copy may write a vector's worth of steps past the last.
 Panels::Panels(ir::loop::Builder& emit, const ir::Kernel& kernel, const TileSchedule& schedule, const Side& side,
                int64_t capacity)
     : emit_(emit),
       kernel_(kernel),
       schedule_(schedule),
       side_(side),
+      factor_(emit, kernel, schedule, side),
       extent_(ir::element_count(extents(kernel, side.axes))),
       vectors_((side.tile + schedule.lanes - 1) / schedule.lanes),
-      memory_(emit.scratch(kernel.body[side.value].dtype, place(capacity, schedule.lanes, 0))) {}
+      memory_(emit.scratch(factor_.dtype(), place(capacity, schedule.lanes, 0))) {}
 
 Expr Panels::place(const Expr& panel, const Expr& slot, const Expr& within) const {
-  // The spare slot keeps the panels from all starting in the same cache set.
-  return (panel * (schedule_.run_block * schedule_.step_block + 1) + slot) * vectors_ * schedule_.lanes + within;
+  // The spare slots keep the panels, or the rows, from all starting in the same cache set.
+  const int64_t slots = schedule_.run_block * schedule_.step_block;
+  const int lanes = schedule_.lanes;
+  if (side_.packing == Side::Packing::Straight)
+    return (panel * side_.tile + within) * ((slots + lanes - 1) / lanes | 1) * lanes + slot;
+  return (panel * (slots + 1) + slot) * vectors_ * lanes + within;
 }
 
 Value Panels::load(const Expr& panel, const Expr& run, const Expr& step, int within, int lanes) {
@@ -41,12 +48,13 @@ void Panels::pack(const Point& batch, const Stretch& tiles, const Depth& depth) 
   if (side_.packing == Side::Packing::AlongTile) {
     each_run([&](const Point& point, const Expr& run) {
       emit_.loop(depth.steps.length, [&](const Expr& step) {
-        copy_step(point.at(schedule_.steps, depth.steps.start + step), tiles, slot(run, step));
+        copy_step(point, depth.steps.start + step, tiles, slot(run, step));
       });
     });
     return;
   }
   emit_.loop(tiles.length, [&](const Expr& panel) {
+    if (side_.packing == Side::Packing::Straight) return copy_rows(batch, tiles.start + panel, panel, depth);
     if (side_.packing == Side::Packing::AlongRuns) {
       each_run([&](const Point& point, const Expr& run) {
         transpose_stretch(point, tiles.start + panel, panel, schedule_.steps, depth.steps,
@@ -64,7 +72,7 @@ void Panels::pack(const Point& batch, const Stretch& tiles, const Depth& depth) 
   });
 }
 
-void Panels::copy_step(const Point& slice, const Stretch& tiles, const Expr& slot) {
+void Panels::copy_step(const Point& run, const Expr& step, const Stretch& tiles, const Expr& slot) {
   const int lanes = schedule_.lanes;
   const int span = vectors_ * lanes;
   const bool has_edge = span != side_.tile || !divide_exactly(extent_, span);
@@ -74,7 +82,7 @@ void Panels::copy_step(const Point& slice, const Stretch& tiles, const Expr& slo
     return (tiles.start + panel) * side_.tile + vector * lanes;
   };
   const auto copy = [&](const Expr& panel, const Expr& vector, const Lanes& read) {
-    emit_.store(memory_, place(panel, slot, vector * lanes), slice.at(side_.axes, read).vector(side_.value));
+    emit_.store(memory_, place(panel, slot, vector * lanes), factor_.across(run, step, read));
   };
   emit_.loop(whole, [&](const Expr& panel) {
     for (int vector = 0; vector < vectors_; ++vector) copy(panel, vector, {first(panel, vector), lanes});
@@ -91,20 +99,36 @@ void Panels::copy_step(const Point& slice, const Stretch& tiles, const Expr& slo
   });
 }
 
+// The last vector of a run may reach into the slots of the next, which is copied after it.
+void Panels::copy_rows(const Point& batch, const Expr& tile, const Expr& panel, const Depth& depth) {
+  const int lanes = std::min(schedule_.lanes, static_cast<int>(std::bit_ceil<uint64_t>(schedule_.step_block)));
+  const bool has_edge = !divide_exactly(extent_, side_.tile);
+  emit_.loop(side_.tile, [&](const Expr& row) {
+    const Expr index = tile * side_.tile + row;
+    const Point point = batch.at(side_.axes, has_edge ? min(index, extent_ - 1) : index);
+    emit_.loop(depth.runs.length, [&](const Expr& run) {
+      emit_.loop(ceil_div(depth.steps.length, lanes), [&](const Expr& vector) {
+        const Point slice = factor_.along(point.at(schedule_.runs, depth.runs.start + run), schedule_.steps,
+                                          depth.steps.start + vector * lanes, lanes);
+        emit_.store(memory_, place(panel, slot(run, vector * lanes), row), factor_.read(slice));
+      });
+    });
+  });
+}
+
 // A square is stored from its end, so that idle lanes may share the slot of the last one that is not.
 void Panels::transpose_stretch(const Point& batch, const Expr& tile, const Expr& panel, const AxisList& axes,
                                const Stretch& stretch, const Slots& slots) {
   const int lanes = schedule_.lanes;
   const bool has_edge = !divide_exactly(extent_, side_.tile);
-  const Expr end = ir::element_count(extents(kernel_, axes));
   emit_.loop(vectors_, [&](const Expr& vector) {
     emit_.loop(ceil_div(stretch.length, lanes), [&](const Expr& step) {
-      const Point slice = batch.at(axes, lanes_below(emit_, stretch.start + step * lanes, lanes, end));
+      const Point slice = factor_.along(batch, axes, stretch.start + step * lanes, lanes);
       std::vector<Value> square;
       for (int row = 0; row < lanes; ++row) {
         const Expr index = tile * side_.tile + min(vector * lanes + row, side_.tile - 1);
         square.push_back(row < side_.tile
-                             ? slice.at(side_.axes, has_edge ? min(index, extent_ - 1) : index).vector(side_.value)
+                             ? factor_.read(slice.at(side_.axes, has_edge ? min(index, extent_ - 1) : index))
                              : square.back());
       }
       transpose(emit_, square);

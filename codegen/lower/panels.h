@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/lower/point.h"
+#include "codegen/lower/factor.h"
 
 namespace hagane::codegen {
 
@@ -35,7 +35,8 @@ class Panels {
 
   ir::Expr slot(const ir::Expr& run, const ir::Expr& step) const { return run * schedule_.step_block + step; }
   ir::Expr place(const ir::Expr& panel, const ir::Expr& slot, const ir::Expr& within) const;
-  void copy_step(const Point& slice, const Stretch& tiles, const ir::Expr& slot);
+  void copy_step(const Point& run, const ir::Expr& step, const Stretch& tiles, const ir::Expr& slot);
+  void copy_rows(const Point& batch, const ir::Expr& tile, const ir::Expr& panel, const Depth& depth);
   void transpose_stretch(const Point& batch, const ir::Expr& tile, const ir::Expr& panel, const AxisList& axes,
                          const Stretch& stretch, const Slots& slots);
 
@@ -43,6 +44,7 @@ class Panels {
   const ir::Kernel& kernel_;
   const TileSchedule& schedule_;
   const Side& side_;
+  Factor factor_;
   ir::Expr extent_;
   int vectors_;  // in one step of a panel
   ir::loop::Memory memory_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/lower/accesses.h"
+#include "codegen/lower/factor.h"
 
 namespace hagane::codegen {
 namespace {
@@ -60,6 +61,7 @@ class TileChooser {
   }
 
   TileSchedule choose() && {
+    choose_group();
     choose_sides();
     choose_tile();
     schedule_.rows.packing = choose_row_packing();
@@ -77,6 +79,9 @@ class TileChooser {
   }
 
   int64_t points(const AxisList& axes) const { return accesses_.points(set_of(axes)); }
+
+  int64_t run_steps() const { return divide_up(points(schedule_.steps), schedule_.group); }
+  int64_t all_steps() const { return points(schedule_.runs) * run_steps(); }
 
   bool is_static(const AxisList& axes) const { return ir::element_count(extents(kernel_, axes)).is_constant(); }
   bool is_plain_load(const Side& side) const { return kernel_.body[side.value].kind == ir::Instruction::Kind::Load; }
@@ -103,20 +108,32 @@ class TileChooser {
     return accesses_.stride(accesses_.feeding(side.value)[0], schedule_.steps[0]);
   }
 
+  /// On some CPUs the instruction for bfloat16 is no faster than two for float32, so a search may do without it.
+  void choose_group() {
+    elements_ = grouped_elements(kernel_, target_);
+    if (elements_ && elements_->front() == DType::BFloat16 && !decide_flag("bfloat16_pairs", true)) elements_.reset();
+    if (elements_) schedule_.group = 4 / element_size(elements_->front());
+  }
+
+  Side side_of(int64_t factor) const {
+    const int value = kernel_.body[find_dot(kernel_)].operands[factor];
+    if (!elements_) return {.value = value};
+    return {.value = under_widening(kernel_, value), .element = elements_->at(factor)};
+  }
+
   /// Takes one factor for the columns, with their axes in the order of the result or else of that factor.
   void assign_axes(int64_t factor, bool like_result) {
-    const std::vector<int>& factors = kernel_.body[find_dot(kernel_)].operands;
-    const int row_value = factors[1 - factor];
-    const int column_value = factors[factor];
+    schedule_.rows = side_of(1 - factor);
+    schedule_.columns = side_of(factor);
+    const int row_value = schedule_.rows.value;
+    const int column_value = schedule_.columns.value;
     const ir::AxisSet outer = outer_axes(kernel_);
     const ir::AxisSet left = accesses_.dependence().axes(row_value) & outer;
     const ir::AxisSet right = accesses_.dependence().axes(column_value) & outer;
     const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
     const auto row_loads = accesses_.feeding(row_value);
-    schedule_.rows = {.value = row_value, .axes = accesses_.by_stride(left & ~right, row_loads)};
-    schedule_.columns = {
-        .value = column_value,
-        .axes = accesses_.by_stride(right & ~left, like_result ? stores : accesses_.feeding(column_value))};
+    schedule_.rows.axes = accesses_.by_stride(left & ~right, row_loads);
+    schedule_.columns.axes = accesses_.by_stride(right & ~left, like_result ? stores : accesses_.feeding(column_value));
     schedule_.batch = accesses_.by_stride(outer & ~(left ^ right), stores);
     schedule_.runs = accesses_.by_stride(inner_axes(kernel_), row_loads);
     schedule_.steps.clear();
@@ -127,20 +144,19 @@ class TileChooser {
 
   /// Of multiplying, packing and the epilogue, with the sides as they are assigned.
   double total_cost() const {
-    const Side& rows = schedule_.rows;
     const Side& columns = schedule_.columns;
     const auto m = static_cast<double>(row_count());
     const auto n = static_cast<double>(column_count());
-    const auto depth = static_cast<double>(points(schedule_.runs) * points(schedule_.steps));
+    const auto depth = static_cast<double>(all_steps());
     const auto moving = [&](const Accesses::Access& access) {
       return streams(access, columns.axes) ? kStreamed : kGathered;
     };
 
     double per_column = 0;
     for (const Accesses::Access& load : accesses_.feeding(columns.value))
-      per_column += packing(columns) == Packing::AlongTile ? moving(load) : kTransposed;
-    const std::optional<int64_t> stride = is_plain_load(rows) ? step_stride(rows) : std::nullopt;
-    const double per_row = !stride        ? 2 * kTransposed
+      per_column += packing(columns) == Packing::AlongTile ? schedule_.group * moving(load) : kTransposed;
+    const std::optional<int64_t> stride = stride_in_place();
+    const double per_row = !stride        ? 2 * (row_packing() == Packing::Straight ? kStreamed : kTransposed)
                            : *stride <= 1 ? 0
                                           : 2 * kTransposed * (is_near(*stride) ? 0.1 : 1);
     double per_result = 0;
@@ -176,12 +192,13 @@ class TileChooser {
     assign(decider_.decide("sides", best, options));
   }
 
-  /// The sums fill the registers, but for one vector of each column and one broadcast. Rows that are not a constant
-  /// way apart each need a register for their address too.
+  /// The sums fill the registers, but for one vector of each column, one broadcast, and a product if integers cannot
+  /// be multiplied and added at once. Rows that are not a constant way apart each need a register for their address too.
   int tile_rows(int vectors) const {
     const bool evenly_spaced =
         schedule_.rows.axes.size() == 1 && is_static(schedule_.steps) && is_static(schedule_.rows.axes);
-    return std::min((target_.vector_registers - vectors - 1) / vectors, evenly_spaced && vectors < 3 ? 12 : 8);
+    const int spare = schedule_.rows.element == DType::Int16 && !target_.multiplies_bytes ? 2 : 1;
+    return std::min((target_.vector_registers - vectors - spare) / vectors, evenly_spaced && vectors < 3 ? 12 : 8);
   }
 
   // A symbolic size is taken to be large, and to waste nothing at the edge.
@@ -246,24 +263,40 @@ class TileChooser {
     const int along_tile = contiguous(loads, side.axes);
     if (contiguous(loads, schedule_.steps) > along_tile) return Packing::AlongRuns;
     const auto interleaved = std::ranges::count_if(loads, [&](const auto& load) { return interleaves_runs(load); });
-    return interleaved > along_tile ? Packing::AcrossRuns : Packing::AlongTile;
+    return interleaved > along_tile && !elements_ ? Packing::AcrossRuns : Packing::AlongTile;
   }
 
   /// Steps farther apart would keep evicting each other from L2.
   bool is_near(int64_t stride) const { return is_static(schedule_.rows.axes) && stride * bytes_ <= 2048; }
 
-  Packing choose_row_packing() {
+  /// The rows' `step_stride`, if they could be read where they lie. A group must then be a whole word in memory.
+  std::optional<int64_t> stride_in_place() const {
     const Side& rows = schedule_.rows;
-    const std::optional<int64_t> stride = is_plain_load(rows) ? step_stride(rows) : std::nullopt;
-    if (!stride) return packing(rows);
+    if (!is_plain_load(rows)) return std::nullopt;
+    const bool has_words = !elements_ || (kernel_.body[rows.value].dtype == rows.element &&
+                                          contiguous(accesses_.feeding(rows.value), schedule_.steps) > 0 &&
+                                          divide_exactly(kernel_.axes[schedule_.steps[0]].extent, schedule_.group));
+    return has_words ? step_stride(rows) : std::nullopt;
+  }
+
+  /// For rows that are not read in place. Narrow ones only need widening, or a whole word at the end of each run.
+  Packing row_packing() const {
+    const Side& rows = schedule_.rows;
+    const bool is_narrow = elements_ || under_widening(kernel_, rows.value) != rows.value;
+    return is_narrow && packing(rows) == Packing::AlongRuns ? Packing::Straight : packing(rows);
+  }
+
+  Packing choose_row_packing() {
+    const std::optional<int64_t> stride = stride_in_place();
+    if (!stride) return row_packing();
     if (*stride <= 1) return Packing::None;
-    return decide_flag("pack_rows", !is_near(*stride)) ? packing(rows) : Packing::None;
+    return decide_flag("pack_rows", !is_near(*stride)) ? row_packing() : Packing::None;
   }
 
   /// Columns that lie much as a panel would are left where they are.
   Packing choose_column_packing() {
     const Side& columns = schedule_.columns;
-    if (!is_plain_load(columns) || contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
+    if (elements_ || !is_plain_load(columns) || contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
       return packing(columns);
     const std::optional<int64_t> stride = step_stride(columns);
     if (!stride || !divide_exactly(kernel_.axes[columns.axes.back()].extent, columns.tile)) return packing(columns);
@@ -275,7 +308,7 @@ class TileChooser {
   /// A strip of rows stays in L1. This sets the order of the sums, so the number of threads has no say in it.
   void choose_depth_blocks() {
     const int64_t usual = target_.l1_bytes / 16 / bytes_;
-    const int64_t steps = points(schedule_.steps);
+    const int64_t steps = run_steps();
     const int64_t runs = points(schedule_.runs);
     const int64_t deepest = steps * runs <= usual / 2
                                 ? usual
@@ -293,8 +326,7 @@ class TileChooser {
 
   /// With few rows, waiting for columns that are too many for L2 would be a good part of the time.
   void choose_prefetch() {
-    const int64_t bytes = points(schedule_.batch) * points(schedule_.columns.axes) * points(schedule_.runs) *
-                          points(schedule_.steps) * bytes_;
+    const int64_t bytes = points(schedule_.batch) * points(schedule_.columns.axes) * all_steps() * bytes_;
     if (bytes < target_.l2_bytes / 2 || accesses_.feeding(schedule_.columns.value).empty()) return;
     schedule_.prefetch = decide_flag("prefetch", points(schedule_.rows.axes) <= kMostBlockRows);
   }
@@ -303,7 +335,7 @@ class TileChooser {
   void choose_result_prefetch() {
     const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
     if (kernel_.serial || !is_static(schedule_.runs) || !is_static(schedule_.steps) ||
-        accesses_.points(inner_axes(kernel_)) > kShallowDepth ||
+        all_steps() > kShallowDepth ||
         accesses_.points(outer_axes(kernel_)) * bytes_ < target_.l2_bytes / 8 ||
         contiguous(stores, schedule_.columns.axes) < std::ssize(stores))
       return;
@@ -314,7 +346,7 @@ class TileChooser {
   void choose_blocks() {
     Side& rows = schedule_.rows;
     Side& columns = schedule_.columns;
-    const int64_t depth = points(schedule_.runs) * points(schedule_.steps);
+    const int64_t depth = all_steps();
     const int64_t share = decider_.decide("l2_share", schedule_.prefetch ? 4 : 2, {2, 4, 8});
     const int64_t widest = std::max<int64_t>(
         target_.l2_bytes / share / bytes_ / (schedule_.run_block * schedule_.step_block), columns.tile);
@@ -352,6 +384,7 @@ class TileChooser {
   const Target& target_;
   Accesses accesses_;
   int bytes_;
+  std::optional<std::array<DType, 2>> elements_;  // of the Dot's operands, if steps are groups
   TileSchedule schedule_;
 };
 

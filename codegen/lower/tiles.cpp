@@ -31,13 +31,14 @@ class Tiles {
         m_(count(rows_.axes)),
         n_(count(columns_.axes)),
         runs_(count(schedule.runs)),
-        steps_(count(schedule.steps)),
+        steps_(ceil_div(count(schedule.steps), schedule.group)),
+        packed_strips_(rows_.packing == Side::Packing::Straight ? 1 : kPackedStrips),
         pass_grid_{max(ceil_div(runs_, schedule.run_block), 1), max(ceil_div(steps_, schedule.step_block), 1)},
         task_grid_{count(schedule.batch), ceil_div(m_, rows_.block), ceil_div(n_, columns_.block)},
         passes_(ir::element_count(pass_grid_)),
         emit_(kernel.buffers),
         sums_(emit_.scratch(kernel.body[dot_].dtype, (passes_ == 1 ? rows_.tile : rows_.block) * columns_.block)) {
-    if (rows_.packing != Side::Packing::None) row_panels_.emplace(emit_, kernel, schedule, rows_, kPackedStrips);
+    if (rows_.packing != Side::Packing::None) row_panels_.emplace(emit_, kernel, schedule, rows_, packed_strips_);
     if (columns_.packing != Side::Packing::None)
       column_panels_.emplace(emit_, kernel, schedule, columns_, columns_.block / columns_.tile);
   }
@@ -85,8 +86,8 @@ class Tiles {
 
   void multiply_block(const Block& block) {
     if (column_panels_) column_panels_->pack(block.batch, block.panels, block.depth);
-    emit_.loop(row_panels_ ? ceil_div(block.strips.length, kPackedStrips) : 1, [&](const Expr& number) {
-      const Stretch group = row_panels_ ? piece(block.strips, kPackedStrips, number) : block.strips;
+    emit_.loop(row_panels_ ? ceil_div(block.strips.length, packed_strips_) : 1, [&](const Expr& number) {
+      const Stretch group = row_panels_ ? piece(block.strips, packed_strips_, number) : block.strips;
       if (row_panels_) row_panels_->pack(block.batch, group, block.depth);
       emit_.loop(group.length, [&](const Expr& i) { multiply_strip(block, group.start + i, i); });
     });
@@ -140,11 +141,19 @@ class Tiles {
     }
   }
 
+  Value multiply_add(Value row, Value columns, Value sum) {
+    if (schedule_.group == 1) return emit_.multiply_add(row, columns, sum);
+    return columns_.element == DType::UInt8 ? emit_.add_products(columns_.element, columns, row, sum)
+                                            : emit_.add_products(rows_.element, row, columns, sum);
+  }
+
   /// The micro-kernel.
   void multiply_tile(const Block& block, const std::vector<Point>& rows, const Expr& row_panel, const Expr& panel,
                      const Expr& strip_sums) {
     const int lanes = schedule_.lanes;
     const int vectors = columns_.tile / lanes;
+    const Factor row_factor(emit_, kernel_, schedule_, rows_);
+    const Factor column_factor(emit_, kernel_, schedule_, columns_);
     emit_.set_origin(kernel_.body[dot_].origin);
     if (schedule_.prefetch_results) ask_for_results(rows, block.panels.start + panel);
     std::vector<Local> tile(rows.size() * vectors);
@@ -152,22 +161,20 @@ class Tiles {
 
     emit_.loop(block.depth.runs.length, [&](const Expr& run) {
       each_step(block.depth.steps.length, [&](const Expr& step) {
-        const auto deep = [&](const Point& point) {
-          return point.at(schedule_.runs, block.depth.runs.start + run)
-              .at(schedule_.steps, block.depth.steps.start + step);
-        };
+        const auto in_run = [&](const Point& point) { return point.at(schedule_.runs, block.depth.runs.start + run); };
+        const Expr deep = block.depth.steps.start + step;
         std::vector<Value> columns(vectors);
         for (int vector = 0; vector < vectors; ++vector) {
           const Lanes read = {(block.panels.start + panel) * columns_.tile + vector * lanes, lanes};
           columns[vector] = column_panels_ ? column_panels_->load(panel, run, step, vector * lanes, lanes)
-                                           : deep(block.batch).at(columns_.axes, read).vector(columns_.value);
+                                           : column_factor.across(in_run(block.batch), deep, read);
         }
         for (int row = 0; row < std::ssize(rows); ++row) {
           const Value factor =
-              row_panels_ ? row_panels_->load(row_panel, run, step, row, 1) : deep(rows[row]).value(rows_.value);
+              row_panels_ ? row_panels_->load(row_panel, run, step, row, 1) : row_factor.read(row_factor.along(in_run(rows[row]), schedule_.steps, deep, 1));
           for (int vector = 0; vector < vectors; ++vector) {
             const Local sum = tile[row * vectors + vector];
-            emit_.set(sum, emit_.multiply_add(factor, columns[vector], emit_.get(sum)));
+            emit_.set(sum, multiply_add(factor, columns[vector], emit_.get(sum)));
           }
         }
       });
@@ -208,6 +215,7 @@ class Tiles {
   Expr n_;
   Expr runs_;
   Expr steps_;
+  int64_t packed_strips_;
   ir::Shape pass_grid_;
   ir::Shape task_grid_;
   Expr passes_;

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <cmath>
 
 #include "examples/gpt2/model.h"
 #include "examples/gpt2/tokenizer.h"
@@ -18,6 +19,8 @@ struct Arguments {
   std::string prompt;
   int64_t count = 30;
   std::string device = "cpu";
+  bool int8 = false;
+  std::string perplexity;
   bool explain = false;
 };
 
@@ -26,11 +29,31 @@ void print_now(std::string_view text) {
   static_cast<void>(std::fflush(stdout));
 }
 
+/// The text is cut into passages of as many tokens as the model has positions, and each is read afresh.
+void print_perplexity(const Model& model, const std::vector<int64_t>& numbers, const Arguments& arguments) {
+  const int64_t count = std::ssize(numbers) - 1;
+  if (count < 1) throw std::runtime_error(fmt::format("{} has fewer than two tokens", arguments.perplexity));
+  const auto surprise = hg::compile(
+      [&](const hg::Tensor& tokens, const hg::Tensor& next) {
+        return cross_entropy(model.all_logits(tokens), next, {}, -100, "sum");
+      },
+      {.fullgraph = true, .dynamic = true});
+  const hg::Tensor tokens = hg::tensor(numbers).to(arguments.device);
+  double total = 0;
+  for (int64_t start = 0; start < count; start += model.config().context) {
+    const int64_t length = std::min(model.config().context, count - start);
+    total += surprise(tokens.narrow(0, start, length).clone(), tokens.narrow(0, start + 1, length).clone()).item<double>();
+  }
+  fmt::print("perplexity {:.3f} on {} tokens\n", std::exp(total / static_cast<double>(count)), count);
+}
+
 void run(const Arguments& arguments) {
   text::require_utf8(arguments.prompt, "the prompt");
-  const Model model(arguments.folder, arguments.device);
+  const Model model(arguments.folder, arguments.device, arguments.int8);
   const Config& config = model.config();
   const Tokenizer tokenizer(arguments.folder);
+  if (!arguments.perplexity.empty())
+    return print_perplexity(model, tokenizer.encode(text::read_file(arguments.perplexity)), arguments);
   std::vector<int64_t> prompt = tokenizer.encode(arguments.prompt);
   if (prompt.empty()) prompt = {config.end_of_text};
   if (std::ssize(prompt) + arguments.count > config.context) {
@@ -82,6 +105,8 @@ int main(int argc, char** argv) try {
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 20));
   app.add_option("--device", arguments.device, "cpu, cuda, or the like of cuda:1")->capture_default_str();
+  app.add_flag("--int8", arguments.int8, "Keep the matrices in 8 bits");
+  app.add_option("--perplexity", arguments.perplexity, "Write nothing, but give the perplexity on this text file");
   app.add_flag("--explain", arguments.explain, "Say what was compiled");
   CLI11_PARSE(app, argc, argv);
   gpt2::run(arguments);

@@ -10,7 +10,7 @@ namespace {
 using ir::Instruction;
 using ir::Kernel;
 
-/// Whether the float32 value is sure to be one that `narrow` has too.
+/// Whether the wide value is sure to be one that `narrow` has too.
 bool fits(const Kernel& kernel, int position, DType narrow) {
   const Instruction& value = kernel.body[position];
   if (value.kind == Instruction::Kind::Constant) return value.literal.cast(narrow).cast(value.dtype) == value.literal;
@@ -29,7 +29,7 @@ std::vector<bool> find_narrow(const KernelGraph& graph, DType narrow) {
   std::vector<bool> refused(graph.buffers.size());
   for (int id = 0; id < std::ssize(graph.buffers); ++id) {
     const Buffer& buffer = graph.buffers[id];
-    if (buffer.dtype != DType::Float32 || buffer.input >= 0 || buffer.escapes()) refused[first_of(graph, id)] = true;
+    if (buffer.dtype != (is_floating_point(narrow) ? DType::Float32 : DType::Int32) || buffer.input >= 0 || buffer.escapes()) refused[first_of(graph, id)] = true;
   }
   for (const FusedKernel& fused : graph.kernels) {
     for (const int buffer : fused.kernel.callee ? graph.reads(fused.kernel) : std::vector<int>())
@@ -72,7 +72,7 @@ Kernel with_narrow(const Kernel& kernel, const std::vector<bool>& chosen, DType 
 }  // namespace
 
 void narrow_buffers(KernelGraph& graph) {
-  for (const DType narrow : {DType::Float16, DType::BFloat16}) {
+  for (const DType narrow : {DType::Float16, DType::BFloat16, DType::UInt8, DType::Int8}) {
     const std::vector<bool> chosen = find_narrow(graph, narrow);
     const auto is_chosen = [&](const auto& access) { return access.buffer >= 0 && chosen[access.buffer]; };
     for (FusedKernel& fused : graph.kernels) {

@@ -94,6 +94,19 @@ class Realizer {
            ir::is_half(graph_.type(node.operands[0]).dtype);
   }
 
+  bool widens_bytes(const Node& node) const {
+    return node.op == Op::Cast && node.types[0].dtype == DType::Int32 &&
+           element_size(graph_.type(node.operands[0]).dtype) == 1;
+  }
+
+  /// Whether the node makes bytes of a matmul's result, which as an epilogue then stores a quarter as much.
+  bool requantizes(NodeId id) const {
+    const Node& node = graph_[id];
+    const auto is_matmul = [&](NodeId source) { return graph_[source].op == Op::Matmul; };
+    return node.op == Op::Cast && ir::is_integer(node.types[0].dtype) && element_size(node.types[0].dtype) == 1 &&
+           std::ranges::any_of(expressions_[id].sources, is_matmul);
+  }
+
   void note_demands(NodeId id) {
     const Node& node = graph_[id];
     const bool transparent = info(node.op).kind == OpKind::View && !realized_[id];
@@ -162,6 +175,7 @@ class Realizer {
       return true;
     }
     if (joint_[id]) return false;
+    if (requantizes(id)) return true;
     if (cost_of(graph_[id].op) == 0) {
       if (demands_[id].multiplied || !transposes(id)) return false;
       // A matmul gives its result transposed as readily as not.
@@ -248,7 +262,9 @@ class Realizer {
   NodeId to_store_for(ir::Value value) const {
     for (ir::Value view = value; !realized_[view.node] && info(graph_.producer(view).op).kind == OpKind::View;
          view = graph_.producer(view).operands[0]) {
-      if (overlaps(graph_.producer(view))) return graph_.producer(view).operands[0].node;
+      if (!overlaps(graph_.producer(view))) continue;
+      const NodeId image = graph_.producer(view).operands[0].node;
+      return widens_bytes(graph_[image]) && !realized_[image] ? under_reshapes(graph_, graph_[image].operands[0]) : image;
     }
     while (graph_.producer(value).op == Op::Permute) value = graph_.producer(value).operands[0];
     return value.node;

@@ -2,6 +2,10 @@
 #include <map>
 #include <sstream>
 
+#include "codegen/lower/lower.h"
+#include "ir/text.h"
+#include "passes/optimize.h"
+#include "passes/plan.h"
 #include "tests/catch.h"
 #include "tests/codegen/loop_harness.h"
 
@@ -91,6 +95,24 @@ Function micro_kernel(int rows, int vectors, int lanes, bool packed = true) {
   return std::move(emit).finish(1);
 }
 
+/// The loop that has the `multiplying` instructions, of a large product with the second factor transposed.
+Instructions product_loop(std::string_view left, std::string_view right, std::string_view wide, const Target& target,
+                          const cpu::Machine& machine, std::string_view multiplying) {
+  const ir::Graph graph = ir::parse_graph(fmt::format(R"(hir 1
+    input a : {0}[480, 256]
+    input b : {1}[192, 256]
+    output c = matmul(cast(a, dtype={2}), permute(cast(b, dtype={2}), axes=[1, 0])))",
+                                                      left, right, wide));
+  const passes::Plan plan = passes::plan(passes::optimize(graph, {}));
+  REQUIRE(plan.launches.size() == 1);
+  Decider decider;
+  const std::string text = assembly(lower(plan.launches[0].kernel, target, plan.hints, decider).at(0), machine);
+  const size_t first = text.find(multiplying);
+  REQUIRE(first != std::string::npos);
+  const size_t start = text.rfind("Inner Loop Header", first);
+  return {text.substr(start, text.find("\tj", first) - start)};
+}
+
 Function on_floats(Op op, int lanes) {
   return pointwise_function(op, std::vector(ir::info(op).operands + 1, DType::Float32), lanes);
 }
@@ -120,6 +142,26 @@ TEST_CASE("a matmul's inner loop is its loads, its FMAs and little else") {
   CHECK(neon.count("fmla") == 24);
   CHECK(neon.count() <= 24 + 6 + 4 + kOverhead);
   CHECK_THAT(neon.text, !ContainsSubstring("[sp"));
+}
+
+TEST_CASE("bytes are multiplied by VNNI, or else as pairs of 16 bits, which cannot saturate") {
+  const Target vnni = {.vector_bytes = 64, .vector_registers = 32, .multiplies_bytes = true, .multiplies_int16 = true};
+  const Instructions quads = product_loop("u8", "i8", "i32", vnni, {kAvx512.triple, "cascadelake"}, "vpdpbusd");
+  CHECK(quads.count("vpdpbusd") == 24);
+  CHECK(quads.count() <= 24 + 6 + 4 + 5);
+  CHECK(product_loop("u8", "i8", "i32", {.multiplies_bytes = true}, {kAvx2.triple, "alderlake"}, "vpdpbusd").count() <= 12 + 6 + 2 + 5);
+
+  const Instructions pairs = product_loop("u8", "i8", "i32", {.multiplies_int16 = true}, kAvx2, "vpmaddwd");
+  CHECK(pairs.count("vpmaddwd") == 12);
+  CHECK(pairs.count("vpaddd") == 12);
+  CHECK(pairs.count() <= 24 + 6 + 2 + 5);
+}
+
+TEST_CASE("bfloat16 is multiplied in pairs where the machine can") {
+  const Target target = {.vector_bytes = 64, .vector_registers = 32, .multiplies_bfloat16 = true};
+  const Instructions loop = product_loop("bf16", "bf16", "f32", target, {kAvx512.triple, "znver4"}, "vdpbf16ps");
+  CHECK(loop.count("vdpbf16ps") == 24);
+  CHECK(loop.count() <= 24 + 6 + 4 + 5);
 }
 
 TEST_CASE("a multiplication and an addition of the user's are not fused") {

@@ -49,6 +49,20 @@ def test_the_greedy_text_is_that_of_transformers(folder, continuation, prompt):
     assert int(re.match(r"(\d+) compiles", result.stderr)[1]) <= 3
 
 
+def test_the_perplexity_is_that_of_transformers_and_int8_keeps_it(folder, tmp_path):
+    text = json.__doc__[:1200]
+    (tmp_path / "text").write_text(text)
+    tokens = torch.tensor([AutoTokenizer.from_pretrained(folder).encode(text)])
+    with torch.no_grad():
+        expected = AutoModelForCausalLM.from_pretrained(folder)(tokens, labels=tokens).loss.exp().item()
+    exact, rounded = (
+        float(run(folder, "--perplexity", tmp_path / "text", *flags).stdout.split()[1]) for flags in ([], ["--int8"])
+    )
+    assert exact == pytest.approx(expected, rel=1e-3)
+    assert rounded == pytest.approx(expected, rel=0.02)
+    assert rounded != exact
+
+
 def test_more_tokens_than_positions_are_refused(folder):
     result = run(folder, "--prompt", "Hello", "--count", "1024")
     assert result.returncode == 1

@@ -31,6 +31,8 @@ inline void Scope::pointwise() {
   CASE(div(a, p, "floor"), div(a, p, "trunc"), div(i, j, "floor"), div(i, j, "trunc"));
   CASE(lerp(a, b, 0.25), lerp(a, v, p));
   CASE(clamp(a, -0.5, 0.5), clamp(a, b, p), clamp(i, 0), clamp(i, {}, 1.5), clamp(edge, -1, 1));
+  CASE(fake_quantize_per_tensor_affine(a, 0.125, 5, 0, 15),
+       fake_quantize_per_channel_affine(img, ch.detach().abs() + 0.1, ch.gt(0).to(DType::Int32), 1, -2, 3));
   CASE(where(m, a, v), where(m, a, 0), where(m, 1, 2.5), where(m, i, h), masked_fill(t, m, -1), masked_fill(a, m, s));
   CASE(isclose(a, b, 0.5, 0.1), isclose(edge, edge.unsqueeze(1), 0.1, 0, true));
   CASE(gelu(a), gelu(a, "tanh"), silu(a), mish(a), logsigmoid(a * 30));

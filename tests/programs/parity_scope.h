@@ -3,6 +3,7 @@
 
 #include <hagane/amp.h>
 #include <hagane/hagane.h>
+#include <hagane/quantization.h>
 
 #include <cmath>
 

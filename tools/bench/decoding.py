@@ -1,6 +1,7 @@
 """Holds the decoding of examples/gpt2 against the time that this machine takes just to read the model's weights.
 
-Run it as `make bench-decoding`. The example and the plain reads take turns, and a figure is the median of the rounds.
+Run it as `make bench-decoding`. The example, with float32 and with int8 weights, and the plain reads take turns, and a
+figure is the median of the rounds.
 """
 
 import argparse
@@ -19,21 +20,28 @@ from bench.tables import table
 FILES = ["config.json", "model.safetensors", "vocab.json", "merges.txt"]
 PROGRAMS = Path(os.environ.get("HAGANE_BIN", "build/release/bin"))
 
+# The bytes of a weight, and the example's flags.
+WEIGHTS: dict[str, tuple[int, list[str]]] = {"float32": (4, []), "int8": (1, ["--int8"])}
 
-def weight_bytes(folder: Path) -> int:
-    """Of the matrices that each token is multiplied by, in float32."""
+
+def weight_count(folder: Path) -> int:
+    """Of the matrices that each token is multiplied by."""
     config = json.loads((folder / "config.json").read_text())
     width = config["n_embd"]
     layer = 4 * width + 2 * (config.get("n_inner") or 4 * width)
-    return int(4 * width * (config["n_layer"] * layer + config["vocab_size"]))
+    return int(width * (config["n_layer"] * layer + config["vocab_size"]))
 
 
-def token_seconds(folder: Path) -> float:
-    command = [PROGRAMS / "gpt2", folder, "--prompt", "The meaning of life is", "--count", "64"]
-    report = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False).stderr
-    if not (found := re.search(r"([\d.]+) ms a token", report)):
-        sys.exit(f"the example gave no time: {report.strip()}")
-    return float(found[1]) / 1e3
+def figure(pattern: str, *arguments: object) -> float:
+    """What the example prints where the pattern has its group."""
+    result = subprocess.run([PROGRAMS / "gpt2", *map(str, arguments)], capture_output=True, text=True, check=False)
+    if not (found := re.search(pattern, result.stderr + result.stdout)):
+        sys.exit(f"the example gave no figure: {result.stderr.strip()}")
+    return float(found[1])
+
+
+def token_seconds(folder: Path, flags: list[str]) -> float:
+    return figure(r"([\d.]+) ms a token", folder, "--prompt", "The meaning of life is", "--count", 64, *flags) / 1e3
 
 
 def bandwidth(count: int) -> float:
@@ -44,18 +52,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench.decoding", description=__doc__)
     parser.add_argument("model", nargs="?", default="openai-community/gpt2", help="a folder, or a name on Hugging Face")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--text", default="/usr/share/common-licenses/GPL-3", help="a file for the perplexity")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, not {options.rounds}")
     is_local = Path(options.model).is_dir()
     folder = Path(options.model if is_local else snapshot_download(options.model, allow_patterns=FILES))
-    count = weight_bytes(folder)
-    rounds = [(token_seconds(folder), bandwidth(count)) for _ in range(options.rounds)]
-    seconds, peak = map(statistics.median, zip(*rounds, strict=True))
-    share = statistics.median(count / time / rate for time, rate in rounds)
-    cells = [f"{count / 1e6:.0f}", f"{seconds * 1e3:.1f}", f"{count / seconds / 1e9:.1f}", f"{peak / 1e9:.1f}"]
-    heading = ["Model", "MB of weights", "ms a token", "GB/s", "GB/s of plain reads", "Share"]
-    print(table(heading, [[options.model, *cells, f"{share:.0%}"]]))
+    sizes = {name: size * weight_count(folder) for name, (size, _) in WEIGHTS.items()}
+    rounds = [
+        {name: (token_seconds(folder, flags), bandwidth(sizes[name])) for name, (_, flags) in WEIGHTS.items()}
+        for _ in range(options.rounds)
+    ]
+    lines = []
+    for name, (_, flags) in WEIGHTS.items():
+        count, runs = sizes[name], [both[name] for both in rounds]
+        seconds, peak = map(statistics.median, zip(*runs, strict=True))
+        share = statistics.median(count / time / rate for time, rate in runs)
+        perplexity = figure(r"perplexity ([\d.]+)", folder, "--perplexity", options.text, *flags)
+        cells = [f"{count / 1e6:.0f}", f"{seconds * 1e3:.1f}", f"{count / seconds / 1e9:.1f}", f"{peak / 1e9:.1f}"]
+        lines.append([name, *cells, f"{share:.0%}", f"{perplexity:.2f}"])
+    print(table([options.model, "MB of weights", "ms a token", "GB/s", "GB/s of plain reads", "Share", "Perplexity"], lines))
 
 
 if __name__ == "__main__":

@@ -83,8 +83,9 @@ runtime::KernelLabel Blueprint::label(int kernel, std::span<const int64_t> symbo
   const int first = first_of_step(kernel);
   const Launches launches = std::span(plan.launches).subspan(first, kernel - first + 1);
   const auto [bytes, operations] = work_of(plan, first, symbols);
-  return {name_of(launches), shapes_of(*this, launches, symbols), source_of(launches), main_origin(launches), operations,
-          bytes};
+  return {name_of(launches),   shapes_of(*this, launches, symbols),
+          source_of(launches), main_origin(launches),
+          operations,          bytes};
 }
 
 std::vector<int> loaded_values(const passes::Launch& launch) { return values_of(launch, launch.kernel.body); }
@@ -127,7 +128,8 @@ std::string source_of(Launches launches) {
   std::vector<std::string> files;
   for (const auto& [file, numbers] : lines) {
     std::vector<std::string> places;
-    for (const int line : numbers) places.push_back(places.empty() ? ir::place({{}, file, line}) : std::to_string(line));
+    for (const int line : numbers)
+      places.push_back(places.empty() ? ir::place({{}, file, line}) : std::to_string(line));
     files.push_back(listed(places, ","));
   }
   return listed(files, " ");

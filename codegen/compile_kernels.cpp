@@ -51,7 +51,8 @@ void make_code(const Workload& workload, const std::optional<DiskCache>& disk, b
     const std::string object =
         disk ? find_or_compile(function, *disk, job) : compile_afresh(function, with_listings, job);
     code.variants.push_back({cpu::load_object(object), function.tasks, function.scratch_bytes});
-    if (with_listings) job.schedule += fmt::format("tasks: {}, with {} bytes of scratch\n", function.tasks, function.scratch_bytes);
+    if (with_listings)
+      job.schedule += fmt::format("tasks: {}, with {} bytes of scratch\n", function.tasks, function.scratch_bytes);
   }
   if (with_listings) job.schedule += describe_decisions(decider, job.distinct->choices);
   job.code = std::make_shared<const KernelCode>(std::move(code));

@@ -23,7 +23,8 @@ std::shared_ptr<const runtime::Instruments> instruments_for(const LinkedProgram&
                                                             const passes::PassLog& log, const Tuning& tuning) {
   runtime::Instruments instruments = {.label = std::bind_front(&Blueprint::label, program.blueprint)};
   if (log.makes_report) instruments.around = report_program(program, log);
-  if (captured) instruments.around = nest(verifier(program, std::move(*captured), tuning), std::move(instruments.around));
+  if (captured)
+    instruments.around = nest(verifier(program, std::move(*captured), tuning), std::move(instruments.around));
   return std::make_shared<const runtime::Instruments>(std::move(instruments));
 }
 

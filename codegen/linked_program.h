@@ -20,7 +20,9 @@ struct LinkedProgram {
     return {runtime::cuda::Device::at(on_gpu->device()), handle};
   }
   /// While a stream records a CUDA graph nothing runs, so there is nothing to look at.
-  bool is_captured(const runtime::WatchedCall& call) const { return on_gpu != nullptr && stream(call.stream).is_capturing(); }
+  bool is_captured(const runtime::WatchedCall& call) const {
+    return on_gpu != nullptr && stream(call.stream).is_capturing();
+  }
 
   /// Between the host and the program's memory.
   void read(ir::Array& to, const void* from, runtime::cuda::StreamHandle handle) const;

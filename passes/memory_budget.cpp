@@ -84,8 +84,8 @@ ir::Graph fit_memory_budget(const ir::Graph& graph, const MemoryBudget& budget, 
     }
     return fitting;
   }
-  ir::fail(budget.origin, "memory_budget is {} ({}), but the least that recomputation can reach is {} ({})", budget.bytes,
-           byte_size(budget.bytes), least, byte_size(least));
+  ir::fail(budget.origin, "memory_budget is {} ({}), but the least that recomputation can reach is {} ({})",
+           budget.bytes, byte_size(budget.bytes), least, byte_size(least));
 }
 
 std::string byte_size(int64_t bytes) {

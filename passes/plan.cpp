@@ -3,6 +3,7 @@
 #include "passes/fusion/extract_kernels.h"
 #include "passes/fusion/form_bands.h"
 #include "passes/fusion/form_bundles.h"
+#include "passes/fusion/form_image_bands.h"
 #include "passes/fusion/merge_kernels.h"
 #include "passes/fusion/narrow_buffers.h"
 #include "passes/fusion/realize.h"
@@ -50,6 +51,7 @@ Plan plan(const ir::Graph& graph, Processor processor) {
   if (on_cpu) split_reductions(kernels);
   order_kernels(kernels);
   if (on_cpu) form_bands(kernels);
+  if (on_cpu) form_image_bands(kernels, static_cast<int>(graph.symbols.size()));
   const std::vector<int> owners = share_memory(kernels);
   if (on_cpu) unroll_windows(kernels);
   form_bundles(kernels, owners);

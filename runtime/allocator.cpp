@@ -121,7 +121,8 @@ class BlockCache {
 
   void count(int64_t change) {
     in_use_ += change;
-    if (is_recording()) [[unlikely]] record_memory(-1, change, in_use_);
+    if (is_recording()) [[unlikely]]
+      record_memory(-1, change, in_use_);
   }
 
   void* pop(Bin& bin) {

@@ -399,13 +399,17 @@ class Translator {
     const auto fits = [&](int most) { return type.lanes >= 4 && type.lanes <= most; };
     const ProductLanes& most = options_.product_lanes;
     if (elements == DType::UInt8 && fits(most.vnni))
-      return call_x86({x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512}, type.lanes, {c, a, b});
+      return call_x86({x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512}, type.lanes,
+                      {c, a, b});
     if (elements == DType::Int16 && fits(most.vnni))
-      return call_x86({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}, type.lanes, {c, a, b});
+      return call_x86({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}, type.lanes,
+                      {c, a, b});
     if (elements == DType::Int16 && fits(most.pmaddwd))
-      return emit_.CreateAdd(c, call_x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, type.lanes, {a, b}));
+      return emit_.CreateAdd(
+          c, call_x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, type.lanes, {a, b}));
     if (elements == DType::BFloat16 && fits(most.bfloat16))
-      return call_x86({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512}, type.lanes, {c, a, b});
+      return call_x86({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512},
+                      type.lanes, {c, a, b});
     return add_products_in_turn(elements, a, b, c);
   }
 
@@ -420,8 +424,9 @@ class Translator {
       };
       Value* left = element(a, elements == DType::UInt8);
       Value* right = element(b, false);
-      sum = elements == DType::BFloat16 ? emit_.CreateIntrinsic(intrinsic::fmuladd, {sum->getType()}, {left, right, sum})
-                                        : emit_.CreateAdd(sum, emit_.CreateMul(left, right));
+      sum = elements == DType::BFloat16
+                ? emit_.CreateIntrinsic(intrinsic::fmuladd, {sum->getType()}, {left, right, sum})
+                : emit_.CreateAdd(sum, emit_.CreateMul(left, right));
     }
     return sum;
   }

@@ -22,7 +22,8 @@ bool fits_int16(const ir::Kernel& kernel, int position) {
     if (term.kind == Instruction::Kind::Constant) return std::abs(term.literal.integer()) <= 255;
     return element_size(narrow_dtype(kernel, operand)) == 1;
   };
-  if (value.kind == Instruction::Kind::Apply && value.op == Op::Sub) return std::ranges::all_of(value.operands, is_byte);
+  if (value.kind == Instruction::Kind::Apply && value.op == Op::Sub)
+    return std::ranges::all_of(value.operands, is_byte);
   return element_size(narrow_dtype(kernel, position)) <= 2;
 }
 

@@ -50,12 +50,8 @@ Lookahead::Lookahead(ir::loop::Builder& emit, const ir::Kernel& kernel, const Ti
     case Packing::None: grid_ = {panels, schedule.run_block, run}; break;
     case Packing::AlongTile: grid_ = {schedule.run_block, run, panels}; break;
     case Packing::Straight:
-    case Packing::AlongRuns:
-      grid_ = {columns.block, schedule.run_block, ir::ceil_div(run, segment_)};
-      break;
-    case Packing::AcrossRuns:
-      grid_ = {columns.block, 1, ir::ceil_div(schedule.run_block * run, segment_)};
-      break;
+    case Packing::AlongRuns: grid_ = {columns.block, schedule.run_block, ir::ceil_div(run, segment_)}; break;
+    case Packing::AcrossRuns: grid_ = {columns.block, 1, ir::ceil_div(schedule.run_block * run, segment_)}; break;
   }
 }
 

@@ -42,7 +42,8 @@ std::vector<ir::loop::Function> lower(const ir::Kernel& kernel, const Target& ta
   if (kernel.callee && kernel.callee->kind != ir::Callee::Kind::Blocks) return functions;
   if (kernel.callee) return {lower_blocks(kernel, target, hints)};
   if (kernel.kind == ir::Kernel::Kind::Sort) return {lower_sort(kernel)};
-  if (const auto squares = choose_squares(kernel, target, hints, decider)) return {lower_squares(kernel, noted(*squares, decider))};
+  if (const auto squares = choose_squares(kernel, target, hints, decider))
+    return {lower_squares(kernel, noted(*squares, decider))};
 
   Expr tiled = 0;
   if (kernel.kind == ir::Kernel::Kind::Contraction) {

@@ -47,9 +47,8 @@ void Panels::pack(const Point& batch, const Stretch& tiles, const Depth& depth) 
   };
   if (side_.packing == Side::Packing::AlongTile) {
     each_run([&](const Point& point, const Expr& run) {
-      emit_.loop(depth.steps.length, [&](const Expr& step) {
-        copy_step(point, depth.steps.start + step, tiles, slot(run, step));
-      });
+      emit_.loop(depth.steps.length,
+                 [&](const Expr& step) { copy_step(point, depth.steps.start + step, tiles, slot(run, step)); });
     });
     return;
   }

@@ -31,15 +31,17 @@ std::string to_string(const SweepSchedule& schedule) {
 }
 
 std::string to_string(const SquareSchedule& schedule) {
-  return fmt::format("squares of {0} x {0}, read along i{1} and written along i{2}\n  around them: {3}\n", schedule.lanes,
-                     schedule.read_axis, schedule.written_axis, names_of(schedule.others));
+  return fmt::format("squares of {0} x {0}, read along i{1} and written along i{2}\n  around them: {3}\n",
+                     schedule.lanes, schedule.read_axis, schedule.written_axis, names_of(schedule.others));
 }
 
 std::string to_string(const TileSchedule& schedule) {
-  std::string text = fmt::format("tiles of {} x {} in vectors of {} lanes\n  rows: {}\n  columns: {}\n", schedule.rows.tile,
-                                 schedule.columns.tile, schedule.lanes, describe(schedule.rows), describe(schedule.columns));
+  std::string text =
+      fmt::format("tiles of {} x {} in vectors of {} lanes\n  rows: {}\n  columns: {}\n", schedule.rows.tile,
+                  schedule.columns.tile, schedule.lanes, describe(schedule.rows), describe(schedule.columns));
   text += fmt::format("  depth: {} steps of {} to a pass\n", schedule.step_block, names_of(schedule.steps));
-  if (!schedule.runs.empty()) text += fmt::format("  runs: {} of {} to a pass\n", schedule.run_block, names_of(schedule.runs));
+  if (!schedule.runs.empty())
+    text += fmt::format("  runs: {} of {} to a pass\n", schedule.run_block, names_of(schedule.runs));
   if (!schedule.batch.empty()) text += fmt::format("  batch: {}\n", names_of(schedule.batch));
   if (schedule.prefetch) text += "  prefetches the next columns\n";
   if (schedule.prefetch_results) text += "  prefetches the results\n";

@@ -193,7 +193,8 @@ class TileChooser {
   }
 
   /// The sums fill the registers, but for one vector of each column, one broadcast, and a product if integers cannot
-  /// be multiplied and added at once. Rows that are not a constant way apart each need a register for their address too.
+  /// be multiplied and added at once. Rows that are not a constant way apart each need a register for their address
+  /// too.
   int tile_rows(int vectors) const {
     const bool evenly_spaced =
         schedule_.rows.axes.size() == 1 && is_static(schedule_.steps) && is_static(schedule_.rows.axes);
@@ -334,8 +335,7 @@ class TileChooser {
   /// After a shallow product, waiting for the lines of a large result would be a good part of the time.
   void choose_result_prefetch() {
     const std::vector stores(accesses_.all().begin(), accesses_.all().begin() + std::ssize(kernel_.stores));
-    if (kernel_.serial || !is_static(schedule_.runs) || !is_static(schedule_.steps) ||
-        all_steps() > kShallowDepth ||
+    if (kernel_.serial || !is_static(schedule_.runs) || !is_static(schedule_.steps) || all_steps() > kShallowDepth ||
         accesses_.points(outer_axes(kernel_)) * bytes_ < target_.l2_bytes / 8 ||
         contiguous(stores, schedule_.columns.axes) < std::ssize(stores))
       return;

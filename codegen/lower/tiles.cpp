@@ -170,8 +170,9 @@ class Tiles {
                                            : column_factor.across(in_run(block.batch), deep, read);
         }
         for (int row = 0; row < std::ssize(rows); ++row) {
-          const Value factor =
-              row_panels_ ? row_panels_->load(row_panel, run, step, row, 1) : row_factor.read(row_factor.along(in_run(rows[row]), schedule_.steps, deep, 1));
+          const Value factor = row_panels_
+                                   ? row_panels_->load(row_panel, run, step, row, 1)
+                                   : row_factor.read(row_factor.along(in_run(rows[row]), schedule_.steps, deep, 1));
           for (int vector = 0; vector < vectors; ++vector) {
             const Local sum = tile[row * vectors + vector];
             emit_.set(sum, multiply_add(factor, columns[vector], emit_.get(sum)));

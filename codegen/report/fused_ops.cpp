@@ -27,7 +27,8 @@ class Grouper {
 
   /// Each member of a bundle has its own value for the buffer.
   void add_values(int buffer, std::set<int>& values) const {
-    for (size_t i = buffer; i < launch_.values.size(); i += launch_.kernel.buffers.size()) values.insert(launch_.values[i]);
+    for (size_t i = buffer; i < launch_.values.size(); i += launch_.kernel.buffers.size())
+      values.insert(launch_.values[i]);
   }
 
   void connect(int position, int user) {

@@ -90,7 +90,8 @@ class Timer {
   Json describe_times() const {
     Json kernels = Json::array();
     for (int kernel = 0; kernel < std::ssize(best_); ++kernel) {
-      const runtime::KernelLabel label = best_[kernel] > 0 ? program_.blueprint->label(kernel, symbols_) : runtime::KernelLabel();
+      const runtime::KernelLabel label =
+          best_[kernel] > 0 ? program_.blueprint->label(kernel, symbols_) : runtime::KernelLabel();
       kernels.push_back({{"seconds", best_[kernel]}, {"operations", label.operations}, {"bytes", label.bytes}});
     }
     std::string sizes;

@@ -16,7 +16,8 @@ std::vector<std::string> read_lines(const fs::path& path) {
   constexpr std::array kExtensions = {".cpp", ".cc", ".cxx", ".cu", ".h", ".hh", ".hpp", ".py", ".hir"};
   std::vector<std::string> lines;
   std::error_code ignored;
-  if (std::ranges::count(kExtensions, path.extension().string()) == 0 || !fs::is_regular_file(path, ignored)) return lines;
+  if (std::ranges::count(kExtensions, path.extension().string()) == 0 || !fs::is_regular_file(path, ignored))
+    return lines;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);)
     lines.push_back(line.substr(std::min(line.find_first_not_of(" \t"), line.size()), kMostLetters));

@@ -81,8 +81,8 @@ std::string blame(const std::set<int>& suspects, const passes::Plan& plan, const
     launches.push_back(plan.launches[suspect]);
   }
   const std::string source = source_of(launches);
-  return fmt::format("kernel {} ({}{}{}) is the first that differs from the interpreter: {}", numbers, name_of(launches),
-                     source.empty() ? "" : " at ", source, excess);
+  return fmt::format("kernel {} ({}{}{}) is the first that differs from the interpreter: {}", numbers,
+                     name_of(launches), source.empty() ? "" : " at ", source, excess);
 }
 
 std::string find_wrong_kernel(const LinkedProgram& program, const CallRecord& call, const Rehearsal& rehearsal) {
@@ -101,7 +101,8 @@ std::string find_wrong_kernel(const LinkedProgram& program, const CallRecord& ca
     // cuBLASLt, so there a fault has to be past the tolerance.
     const auto& callee = plan.launches[kernel].kernel.callee;
     const bool is_unbounded = callee && (callee->is_external() || callee->kind == ir::Callee::Kind::Blocks);
-    for (size_t i = 0; i < expected.size() && is_unbounded; ++i) expected[i] = ir::Bounded::exactly(std::move(expected[i].value));
+    for (size_t i = 0; i < expected.size() && is_unbounded; ++i)
+      expected[i] = ir::Bounded::exactly(std::move(expected[i].value));
     const double tolerance = is_unbounded || program.on_gpu != nullptr ? tolerance_of(part, program.latitude.tf32) : 0;
     for (size_t i = 0; i < values.size(); ++i) {
       const Array& actual = rehearsal.values.at(values[i]);
@@ -128,14 +129,15 @@ std::string find_fault(const LinkedProgram& program, const ir::Graph& captured, 
   const double tolerance = tolerance_of(captured, program.latitude.tf32);
   for (size_t i = 0; i < call.results.size() && program.on_cpu != nullptr; ++i) {
     if (const auto excess = find_excess(call.results[i], ir::Bounded::exactly(rehearsal.results[i]), tolerance)) {
-      return fmt::format("each kernel is right by itself, but a second call gives another {}: {}", result_name(captured, i),
-                         *excess);
+      return fmt::format("each kernel is right by itself, but a second call gives another {}: {}",
+                         result_name(captured, i), *excess);
     }
   }
   const std::vector<ir::Bounded> expected = interpret_bounded(captured, call.inputs, call.symbols, program.latitude);
   for (size_t i = 0; i < call.results.size(); ++i) {
     if (const auto excess = find_excess(call.results[i], expected[i], tolerance))
-      return fmt::format("each kernel is right by itself, but a pass has changed {}: {}", result_name(captured, i), *excess);
+      return fmt::format("each kernel is right by itself, but a pass has changed {}: {}", result_name(captured, i),
+                         *excess);
   }
   return {};
 }

@@ -23,7 +23,8 @@ class Stage {
       : program_(program), graph_(program.blueprint->graph), plan_(program.blueprint->plan), call_(call) {
     for (const Array& input : call.inputs)
       program.write(inputs_.emplace_back(allocate(std::ssize(input.bytes()))), input, call.stream);
-    for (size_t i = 0; i < graph_.outputs.size(); ++i) outputs_.push_back(allocate(std::ssize(call.results[i].bytes())));
+    for (size_t i = 0; i < graph_.outputs.size(); ++i)
+      outputs_.push_back(allocate(std::ssize(call.results[i].bytes())));
     rehearsal_.last_writers.assign(plan_.values.size(), -1);
     for (int kernel = 0; kernel < std::ssize(plan_.launches); ++kernel) {
       for (const int value : stored_values(plan_.launches[kernel])) {
@@ -35,8 +36,9 @@ class Stage {
   Rehearsal run() && {
     const runtime::Arguments arguments = {inputs_, outputs_, call_.symbols};
     if (program_.on_cpu != nullptr) {
-      program_.on_cpu->run_stepwise(
-          arguments, [&](const runtime::Step& step, double, const std::byte* arena) { keep_values(step.kernel, arena); });
+      program_.on_cpu->run_stepwise(arguments, [&](const runtime::Step& step, double, const std::byte* arena) {
+        keep_values(step.kernel, arena);
+      });
     } else {
       std::byte* const arena = allocate(program_.on_gpu->arena_bytes(arguments));
       program_.on_gpu->run_stepwise(arguments, arena, call_.stream,
@@ -70,7 +72,8 @@ class Stage {
         if (planned.node < 0 || planned.placement.space == Space::Band || rehearsal_.last_writers[value] != kernel)
           continue;
         const ir::TensorType& type = graph_.type({planned.node});
-        const size_t buffer = (std::ranges::find(launch.values, value) - launch.values.begin()) % launch.kernel.buffers.size();
+        const size_t buffer =
+            (std::ranges::find(launch.values, value) - launch.values.begin()) % launch.kernel.buffers.size();
         Array stored({launch.kernel.buffers[buffer], type.shape}, call_.symbols);
         program_.read(stored, address_of(planned.placement, arena), call_.stream);
         rehearsal_.values[value] = converted(std::move(stored), type.dtype);

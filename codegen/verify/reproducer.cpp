@@ -58,8 +58,8 @@ std::string write_reproducer(const ir::Graph& graph, const CallRecord& call, std
   write("fault.hir", to_string(saved));
   for (size_t i = 0; i < call.inputs.size(); ++i) write(saved.inputs()[i].name + ".npy", as_npy(call.inputs[i]));
   if (error) return fmt::format("The call could not be saved in {}: {}", folder, error.message());
-  return fmt::format("To repeat it: hagane run {} --inputs {}{} --verify interpreter", shell_word(folder + "/fault.hir"),
-                     shell_word(folder), flags);
+  return fmt::format("To repeat it: hagane run {} --inputs {}{} --verify interpreter",
+                     shell_word(folder + "/fault.hir"), shell_word(folder), flags);
 }
 
 std::string shell_word(std::string_view text) {

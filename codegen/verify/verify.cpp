@@ -82,7 +82,8 @@ bool verifies_everything() {
 }
 
 runtime::Instruments::Wrapper verifier(LinkedProgram program, ir::Graph captured, const Tuning& tuning) {
-  return std::bind_front(&Verifier::check, std::make_shared<const Verifier>(std::move(program), std::move(captured), tuning));
+  return std::bind_front(&Verifier::check,
+                         std::make_shared<const Verifier>(std::move(program), std::move(captured), tuning));
 }
 
 /// A result is no more precise than the least precise value that may have gone into it.

@@ -46,7 +46,8 @@ std::vector<uint8_t> read_items(const std::string& path, const std::vector<int64
 }  // namespace
 
 Dataset Dataset::read(const std::string& folder, const std::string& part) {
-  const std::vector<uint8_t> pixels = read_items(fmt::format("{}/{}-images-idx3-ubyte.gz", folder, part), {kSide, kSide});
+  const std::vector<uint8_t> pixels =
+      read_items(fmt::format("{}/{}-images-idx3-ubyte.gz", folder, part), {kSide, kSide});
   const std::string path = fmt::format("{}/{}-labels-idx1-ubyte.gz", folder, part);
   const std::vector<uint8_t> labels = read_items(path, {});
   if (std::ssize(labels) * kSide * kSide != std::ssize(pixels)) refuse(path, "does not have one label for each image");

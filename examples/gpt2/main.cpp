@@ -42,7 +42,8 @@ void print_perplexity(const Model& model, const std::vector<int64_t>& numbers, c
   double total = 0;
   for (int64_t start = 0; start < count; start += model.config().context) {
     const int64_t length = std::min(model.config().context, count - start);
-    total += surprise(tokens.narrow(0, start, length).clone(), tokens.narrow(0, start + 1, length).clone()).item<double>();
+    total +=
+        surprise(tokens.narrow(0, start, length).clone(), tokens.narrow(0, start + 1, length).clone()).item<double>();
   }
   fmt::print("perplexity {:.3f} on {} tokens\n", std::exp(total / static_cast<double>(count)), count);
 }

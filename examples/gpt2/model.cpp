@@ -115,8 +115,7 @@ Tensor Model::normalize(const Tensor& x, const Affine& norm) const {
 Tensor Model::attend(const Tensor& x, const Block& block, const hg::Size& position) const {
   const hg::Size length = x.size(0);
   const hg::Size end = position + length;
-  const Tensor parts =
-      block.qkv(x).unflatten(1, {3, config_.heads, -1}).permute({1, 2, 0, 3});
+  const Tensor parts = block.qkv(x).unflatten(1, {3, config_.heads, -1}).permute({1, 2, 0, 3});
   block.keys.narrow(1, position, length).copy_(parts[1]);
   block.values.narrow(1, position, length).copy_(parts[2]);
   const Tensor visible = hg::arange(end, x.device()) <= hg::arange(position, end, x.device()).unsqueeze(1);

@@ -88,7 +88,9 @@ void set_detect_anomaly(bool enabled, Location where) {
   context().detects_anomalies = enabled;
 }
 
-DetectAnomalyGuard::DetectAnomalyGuard(Location where) : previous_(is_anomaly_enabled()) { set_detect_anomaly(true, where); }
+DetectAnomalyGuard::DetectAnomalyGuard(Location where) : previous_(is_anomaly_enabled()) {
+  set_detect_anomaly(true, where);
+}
 
 DetectAnomalyGuard::~DetectAnomalyGuard() { set_detect_anomaly(previous_); }
 

@@ -78,7 +78,8 @@ struct FixedNumber {
 
 void require_same_trace(const Entry& old, const Entry& fresh, const ir::Origin& origin) {
   const auto is_as_traced = [&](int symbol) { return old.hints[symbol] == fresh.hints[symbol]; };
-  const bool same_sizes = old.program_symbols == fresh.program_symbols && std::ranges::all_of(old.program_symbols, is_as_traced);
+  const bool same_sizes =
+      old.program_symbols == fresh.program_symbols && std::ranges::all_of(old.program_symbols, is_as_traced);
   compare(*old.captured, *fresh.captured, same_sizes, origin);
   if (!std::ranges::equal(old.guards.inputs, fresh.guards.inputs, {}, &InputGuard::captured, &InputGuard::captured))
     report(origin, "it uses other captured tensors");

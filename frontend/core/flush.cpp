@@ -3,10 +3,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "frontend/core/enclosure.h"
 #include "codegen/verify/verify.h"
 #include "frontend/anomaly/checks.h"
 #include "frontend/core/context.h"
+#include "frontend/core/enclosure.h"
 #include "frontend/core/evaluate.h"
 #include "frontend/core/executable.h"
 #include "frontend/core/linearize.h"

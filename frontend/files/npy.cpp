@@ -59,7 +59,8 @@ class HeaderParser {
   void set_dtype(std::string_view description) {
     const bool has_order = description.find_first_of("<>|=") == 0;
     const std::string code(description.substr(has_order ? 1 : 0));
-    const auto found = std::ranges::find_if(ir::kAllDTypes, [&](DType dtype) { return ir::npy_type_code(dtype) == code; });
+    const auto found =
+        std::ranges::find_if(ir::kAllDTypes, [&](DType dtype) { return ir::npy_type_code(dtype) == code; });
     if (found == ir::kAllDTypes.end()) file_.fail("unsupported dtype {}", quote(description));
     array_.dtype = *found;
     array_.big_endian = description.starts_with('>');

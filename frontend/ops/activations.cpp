@@ -116,7 +116,8 @@ Tensor rms_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor
       input.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   const ir::Attributes settings = norm_settings(input, shape, eps.value_or(precision));
   const Tensor x = autocast_operand("rms_norm", input);
-  return record(Op::RmsNorm, {x, norm_parameter("weight", autocast_operand("rms_norm", weight), 1, x, shape)}, settings);
+  return record(Op::RmsNorm, {x, norm_parameter("weight", autocast_operand("rms_norm", weight), 1, x, shape)},
+                settings);
 }
 
 }  // namespace hagane

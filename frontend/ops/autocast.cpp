@@ -28,10 +28,10 @@ std::map<std::string_view, Policies> policy_table() {
        {"cross_entropy", "nll_loss", "mse_loss", "l1_loss", "binary_cross_entropy_with_logits", "prod"});
   list({Float32, Keep},
        {"avg_pool3d", "max_pool3d", "adaptive_avg_pool3d", "adaptive_max_pool3d", "reflection_pad", "replication_pad"});
-  list({Keep, Float32}, {"acos",       "asin",     "cosh",       "erfinv",    "exp",        "expm1",   "log",
-                         "log10",      "log2",     "log1p",      "rsqrt",     "reciprocal", "sinh",    "tan",
-                         "pow",        "square",   "softplus",   "softmax",   "log_softmax", "sum",    "cumsum",
-                         "cumprod",    "norm",     "logsumexp",  "layer_norm", "rms_norm",  "group_norm", "upsample"});
+  list({Keep, Float32}, {"acos",    "asin",   "cosh",      "erfinv",     "exp",         "expm1",      "log",
+                         "log10",   "log2",   "log1p",     "rsqrt",      "reciprocal",  "sinh",       "tan",
+                         "pow",     "square", "softplus",  "softmax",    "log_softmax", "sum",        "cumsum",
+                         "cumprod", "norm",   "logsumexp", "layer_norm", "rms_norm",    "group_norm", "upsample"});
   list({Widest, Keep}, {"index_copy"});
   list({Keep, Widest}, {"index_put", "scatter_add"});
   return table;

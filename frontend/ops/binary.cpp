@@ -162,7 +162,8 @@ Tensor pow(const Operand& input, const Operand& other, Location where) {
     return operand.is_tensor() ? autocast_operand("pow", operand.tensor()) : Tensor();
   };
   const auto [base, power_of] = std::array{widened(input), widened(other)};
-  const DType dtype = result_type({base.defined() ? Operand(base) : input, power_of.defined() ? Operand(power_of) : other});
+  const DType dtype =
+      result_type({base.defined() ? Operand(base) : input, power_of.defined() ? Operand(power_of) : other});
   const std::optional<ir::Literal> known = other.is_tensor() ? std::nullopt : known_value(other.scalar());
   if (known) {
     const double exponent = known->cast(DType::Float64).real();

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "frontend/ops/masks.h"
 #include "frontend/ops/autocast.h"
+#include "frontend/ops/masks.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -215,7 +215,8 @@ Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Te
 
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, Location where) {
   const OpScope scope("index_copy", where);
-  return write_slices(autocast_beside("index_copy", input, source), dim, index, autocast_beside("index_copy", source, input), false);
+  return write_slices(autocast_beside("index_copy", input, source), dim, index,
+                      autocast_beside("index_copy", source, input), false);
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index, Location where) {
@@ -231,7 +232,8 @@ Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Oper
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, Location where) {
   const OpScope scope("scatter_add", where);
-  return write_elements(autocast_beside("scatter_add", input, src), dim, index, autocast_beside("scatter_add", src, input), true);
+  return write_elements(autocast_beside("scatter_add", input, src), dim, index,
+                        autocast_beside("scatter_add", src, input), true);
 }
 
 Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,

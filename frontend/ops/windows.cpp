@@ -16,7 +16,8 @@ namespace attr = ir::attr;
 /// An input of the op `name` with `rank` spatial dimensions, given a batch of one if it has none.
 class Batch {
  public:
-  Batch(std::string_view name, const Tensor& input, int64_t rank) : name_(name), rank_(rank), is_added_(input.dim() == rank + 1) {
+  Batch(std::string_view name, const Tensor& input, int64_t rank)
+      : name_(name), rank_(rank), is_added_(input.dim() == rank + 1) {
     if (!is_added_ && input.dim() != rank + 2) {
       fail("the input must have {} or {} dimensions, but is {}", rank + 1, rank + 2, describe(input));
     }
@@ -121,23 +122,23 @@ Tensor pool_to(Op op, const Batch& batch, const Dims& output_size) {
   Tensor max_pool##rank##d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,   \
                            const Dims& dilation, bool ceil_mode, Location where) {                                  \
     const OpScope scope("max_pool" #rank "d", where);                                                               \
-    const Batch batch("max_pool" #rank "d", input, rank);                                                                                 \
+    const Batch batch("max_pool" #rank "d", input, rank);                                                           \
     return pool(Op::MaxPool, batch, kernel_size, stride, padding,                                                   \
                 {attr::kCeilMode(ceil_mode), attr::kDilation(batch.for_each_axis("dilation", dilation))});          \
   }                                                                                                                 \
   Tensor avg_pool##rank##d(const Tensor& input, const Dims& kernel_size, const Dims& stride, const Dims& padding,   \
                            bool ceil_mode, bool count_include_pad, Location where) {                                \
     const OpScope scope("avg_pool" #rank "d", where);                                                               \
-    return pool(Op::AvgPool, Batch("avg_pool" #rank "d", input, rank), kernel_size, stride, padding,                                      \
+    return pool(Op::AvgPool, Batch("avg_pool" #rank "d", input, rank), kernel_size, stride, padding,                \
                 {attr::kCeilMode(ceil_mode), attr::kCountIncludePad(count_include_pad), attr::kDivisor(0)});        \
   }                                                                                                                 \
   Tensor adaptive_max_pool##rank##d(const Tensor& input, const Dims& output_size, Location where) {                 \
     const OpScope scope("adaptive_max_pool" #rank "d", where);                                                      \
-    return pool_to(Op::AdaptiveMaxPool, Batch("adaptive_max_pool" #rank "d", input, rank), output_size);                                           \
+    return pool_to(Op::AdaptiveMaxPool, Batch("adaptive_max_pool" #rank "d", input, rank), output_size);            \
   }                                                                                                                 \
   Tensor adaptive_avg_pool##rank##d(const Tensor& input, const Dims& output_size, Location where) {                 \
     const OpScope scope("adaptive_avg_pool" #rank "d", where);                                                      \
-    return pool_to(Op::AdaptiveAvgPool, Batch("adaptive_avg_pool" #rank "d", input, rank), output_size);                                           \
+    return pool_to(Op::AdaptiveAvgPool, Batch("adaptive_avg_pool" #rank "d", input, rank), output_size);            \
   }
 HAGANE_DEFINE(1)
 HAGANE_DEFINE(2)

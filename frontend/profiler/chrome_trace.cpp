@@ -16,7 +16,9 @@ using profiler::Event;
 /// Above the ids that Linux gives its threads.
 constexpr int64_t kStepsTrack = 1 << 23;
 
-int64_t track_of(const Event& event) { return event.device.is_cuda() ? kStepsTrack + 1 + event.device.index : event.thread; }
+int64_t track_of(const Event& event) {
+  return event.device.is_cuda() ? kStepsTrack + 1 + event.device.index : event.thread;
+}
 
 double microseconds(double seconds) { return std::round(seconds * 1e9) / 1e3; }
 
@@ -69,8 +71,10 @@ std::string chrome_trace(const Timeline& timeline) {
   for (const Event& event : timeline.events)
     writer.add_slice(event, kCategories.at(static_cast<size_t>(event.kind)), track_of(event), to_string(event.device));
   for (const auto& [time, device, bytes] : timeline.memory) {
-    writer.add(
-        {{"ph", "C"}, {"name", "memory on " + to_string(device)}, {"ts", microseconds(time)}, {"args", {{"bytes", bytes}}}});
+    writer.add({{"ph", "C"},
+                {"name", "memory on " + to_string(device)},
+                {"ts", microseconds(time)},
+                {"args", {{"bytes", bytes}}}});
   }
   return std::move(writer).finish();
 }

@@ -51,7 +51,8 @@ void check(const Schedule& schedule, const ir::Origin& origin) {
 }
 
 void require_untraced(const ir::Origin& origin) {
-  if (context().trace != nullptr) ir::fail(origin, "a profile is started, stepped and stopped outside compiled functions");
+  if (context().trace != nullptr)
+    ir::fail(origin, "a profile is started, stepped and stopped outside compiled functions");
 }
 
 }  // namespace
@@ -97,7 +98,8 @@ class Profile::State {
 
   const detail::Timeline& timeline(const ir::Origin& origin) const {
     if (timeline_) return *timeline_;
-    if (is_stopped_) ir::fail(origin, "the profile was stopped in step {}, before its schedule had become active", step_);
+    if (is_stopped_)
+      ir::fail(origin, "the profile was stopped in step {}, before its schedule had become active", step_);
     ir::fail(origin, "the profile is still recording; call stop() first");
   }
 
@@ -181,8 +183,8 @@ RecordFunction::RecordFunction(std::string_view name) {
   if (current.trace != nullptr) {
     role_ = Role::Traced;
     outer_ = current.scope_name;
-    current.scope_name = ir::intern(outer_.empty() ? std::string(name)
-                                                   : fmt::format("{}{}{}", outer_, runtime::kScopeSeparator, name));
+    current.scope_name =
+        ir::intern(outer_.empty() ? std::string(name) : fmt::format("{}{}{}", outer_, runtime::kScopeSeparator, name));
   } else if (runtime::is_recording()) {
     role_ = Role::Timed;
     run_pending_work();

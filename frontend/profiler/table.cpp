@@ -128,10 +128,13 @@ std::string EventList::table(const TableOptions& options, Location where) const 
   sort(rows, options.sort_by, origin);
   if (options.row_limit >= 0 && options.row_limit < std::ssize(rows)) rows.resize(options.row_limit);
 
-  const auto share = [&](const Event& it) { return it.self_time > 0 ? it.self_time / totals[to_string(it.device)] : 0; };
+  const auto share = [&](const Event& it) {
+    return it.self_time > 0 ? it.self_time / totals[to_string(it.device)] : 0;
+  };
   const std::vector<Column> columns = {
       {"Name", false, [](const Event& it) { return it.kind == Event::Kind::Kernel ? it.name : "[" + it.name + "]"; }},
-      {"Device", false, [&](const Event& it) { return totals.size() > 1 || it.device.is_cuda() ? to_string(it.device) : ""; }},
+      {"Device", false,
+       [&](const Event& it) { return totals.size() > 1 || it.device.is_cuda() ? to_string(it.device) : ""; }},
       {"Self %", true, [&](const Event& it) { return fmt::format("{:.1f}", 100 * share(it)); }},
       {"Self", true, [](const Event& it) { return format_duration(it.self_time); }},
       {"Total", true, [](const Event& it) { return format_duration(it.time); }},
@@ -145,7 +148,8 @@ std::string EventList::table(const TableOptions& options, Location where) const 
       {"Shapes", false, &Event::shapes}};
   std::string text = lay_out(columns, rows);
   if (rows.size() < size()) text += fmt::format("and {} more\n", size() - rows.size());
-  for (const auto& [device, seconds] : totals) text += fmt::format("Self time on {}: {}\n", device, format_duration(seconds));
+  for (const auto& [device, seconds] : totals)
+    text += fmt::format("Self time on {}: {}\n", device, format_duration(seconds));
   return text;
 }
 

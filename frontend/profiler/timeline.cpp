@@ -50,7 +50,8 @@ class Builder {
   Timeline build() && {
     for (const Recording::Span& span : recording_.spans) add(span);
     for (const Recording::Run& run : recording_.runs) add(run);
-    std::ranges::stable_sort(intervals_, {}, [](const Interval& it) { return std::tuple(it.track(), it.start, -it.end); });
+    std::ranges::stable_sort(intervals_, {},
+                             [](const Interval& it) { return std::tuple(it.track(), it.start, -it.end); });
     Timeline timeline = {nest()};
     for (const auto& [time, gpu, thread, bytes, in_use] : recording_.memory)
       timeline.memory.push_back({seconds(time - recording_.start), device_of(gpu), in_use});

@@ -10,6 +10,7 @@
 #include "codegen/lower/schedule.h"
 #include "frontend/python/conversions.h"
 #include "frontend/python/launcher.h"
+#include "frontend/python/stamp.h"
 #include "frontend/python/torch_threads.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
@@ -168,12 +169,15 @@ void bind_compiler(nb::module_& module) {
       .def_ro("kept_inputs", &Frozen::kept_inputs)
       .def_prop_ro("folded_values", [](const Frozen& self) { return self.once.outputs.size(); });
   module.def("freeze", freeze);
+  nb::class_<Stamp>(module, "Stamp")
+      .def(nb::init<const nb::list&, const std::vector<size_t>&>())
+      .def("matches", &Stamp::matches);
 
   nb::class_<codegen::Tuning>(module, "Tuning")
       .def("__init__", [](codegen::Tuning* self, bool search, double seconds, const std::string& file, bool verify) {
         codegen::check_tuning({search, seconds}, {"hagane"});
-        new (self)
-            codegen::Tuning{.search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals, .verify = verify};
+        new (self) codegen::Tuning{
+            .search = search, .seconds = seconds, .file = file, .check_interrupt = check_signals, .verify = verify};
       });
 
   nb::class_<Gpu>(module, "Gpu").def(nb::init<int, const nb::object&, const nb::object&>());

@@ -23,8 +23,8 @@ Tensor precise(const Tensor& tensor, double absent = 0) {
 
 PreparedLayer::PreparedLayer(const FloatLayer& layer, std::shared_ptr<nn::BatchNorm> norm, bool rounds)
     : windows(layer.windows), rounds_(rounds) {
-  const auto watcher = rounds ? std::make_shared<quantization::MovingAverageMinMaxObserver>()
-                              : std::make_shared<MinMaxObserver>();
+  const auto watcher =
+      rounds ? std::make_shared<quantization::MovingAverageMinMaxObserver>() : std::make_shared<MinMaxObserver>();
   watcher->to(layer.weight.device());
   weight = register_parameter("weight", layer.weight, is_trained(layer.weight));
   bias = register_parameter("bias", layer.bias, is_trained(layer.bias));

@@ -25,7 +25,8 @@ Tensor fake_quantize(const Tensor& input, const Tensor& scale, const Tensor& zer
 
 Tensor weight_scales(const Tensor& weight) {
   require_floats(weight);
-  if (weight.dim() < 2 || weight.numel() == 0) fail("needs a matrix or filters with elements, not {}", describe(weight));
+  if (weight.dim() < 2 || weight.numel() == 0)
+    fail("needs a matrix or filters with elements, not {}", describe(weight));
   const Tensor greatest = cast(weight.detach(), DType::Float32).abs().flatten(1).amax(1);
   return clamp_min(greatest / ((kGreatestWeight - kLeastWeight) / 2.0), kLeastScale);
 }
@@ -63,8 +64,8 @@ Tensor fake_quantize_per_tensor_affine(const Tensor& input, const Operand& scale
   return fake_quantize(input, number("scale", scale), number("zero point", zero_point), quant_min, quant_max);
 }
 
-Tensor fake_quantize_per_channel_affine(const Tensor& input, const Tensor& scale, const Tensor& zero_point, int64_t axis,
-                                        int64_t quant_min, int64_t quant_max, Location where) {
+Tensor fake_quantize_per_channel_affine(const Tensor& input, const Tensor& scale, const Tensor& zero_point,
+                                        int64_t axis, int64_t quant_min, int64_t quant_max, Location where) {
   const OpScope scope("fake_quantize_per_channel_affine", where);
   require_floats(input);
   const int64_t along = wrap_dim(axis, input.dim());

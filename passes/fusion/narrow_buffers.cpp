@@ -29,7 +29,9 @@ std::vector<bool> find_narrow(const KernelGraph& graph, DType narrow) {
   std::vector<bool> refused(graph.buffers.size());
   for (int id = 0; id < std::ssize(graph.buffers); ++id) {
     const Buffer& buffer = graph.buffers[id];
-    if (buffer.dtype != (is_floating_point(narrow) ? DType::Float32 : DType::Int32) || buffer.input >= 0 || buffer.escapes()) refused[first_of(graph, id)] = true;
+    if (buffer.dtype != (is_floating_point(narrow) ? DType::Float32 : DType::Int32) || buffer.input >= 0 ||
+        buffer.escapes())
+      refused[first_of(graph, id)] = true;
   }
   for (const FusedKernel& fused : graph.kernels) {
     for (const int buffer : fused.kernel.callee ? graph.reads(fused.kernel) : std::vector<int>())

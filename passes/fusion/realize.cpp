@@ -264,7 +264,8 @@ class Realizer {
          view = graph_.producer(view).operands[0]) {
       if (!overlaps(graph_.producer(view))) continue;
       const NodeId image = graph_.producer(view).operands[0].node;
-      return widens_bytes(graph_[image]) && !realized_[image] ? under_reshapes(graph_, graph_[image].operands[0]) : image;
+      return widens_bytes(graph_[image]) && !realized_[image] ? under_reshapes(graph_, graph_[image].operands[0])
+                                                              : image;
     }
     while (graph_.producer(value).op == Op::Permute) value = graph_.producer(value).operands[0];
     return value.node;

@@ -36,7 +36,7 @@ ir::Shape window_of(const Kernel& kernel) {
 
 /// The position of the kernel's only reduction, if it is over a constant window and gives all that is stored.
 std::optional<int> find_reduction(const Kernel& kernel) {
-  if (kernel.kind != Kernel::Kind::Reduction || kernel.serial || kernel.fallible() ||
+  if (kernel.kind != Kernel::Kind::Reduction || kernel.fallible() ||
       std::ranges::count_if(kernel.body, &Instruction::reduces) != 1 ||
       !ir::element_count(window_of(kernel)).is_constant())
     return std::nullopt;
@@ -111,7 +111,9 @@ Kernel unrolled(const Kernel& kernel, int reduction, int sliding, int64_t count)
     epilogue.replace(reduction, totals[neighbour]);
     epilogue.everything();
   }
-  return normalize_axes(std::move(builder).finish());
+  Kernel result = normalize_axes(std::move(builder).finish());
+  result.serial = kernel.serial;
+  return result;
 }
 
 }  // namespace

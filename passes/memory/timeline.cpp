@@ -153,7 +153,8 @@ class Timeline::Drop {
 
 class Timeline::Writer {
  public:
-  explicit Writer(const Timeline& timeline) : timeline_(timeline), old_(*timeline.graph_), values_(timeline.steps_.size()) {}
+  explicit Writer(const Timeline& timeline)
+      : timeline_(timeline), old_(*timeline.graph_), values_(timeline.steps_.size()) {}
 
   ir::Graph write() && {
     graph_.symbols = old_.symbols;

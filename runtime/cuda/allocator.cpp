@@ -9,8 +9,8 @@
 
 #include "runtime/cuda/captures.h"
 #include "runtime/cuda/per_device.h"
-#include "runtime/recording.h"
 #include "runtime/offload.h"
+#include "runtime/recording.h"
 
 namespace hagane::runtime::cuda {
 namespace {

@@ -1,4 +1,4 @@
-// Attention runs block by block, and gives what the interpreter gives.
+// Attention and chains of images run block by block, and give what the interpreter gives.
 
 #include "ir/text.h"
 #include "passes/optimize.h"
@@ -130,6 +130,49 @@ TEST_CASE("a training step's memory is linear in the length, and both passes ski
     CHECK(std::ranges::none_of(launch.kernel.axes, [](const ir::Axis& axis) { return axis.extent == 4096; }));
   }
   CHECK(members == 8);
+}
+
+/// `windows` turns `wide`, a product of 64 channels, into `y`. At the typical batch that takes more than a mebibyte.
+std::string around_windows(std::string_view rows, std::string_view windows) {
+  return fmt::format(R"(
+    symbol n = 2
+    input x : f64[n, 2, {}, 31]
+    input widen : f64[64, 2, 1, 1]
+    input taps : f64[64, 1, 3, 3]
+    input narrow : f64[3, 64, 1, 1]
+    wide = maximum(convolution(x, widen, dilation=[1, 1], groups=1, padding=[0, 0], stride=[1, 1]), -0.5)
+    y = {}
+    )",
+                     rows, windows);
+}
+
+constexpr const char* kNarrow =
+    "output z = convolution(y, narrow, dilation=[1, 1], groups=1, padding=[0, 0], stride=[1, 1])";
+constexpr const char* kDepthwise = "convolution(wide, taps, dilation=[1, 1], groups=64, padding=[1, 1], stride=[1, 1])";
+
+TEST_CASE("a separable convolution is a band, with whole or ragged blocks") {
+  const auto [rows, settings] = GENERATE(table<std::string, std::string>({
+      {"36", "dilation=[1, 1], padding=[1, 1], stride=[1, 1]"},
+      {"37", "dilation=[1, 1], padding=[1, 1], stride=[2, 2]"},
+      {"38", "dilation=[2, 1], padding=[3, 0], stride=[1, 3]"},
+      {"40", "dilation=[1, 1], padding=[0, 0], stride=[2, 1]"},
+  }));
+  const std::string text = around_windows(rows, fmt::format("convolution(wide, taps, groups=64, {})", settings));
+  const std::string plan = checked_plan(text + kNarrow, {{rows == "36" ? 2 : 1}, {0}});
+  CHECK_THAT(plan, ContainsSubstring("starts a band"));
+  CHECK_THAT(plan, ContainsSubstring(" 0 bytes of arena"));
+}
+
+TEST_CASE("the margins of a band's pieces hold the padding of its pool") {
+  const std::string pool =
+      "max_pool(wide, ceil_mode=true, dilation=[1, 1], padding=[1, 1], stride=[2, 2], window=[3, 3])";
+  CHECK_THAT(checked_plan(around_windows("36", pool) + "output y", {{1}}), ContainsSubstring("starts a band"));
+}
+
+TEST_CASE("an image that is needed later stays out of a band's pieces") {
+  const std::string text = around_windows("36", kDepthwise) + kNarrow;
+  CHECK_THAT(checked_plan(text + "\noutput y", {{1}}), ContainsSubstring("starts a band"));
+  checked_plan(text + "\noutput wide", {{1}});
 }
 
 }  // namespace

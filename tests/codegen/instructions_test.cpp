@@ -149,7 +149,8 @@ TEST_CASE("bytes are multiplied by VNNI, or else as pairs of 16 bits, which cann
   const Instructions quads = product_loop("u8", "i8", "i32", vnni, {kAvx512.triple, "cascadelake"}, "vpdpbusd");
   CHECK(quads.count("vpdpbusd") == 24);
   CHECK(quads.count() <= 24 + 6 + 4 + 5);
-  CHECK(product_loop("u8", "i8", "i32", {.multiplies_bytes = true}, {kAvx2.triple, "alderlake"}, "vpdpbusd").count() <= 12 + 6 + 2 + 5);
+  CHECK(product_loop("u8", "i8", "i32", {.multiplies_bytes = true}, {kAvx2.triple, "alderlake"}, "vpdpbusd").count() <=
+        12 + 6 + 2 + 5);
 
   const Instructions pairs = product_loop("u8", "i8", "i32", {.multiplies_int16 = true}, kAvx2, "vpmaddwd");
   CHECK(pairs.count("vpmaddwd") == 12);

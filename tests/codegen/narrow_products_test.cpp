@@ -12,16 +12,26 @@ namespace hagane::testing {
 namespace {
 
 /// VNNI, AVX2, and all instructions with caches so small that modest sizes take several passes.
-const std::vector<codegen::Target> kTargets = {
-    {.vector_bytes = 64, .vector_registers = 32, .threads = 2, .multiplies_bytes = true, .multiplies_int16 = true, .multiplies_bfloat16 = true},
-    {.multiplies_int16 = true},
-    {.vector_bytes = 16, .l1_bytes = 1 << 10, .l2_bytes = 4 << 10, .multiplies_bytes = true, .multiplies_int16 = true, .multiplies_bfloat16 = true}};
+const std::vector<codegen::Target> kTargets = {{.vector_bytes = 64,
+                                                .vector_registers = 32,
+                                                .threads = 2,
+                                                .multiplies_bytes = true,
+                                                .multiplies_int16 = true,
+                                                .multiplies_bfloat16 = true},
+                                               {.multiplies_int16 = true},
+                                               {.vector_bytes = 16,
+                                                .l1_bytes = 1 << 10,
+                                                .l2_bytes = 4 << 10,
+                                                .multiplies_bytes = true,
+                                                .multiplies_int16 = true,
+                                                .multiplies_bfloat16 = true}};
 
 void check(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
   const RandomGraph sample = {ir::parse_graph("hir 1\n" + text), runs};
   for (const codegen::Target& target : kTargets) {
     CAPTURE(text, target.vector_bytes);
-    CHECK(find_disagreement(sample, 1, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); }) == "");
+    CHECK(find_disagreement(sample, 1, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); }) ==
+          "");
   }
 }
 

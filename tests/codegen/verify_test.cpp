@@ -14,9 +14,10 @@ namespace {
 std::string accusation_of(const ir::Graph& graph) { return accusation({graph, {{}}}, codegen::compile(graph, {}), 2); }
 
 ir::Graph attention(std::string_view scale) {
-  return hir(fmt::format("input q : f32[8, 67, 4]; input k : f32[8, 67, 4]; input v : f32[8, 67, 4];"
-                         "scale = constant({}) : f32[]; output y = attention(q, k, v, scale, causal=true)",
-                         scale));
+  return hir(
+      fmt::format("input q : f32[8, 67, 4]; input k : f32[8, 67, 4]; input v : f32[8, 67, 4];"
+                  "scale = constant({}) : f32[]; output y = attention(q, k, v, scale, causal=true)",
+                  scale));
 }
 
 TEST_CASE("verify accuses no kernel of a random graph", "[fuzz][verify]") {

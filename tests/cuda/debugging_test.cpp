@@ -64,8 +64,9 @@ TEST_CASE_METHOD(FaultFolder, "verify names a GPU's wrong kernel", "[debugging]"
   };
   miscompile<codegen::cuda::Workload>(rows("sin"), rows("cos"), codegen::cuda_target(0), passes::Processor::Gpu);
   const auto f = compile([](Tensor x) { return sin(x.cumsum(0)).cumsum(1); }, {.verify = true});
-  CHECK_THAT(error_of([&] { f(counting({7, 131}).cuda()); }),
-             ContainsSubstring("sin") && ContainsSubstring("is the first that differs") && ContainsSubstring("--target cuda:0"));
+  CHECK_THAT(error_of([&] { f(counting({7, 131}).cuda()); }), ContainsSubstring("sin") &&
+                                                                  ContainsSubstring("is the first that differs") &&
+                                                                  ContainsSubstring("--target cuda:0"));
 }
 
 TEST_CASE_METHOD(FaultFolder, "verify finds no fault in training on a GPU", "[debugging]") {

@@ -57,7 +57,8 @@ TEST_CASE("detect_anomaly names the forward line of a derivative") {
     CHECK_FALSE(x.grad().defined());
   }
   SECTION("in grad") {
-    const Unary f = maybe_compiled([&](Tensor at) { return hg::autograd::grad({distance(at)}, {at})[0]; }, GENERATE(false, true));
+    const Unary f =
+        maybe_compiled([&](Tensor at) { return hg::autograd::grad({distance(at)}, {at})[0]; }, GENERATE(false, true));
     const auto guard = detect_anomaly();
     CHECK(error_of([&] { f(x); }) == expected);
   }

@@ -20,7 +20,8 @@ Epoch one_epoch(hg::DataLoader& loader) {
 }
 
 struct Training {
-  explicit Training(uint64_t seed, int64_t width = 8) : model((hg::manual_seed(seed), nn::Linear(3, width)), nn::Dropout(0.5)) {}
+  explicit Training(uint64_t seed, int64_t width = 8)
+      : model((hg::manual_seed(seed), nn::Linear(3, width)), nn::Dropout(0.5)) {}
 
   /// Until the end of the third epoch, or for so many steps.
   void run(bool compiled, int steps) {

@@ -52,7 +52,9 @@ TEST_CASE("checkpoints and offloading give the same gradients through dropout, f
 
 TEST_CASE("uncompiled, a checkpoint holds its input alone until the backward pass") {
   const DeepStack stack(8, 32768);
-  const auto in_use = [] { return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd) - hg::runtime::cached_bytes(); };
+  const auto in_use = [] {
+    return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd) - hg::runtime::cached_bytes();
+  };
   const auto held = [&](Saving saving) {  // in inputs
     Tensor loss = stack.loss(stack.input, saving);
     hg::synchronize();

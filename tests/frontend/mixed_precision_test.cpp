@@ -55,7 +55,9 @@ TEST_CASE("a compiled function follows autocast, whose casts take no kernels") {
   CHECK(report.find("recompiled because autocast is bf16 on the CPU") != std::string::npos);
 }
 
-TEST_CASE("an overflowing step is skipped and the scale halved") { check_overflow_is_skipped(GENERATE(false, true), {}); }
+TEST_CASE("an overflowing step is skipped and the scale halved") {
+  check_overflow_is_skipped(GENERATE(false, true), {});
+}
 
 TEST_CASE("a scaler steps each optimizer by its own gradients, across compiled functions") {
   const Tensor a = hg::ones({2}).requires_grad_();

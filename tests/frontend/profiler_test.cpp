@@ -205,12 +205,15 @@ TEST_CASE("a profile that is misused says how") {
     Profile profile({.schedule = {{.wait = 5}}});
     CHECK_ERROR(Profile(), "profile: another profile is running; stop it first");
     CHECK_ERROR(profile.events(), "events: the profile is still recording; call stop() first");
-    CHECK_THAT(error_of([&] { hg::compile([&] { profile.step(); })(); }), ContainsSubstring("outside compiled functions"));
+    CHECK_THAT(error_of([&] { hg::compile([&] { profile.step(); })(); }),
+               ContainsSubstring("outside compiled functions"));
     profile.stop();
     CHECK_ERROR(profile.step(), "step: the profile has been stopped");
     CHECK_ERROR(profile.events(), "events: the profile was stopped in step 0, before its schedule had become active");
   }
-  { const Profile abandoned; }
+  {
+    const Profile abandoned;
+  }
   CHECK_NOTHROW(Profile());
 }
 

@@ -32,7 +32,8 @@ TEST_CASE("observers follow the range, and map it to bytes with 0 among them") {
   CHECK(std::get<0>(extremes.calculate_qparams()).item<double>() == Approx(2.0 / 255));
   observe(hg::tensor({-3.0, 1.0}));
   extremes(hg::zeros({0}));
-  CHECK(values(hg::stack({extremes.min_val, extremes.max_val, average.min_val, average.max_val})) == Values{-3, 2, 0, 1.75});
+  CHECK(values(hg::stack({extremes.min_val, extremes.max_val, average.min_val, average.max_val})) ==
+        Values{-3, 2, 0, 1.75});
   const auto [scale, zero_point] = extremes.calculate_qparams();
   CHECK(scale.item<double>() == Approx(5.0 / 255));
   CHECK(zero_point.item<int>() == 153);
@@ -54,7 +55,8 @@ TEST_CASE("a calibrated model keeps its answers in 8 bits, compiled or not, and 
   CHECK(close(compiled(x), found));
   CHECK(close(compiled(x.slice(0, 0, 1)), found.slice(0, 0, 1)));
   CHECK(model.parameters().empty());
-  for (const char* name : {"0.weight", "4.weight", "7.weight", "10.weight"}) CHECK(dtype_of(model, name) == DType::Int8);
+  for (const char* name : {"0.weight", "4.weight", "7.weight", "10.weight"})
+    CHECK(dtype_of(model, name) == DType::Int8);
 
   nn::Sequential loaded = small_convnet();
   quantization::prepare(loaded);
@@ -132,7 +134,8 @@ TEST_CASE("weights alone are rounded to the nearest step of their row") {
 TEST_CASE("what cannot be quantised is named, and the model stays as it was") {
   nn::Sequential model(nn::Linear(4, 4), nn::ReLU(), nn::Linear(4, 2));
   const Tensor x = hg::ones({3, 4});
-  CHECK_ERROR(quantization::convert(model), "convert: the model has no prepared layer: call prepare or prepare_qat first");
+  CHECK_ERROR(quantization::convert(model),
+              "convert: the model has no prepared layer: call prepare or prepare_qat first");
   CHECK_ERROR(quantization::prepare(model, {"9"}), R"(prepare: there is no child "9" on the path "9")");
   CHECK_ERROR(quantization::fuse_modules(model, {{"0", "0"}}), R"(fuse_modules: "0" is named twice)");
   quantization::prepare(model);

@@ -31,7 +31,8 @@ inline void check_overflow_is_skipped(bool compiled, hg::Device device) {
       compiled ? compiled_step(x * factor) : step(x * factor);
       scales.push_back(scaler.get_scale());
     }
-    return std::tuple(scales, model.parameters()[0].detach(), values(optimizer.state_dict().at("param_groups.0.steps")));
+    return std::tuple(scales, model.parameters()[0].detach(),
+                      values(optimizer.state_dict().at("param_groups.0.steps")));
   };
   const auto [scales, weights, steps] = train({1, 2, 1e4, 1, 2, 1});
   CHECK(scales == Values{1024, 1024, 512, 512, 512, 1024});

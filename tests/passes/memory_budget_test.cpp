@@ -52,7 +52,8 @@ int64_t least_reported(const Graph& graph, Processor processor, std::optional<pa
 
 TEST_CASE("every budget from the least that is reported is met, and a larger one recomputes less") {
   const Processor processor = GENERATE(Processor::Cpu, Processor::Gpu);
-  const auto joint = GENERATE(std::optional<passes::PrimalPorts>(), std::optional(passes::PrimalPorts{2 * kBlocks + 1, 1}));
+  const auto joint =
+      GENERATE(std::optional<passes::PrimalPorts>(), std::optional(passes::PrimalPorts{2 * kBlocks + 1, 1}));
   const Graph graph = passes::optimize(chain(4096), {}, processor);
   const int64_t plain = passes::planned_peak(graph, processor, joint);
   const int64_t least = least_reported(graph, processor, joint);

@@ -48,6 +48,21 @@ TEST_CASE("the cache is bounded, and gives up stale sizes before the one in use"
   }
 }
 
+TEST_CASE("borrowers that take turns share one block, whichever comes first") {
+  // Whatever other tests have left in the cache is out of the way while these are held.
+  std::vector<Allocation> held;
+  while (cached_bytes() > 0) held.push_back(Allocation::borrow(0));
+
+  for (const int64_t bytes : {100'000, 3'000'000, 20'000, 100'000, 5'000'000, 3'000'000})
+    std::memset(Allocation::borrow(bytes).data(), 1, bytes);
+  CHECK(cached_bytes() >= 5'000'000);
+  CHECK(cached_bytes() <= 5'000'000 * 5 / 4);
+
+  const Allocation first = Allocation::borrow(100'000);
+  CHECK(cached_bytes() == 0);
+  CHECK(Allocation::borrow(100'000).data() != first.data());
+}
+
 TEST_CASE("running out of memory is an error, after which allocation goes on") {
   const int64_t bytes = GENERATE(int64_t{1} << 47, INT64_MAX, int64_t{-1});
   CHECK_THROWS_AS(Allocation(bytes), Error);

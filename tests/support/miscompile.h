@@ -37,9 +37,10 @@ inline void miscompile(const ir::Graph& right, const ir::Graph& wrong) {
 
 /// Three kernels, of which the second applies `op`.
 inline ir::Graph three_layers(std::string_view op, int rows) {
-  return hir(fmt::format("input x : f32[{}, 17]; input u : f32[17, 19]; input v : f32[19, 23]; input w : f32[23, 5];"
-                         "output y = matmul({}(matmul(tanh(matmul(x, u)), v)), w)",
-                         rows, op));
+  return hir(
+      fmt::format("input x : f32[{}, 17]; input u : f32[17, 19]; input v : f32[19, 23]; input w : f32[23, 5];"
+                  "output y = matmul({}(matmul(tanh(matmul(x, u)), v)), w)",
+                  rows, op));
 }
 
 /// Sets a variable of the environment for as long as it lives.

@@ -38,7 +38,8 @@ class CompiledModel {
   std::vector<const NamedArray*> results() const;
 
  private:
-  CompiledModel(Model model, const ModelOptions& options) : CompiledModel(std::move(model), options.seed, open_dump("", options)) {}
+  CompiledModel(Model model, const ModelOptions& options)
+      : CompiledModel(std::move(model), options.seed, open_dump("", options)) {}
 
   runtime::Arguments arguments() const { return {input_addresses_, output_addresses_, model_.symbols}; }
   void* allocate_on_gpu(int64_t bytes, const ir::Origin& origin);

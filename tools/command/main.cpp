@@ -117,10 +117,13 @@ int parse_and_run(int argc, char** argv) {
   CLI::Option* const stage_option = dump_command.add_option(
       "--stage", stage, "Only captured, optimized, kernels, schedules, loops, llvm, assembly, cuda, ptx or a pass");
   CLI::Option* const output_option =
-      dump_command.add_option("--output", output, "Write numbered files under DIR instead")->type_name("DIR")->excludes(stage_option);
+      dump_command.add_option("--output", output, "Write numbered files under DIR instead")
+          ->type_name("DIR")
+          ->excludes(stage_option);
   std::string report;
   const CLI::Option* const html_option =
-      dump_command.add_option("--html", report, "Write one web page instead, with each kernel's time (default: report.html)")
+      dump_command
+          .add_option("--html", report, "Write one web page instead, with each kernel's time (default: report.html)")
           ->type_name("[FILE]")
           ->expected(0, 1)
           ->excludes(stage_option, output_option);

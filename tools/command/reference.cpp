@@ -28,13 +28,15 @@ ir::Array copy_of(const NamedArray& array) {
   return copy;
 }
 
-std::string find_cause(const CompiledModel& compiled, std::vector<ir::Array> inputs, std::span<const NamedArray* const> results) {
+std::string find_cause(const CompiledModel& compiled, std::vector<ir::Array> inputs,
+                       std::span<const NamedArray* const> results) {
   const Model& model = compiled.model();
   const auto& code = compiled.compiled();
   codegen::CallRecord call = {.inputs = std::move(inputs), .symbols = model.symbols};
   for (const NamedArray* result : results) call.results.push_back(copy_of(*result));
   const ir::Latitude latitude = {compiled.gpu() != nullptr, model.tf32};
-  const std::string fault = find_fault({code.blueprint, code.program.get(), code.cuda_program.get(), latitude}, model.graph, call);
+  const std::string fault =
+      find_fault({code.blueprint, code.program.get(), code.cuda_program.get(), latitude}, model.graph, call);
   return fault.empty() ? "no kernel is at fault, since another order of summation can explain that" : fault;
 }
 
@@ -70,7 +72,8 @@ void verify(const CompiledModel& model, Expected call) {
                expected[i][position]);
   }
   if (wrong == 0) return;
-  const std::string cause = call.reference == Reference::Interpreter ? ": " + find_cause(model, std::move(call.inputs), results) : "";
+  const std::string cause =
+      call.reference == Reference::Interpreter ? ": " + find_cause(model, std::move(call.inputs), results) : "";
   ir::fail({"--verify"}, "{} of {} results differ by more than is allowed{}", wrong, results.size(), cause);
 }
 

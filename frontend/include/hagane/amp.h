@@ -21,8 +21,8 @@ class [[nodiscard]] AutocastGuard {
 };
 
 /// While the result lives, ops on that type of device convert their operands by PyTorch's policy: matmuls,
-/// convolutions and attention to `dtype`, and losses and the like to float32. `dtype` is bfloat16 or float16; by default
-/// that of the autocast around this one, or else bfloat16 on the CPU and float16 on a GPU.
+/// convolutions and attention to `dtype`, and losses and the like to float32. `dtype` is bfloat16 or float16; by
+/// default that of the autocast around this one, or else bfloat16 on the CPU and float16 on a GPU.
 ///
 ///   const auto mixed = autocast("cpu", DType::BFloat16);
 AutocastGuard autocast(Device device, std::optional<DType> dtype = {}, bool enabled = true,

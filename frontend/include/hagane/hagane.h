@@ -2,10 +2,14 @@
 
 // All of Hagane.
 
+#include <hagane/amp.h>
+#include <hagane/anomaly.h>
 #include <hagane/autograd.h>
 #include <hagane/block.h>
+#include <hagane/checkpoint.h>
 #include <hagane/compile.h>
 #include <hagane/cuda.h>
+#include <hagane/data.h>
 #include <hagane/dispatch.h>
 #include <hagane/files.h>
 #include <hagane/function.h>
@@ -15,8 +19,11 @@
 #include <hagane/nn.h>
 #include <hagane/ops.h>
 #include <hagane/optim.h>
+#include <hagane/profiler.h>
+#include <hagane/quantization.h>
 #include <hagane/setting.h>
 #include <hagane/sparse.h>
 #include <hagane/tensor.h>
 #include <hagane/threads.h>
+#include <hagane/training_state.h>
 #include <hagane/transforms.h>

@@ -15,8 +15,9 @@ namespace hagane {
 Tensor fake_quantize_per_tensor_affine(const Tensor& input, const Operand& scale, const Operand& zero_point,
                                        int64_t quant_min, int64_t quant_max, Location where = Location::current());
 /// Likewise, with a scale and a zero point for each position along `axis`.
-Tensor fake_quantize_per_channel_affine(const Tensor& input, const Tensor& scale, const Tensor& zero_point, int64_t axis,
-                                        int64_t quant_min, int64_t quant_max, Location where = Location::current());
+Tensor fake_quantize_per_channel_affine(const Tensor& input, const Tensor& scale, const Tensor& zero_point,
+                                        int64_t axis, int64_t quant_min, int64_t quant_max,
+                                        Location where = Location::current());
 
 namespace quantization {
 

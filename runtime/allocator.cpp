@@ -11,9 +11,8 @@
 #include <new>
 #include <span>
 
-#include "runtime/recording.h"
-
 #include "runtime/offload.h"
+#include "runtime/recording.h"
 
 namespace hagane::runtime {
 namespace {

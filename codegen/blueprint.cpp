@@ -48,7 +48,7 @@ ir::Origin main_origin(Launches launches) {
   const Instruction* main = nullptr;
   for (const passes::Launch& launch : launches) {
     for (const Instruction& it : launch.kernel.body) {
-      if (does_work(it) && (main == nullptr || weight_of(it) >= weight_of(*main))) main = &it;
+      if (does_work(launch.kernel, it) && (main == nullptr || weight_of(it) >= weight_of(*main))) main = &it;
     }
   }
   return main != nullptr ? main->origin : ir::Origin();
@@ -92,8 +92,9 @@ std::vector<int> loaded_values(const passes::Launch& launch) { return values_of(
 
 std::vector<int> stored_values(const passes::Launch& launch) { return values_of(launch, launch.kernel.stores); }
 
-bool does_work(const Instruction& instruction) {
+bool does_work(const ir::Kernel& kernel, const Instruction& instruction) {
   using Kind = Instruction::Kind;
+  if (kernel.callee) return &instruction == &*std::ranges::find(kernel.body, Kind::Constant, &Instruction::kind);
   return instruction.kind != Kind::Constant && instruction.kind != Kind::Index && instruction.kind != Kind::Load;
 }
 
@@ -110,7 +111,7 @@ std::string name_of(Launches launches) {
   bool loads = false;
   for (const passes::Launch& launch : launches) {
     for (const Instruction& instruction : launch.kernel.body) {
-      if (does_work(instruction)) add_once(names, op_name(instruction));
+      if (does_work(launch.kernel, instruction)) add_once(names, op_name(instruction));
       loads |= instruction.buffer >= 0;
     }
   }
@@ -122,7 +123,7 @@ std::string source_of(Launches launches) {
   std::map<std::string_view, std::set<int>> lines;
   for (const passes::Launch& launch : launches) {
     for (const Instruction& it : launch.kernel.body) {
-      if (does_work(it) && !it.origin.file.empty()) lines[it.origin.file].insert(it.origin.line);
+      if (does_work(launch.kernel, it) && !it.origin.file.empty()) lines[it.origin.file].insert(it.origin.line);
     }
   }
   std::vector<std::string> files;

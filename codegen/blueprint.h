@@ -23,8 +23,8 @@ struct Blueprint {
 std::vector<int> loaded_values(const passes::Launch& launch);
 std::vector<int> stored_values(const passes::Launch& launch);
 
-/// Whether an instruction is a part of one of the user's ops, as loads and constants are not.
-bool does_work(const ir::Instruction& instruction);
+/// Whether an instruction is a part of one of the user's ops, as loads and constants are not. One stands for a call.
+bool does_work(const ir::Kernel& kernel, const ir::Instruction& instruction);
 /// That op: "gelu", or "gelu_backward" in its derivative.
 std::string op_name(const ir::Instruction& instruction);
 /// The ops of some launches, "linear+gelu", and their lines, "model.cpp:12,14".

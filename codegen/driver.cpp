@@ -7,9 +7,11 @@
 
 #include "codegen/compile_kernels.h"
 #include "codegen/cuda/link.h"
+#include "codegen/instrument.h"
 #include "codegen/link.h"
 #include "codegen/tune/algorithms.h"
 #include "codegen/tune/tuner.h"
+#include "codegen/verify/verify.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
 #include "runtime/cuda/blas_api.h"
@@ -19,26 +21,38 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Leaves the graph optimised.
-passes::Plan make_plan(ir::Graph& graph, passes::Processor processor, const passes::PassLog& log) {
+std::shared_ptr<const Blueprint> make_blueprint(ir::Graph graph, passes::Processor processor,
+                                                const passes::PassLog& log) {
   graph = passes::optimize(std::move(graph), log, processor);
   log.record("optimized", graph);
 
   passes::Plan plan = passes::plan(graph, processor);
   if (log.enabled()) log.record("kernels", "txt", to_string(plan));
-  return plan;
+  return std::make_shared<const Blueprint>(Blueprint{std::move(graph), std::move(plan)});
+}
+
+std::optional<ir::Graph> copy_to_verify(const ir::Graph& graph, const Tuning& tuning) {
+  return tuning.verify || verifies_everything() ? std::optional(graph) : std::nullopt;
 }
 
 template <class Code>
 Compiled with_figures(Compiled compiled, std::span<const DistinctKernel> distinct, const CodeOfLaunches<Code>& kernels,
                       Clock::time_point start) {
   const auto is_tuned = [](const DistinctKernel& kernel) { return !kernel.choices.empty(); };
+  compiled.at_peak = compiled.blueprint->plan.at_peak;
   compiled.kernels = static_cast<int>(kernels.code.size());
   compiled.distinct_kernels = static_cast<int>(distinct.size());
   compiled.new_kernels = kernels.new_kernels;
   compiled.disk_kernels = kernels.disk_kernels;
   compiled.tuned_kernels = static_cast<int>(std::ranges::count_if(distinct, is_tuned));
-  compiled.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  const Clock::time_point end = Clock::now();
+  compiled.seconds = std::chrono::duration<double>(end - start).count();
+  if (runtime::is_recording()) {
+    const auto since_boot = [](Clock::time_point it) {
+      return std::chrono::nanoseconds(it.time_since_epoch()).count();
+    };
+    runtime::record({runtime::Recording::Span::Kind::Compile, "compile", since_boot(start), since_boot(end)});
+  }
   return compiled;
 }
 
@@ -54,18 +68,25 @@ Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& l
   const auto start = Clock::now();
   check_tuning(tuning, {});
   if (tuning.search || !tuning.file.empty()) {
-    const CompileUntuned untuned = [&](ir::Graph part) { return compile(std::move(part), target, {}).program; };
+    const CompileUntuned untuned = [&](ir::Graph part) {
+      auto bare = std::make_shared<runtime::Program>(*compile(std::move(part), target, {}).program);
+      bare->instruments = nullptr;  // it is only there to be timed
+      return bare;
+    };
     log.run("winograd", graph, [&](const ir::Graph& old) { return choose_algorithms(old, target, untuned, tuning); });
   }
   const double spent = std::chrono::duration<double>(Clock::now() - start).count();
-  const passes::Plan plan = make_plan(graph, passes::Processor::Cpu, log);
+  std::optional<ir::Graph> captured = copy_to_verify(graph, tuning);
+  const auto blueprint = make_blueprint(std::move(graph), passes::Processor::Cpu, log);
+  const passes::Plan& plan = blueprint->plan;
   const Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning, spent);
   const auto kernels = compile_kernels(workload, distinct, log);
   const auto compile_region = [&](const ir::Graph& region) { return compile(region, target, {}, tuning).program; };
-  return with_figures({.program = std::make_shared<const runtime::Program>(link(plan, kernels.code, compile_region))},
-                      distinct, kernels, start);
+  const auto program = std::make_shared<runtime::Program>(link(plan, kernels.code, compile_region));
+  program->instruments = instruments_for({blueprint, program.get()}, std::move(captured), log, tuning);
+  return with_figures({.program = program, .blueprint = blueprint}, distinct, kernels, start);
 }
 
 gpu::Target cuda_target(int device) {
@@ -79,7 +100,9 @@ gpu::Target cuda_target(int device) {
 Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const passes::PassLog& log,
                  const Tuning& tuning) {
   const auto start = Clock::now();
-  const passes::Plan plan = make_plan(graph, passes::Processor::Gpu, log);
+  std::optional<ir::Graph> captured = copy_to_verify(graph, tuning);
+  const auto blueprint = make_blueprint(std::move(graph), passes::Processor::Gpu, log);
+  const passes::Plan& plan = blueprint->plan;
   const cuda::Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = cuda::group_launches(workload);
   choose_schedules(workload, device, distinct, tuning);
@@ -87,8 +110,10 @@ Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const p
   const auto compile_region = [&](const ir::Graph& region) {
     return compile(region, target, device, {}, tuning).cuda_program;
   };
-  return with_figures({.cuda_program = cuda::link(graph, plan, kernels.code, device, compile_region)}, distinct,
-                      kernels, start);
+  const auto program = cuda::link(blueprint->graph, plan, kernels.code, device, compile_region);
+  const LinkedProgram linked = {blueprint, nullptr, program.get(), {.gpu = true, .tf32 = target.tf32}};
+  program->instruments = instruments_for(linked, std::move(captured), log, tuning);
+  return with_figures({.cuda_program = program, .blueprint = blueprint}, distinct, kernels, start);
 }
 
 }  // namespace hagane::codegen

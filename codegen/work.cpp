@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "codegen/tune/reach.h"
+#include "ir/array.h"
+#include "ir/callee.h"
 
 namespace hagane::codegen {
 namespace {
@@ -92,12 +94,25 @@ Work work_of_band(const passes::Band& band, std::span<const passes::Launch> laun
   return work;
 }
 
+/// The kernels of a branch or a loop count for themselves. Other callees are taken to touch all that they are given.
+Work work_of_call(const ir::Kernel& kernel, std::span<const int64_t> symbols) {
+  const ir::Callee& callee = *kernel.callee;
+  Work work;
+  if (callee.kind == ir::Callee::Kind::Branch || callee.kind == ir::Callee::Kind::Loop) return work;
+  const ir::Sizes sizes = evaluate(kernel.callee_sizes, symbols);
+  for (const std::vector<ir::TensorType>& types : {callee.operand_types(), callee.result_types()}) {
+    for (const ir::TensorType& type : types) work.bytes += static_cast<double>(evaluate(byte_count(type), sizes));
+  }
+  return work;
+}
+
 }  // namespace
 
 Work work_of(const passes::Plan& plan, int launch, std::span<const int64_t> symbols) {
   const passes::Launch& first = plan.launches[launch];
   std::vector<int64_t> all = plan.hints;
   std::copy_n(symbols.begin(), std::min(symbols.size(), all.size()), all.begin());
+  if (first.kernel.callee) return work_of_call(first.kernel, all);
   if (first.band) return work_of_band(*first.band, std::span(plan.launches).subspan(launch, first.band->kernels), all);
   if (!first.bundle) return {total(bytes_of(first.kernel, all)), operations_of(first.kernel, all)};
   Work work;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runtime/instruments.h"
 #include "runtime/invocation.h"
 #include "runtime/team_run.h"
 
@@ -65,15 +66,26 @@ Program::Program(std::vector<Step> steps, std::vector<ir::Expr> arena_offsets, i
 void Program::run(std::span<void* const> inputs, std::span<void* const> outputs,
                   std::span<const int64_t> symbols) const {
   const Arguments arguments{inputs, outputs, symbols};
+  if (is_watched(instruments)) [[unlikely]]
+    return run_watched(arguments);
+  run_plainly(arguments);
+}
+
+void Program::run_plainly(const Arguments& arguments) const {
   if (static_sizes_) {
     run_steps(steps_, *static_sizes_, arguments);
   } else {
-    run_steps(steps_, evaluate_sizes(symbols), arguments);
+    run_steps(steps_, evaluate_sizes(arguments.symbols), arguments);
   }
 }
 
 void Program::run(const Arguments& arguments, std::span<const int> pauses,
                   const std::function<void(size_t)>& pause) const {
+  if (is_watched(instruments)) [[unlikely]] {
+    run_watched(arguments);
+    for (size_t i = 0; i < pauses.size(); ++i) pause(i);
+    return;
+  }
   Sizes sizes = static_sizes_ ? *static_sizes_ : evaluate_sizes(arguments.symbols);
   const int seats = seats_for(sizes.max_tasks);
   Call call(sizes, arguments, seats);
@@ -85,18 +97,24 @@ void Program::run(const Arguments& arguments, std::span<const int> pauses,
   }
 }
 
-std::vector<double> Program::time_kernels(const Arguments& arguments) const {
-  const Sizes sizes = evaluate_sizes(arguments.symbols);
+void Program::run_stepwise(const Arguments& arguments, const AfterStep& after) const {
+  const Sizes sizes = static_sizes_ ? *static_sizes_ : evaluate_sizes(arguments.symbols);
   const int seats = seats_for(sizes.max_tasks);
   Call call(sizes, arguments, seats);
-  std::vector<double> seconds(steps_.empty() ? 0 : steps_.back().kernel + 1);
   for (size_t i = 0; i < steps_.size(); ++i) {
-    Step step = steps_[i];
-    step.after = 0;
+    if (sizes.tasks[i] == 0) continue;
+    const int team = std::min(seats, seats_for(sizes.tasks[i]));
+    std::optional<Step> unwaiting;  // a team would wait for steps that it has not been given
+    if (team > 1) unwaiting.emplace(steps_[i]).after = 0;
     const auto start = std::chrono::steady_clock::now();
-    run_tasks({&step, 1}, {&sizes.tasks[i], 1}, call, std::min(seats, seats_for(sizes.tasks[i])));
-    seconds[step.kernel] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    run_tasks({unwaiting ? &*unwaiting : &steps_[i], 1}, {&sizes.tasks[i], 1}, call, team);
+    after(steps_[i], std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), call.arena());
   }
+}
+
+std::vector<double> Program::time_kernels(const Arguments& arguments) const {
+  std::vector<double> seconds(steps_.empty() ? 0 : steps_.back().kernel + 1);
+  run_stepwise(arguments, [&](const Step& step, double taken, const std::byte*) { seconds[step.kernel] += taken; });
   return seconds;
 }
 

@@ -39,9 +39,9 @@ void add_needs(const passes::Launch& launch, const KernelCode& code, runtime::cu
 
 }  // namespace
 
-std::shared_ptr<const Program> link(const ir::Graph& graph, const passes::Plan& plan,
-                                    std::span<const std::shared_ptr<const KernelCode>> code, int device,
-                                    const CompileRegion<Program>& compile_region) {
+std::shared_ptr<Program> link(const ir::Graph& graph, const passes::Plan& plan,
+                              std::span<const std::shared_ptr<const KernelCode>> code, int device,
+                              const CompileRegion<Program>& compile_region) {
   runtime::cuda::MemoryPlan memory = {ports_of(graph, graph.inputs()), ports_of(graph, graph.outputs)};
   BufferTable table;
   std::vector<runtime::cuda::Step> steps;
@@ -74,7 +74,7 @@ std::shared_ptr<const Program> link(const ir::Graph& graph, const passes::Plan& 
   for (const ir::Expr& bytes : temporary_bytes) most = max(most, bytes);
   memory.arena_offsets = table.arena_offsets();
   memory.arena_bytes = first_temporary + most;
-  return std::make_shared<const Program>(device, std::move(steps), std::move(memory));
+  return std::make_shared<Program>(device, std::move(steps), std::move(memory));
 }
 
 }  // namespace hagane::codegen::cuda

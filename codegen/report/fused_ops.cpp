@@ -13,6 +13,7 @@ class Grouper {
 
   std::vector<FusedOp> run() && {
     for (const ir::Instruction& instruction : launch_.kernel.body) op_of_.push_back(place(instruction));
+    if (launch_.kernel.callee) connect_call();
     for (const ir::Store& store : launch_.kernel.stores) add(store);
     return std::move(ops_);
   }
@@ -59,7 +60,7 @@ class Grouper {
 
   /// A load at a checked index belongs to the op that checks it, and any other to the ops that use it.
   int place(const ir::Instruction& instruction) {
-    if (!does_work(instruction)) {
+    if (!does_work(launch_.kernel, instruction)) {
       const int op = checking_op(instruction.index);
       if (op >= 0 && instruction.buffer >= 0) add_values(instruction.buffer, ops_[op].loads);
       return op;
@@ -67,6 +68,14 @@ class Grouper {
     const int op = op_for(op_name(instruction), instruction.origin, instruction.operands);
     for (const int operand : instruction.operands) connect(operand, op);
     return op;
+  }
+
+  /// All of a call's body is the one op.
+  void connect_call() {
+    for (int position = 0; position < std::ssize(op_of_); ++position) {
+      connect(position, 0);
+      op_of_[position] = 0;
+    }
   }
 
   void add(const ir::Store& store) {

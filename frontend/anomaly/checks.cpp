@@ -2,6 +2,8 @@
 
 #include <hagane/anomaly.h>
 
+#include <unordered_map>
+
 #include "frontend/compile/trace.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/linearize.h"
@@ -34,14 +36,15 @@ void AnomalyCheck::run(std::span<void* const> inputs, std::span<const int64_t> s
   sources.resize(graph_->inputs().size());
   std::vector<void*> destinations = addresses_of(levels);
   program_.run(sources, destinations, symbols);
-  const std::vector<Anomaly> found =
-      is_backward_half_ ? probe_->anomalies_of_backward_half(levels) : probe_->anomalies(levels);
+  const std::vector<Anomaly> found = probe_->anomalies(levels);
   if (!found.empty()) throw Error(found.front().message);
 }
 
-std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Value> values, Device device) {
+std::vector<std::pair<const Node*, std::string>> find_anomalies(std::span<const Value> values, Device device) {
   std::vector<Node*> roots;
-  for (const Value& value : values) roots.push_back(value.node.get());
+  for (const Value& value : values) {
+    if (value && !value.node->is_leaf()) roots.push_back(value.node.get());
+  }
   const std::vector<Node*> order = creation_order(roots);
   GraphWriter writer;
   Site site = {device};
@@ -54,7 +57,7 @@ std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Valu
   writer.append(order);
   std::vector<ir::Value> results;
   for (const Value& value : values) {
-    if (!value.node->is_leaf()) results.push_back(writer[value]);
+    if (value && !value.node->is_leaf()) results.push_back(writer[value]);
   }
 
   const Probe probe(writer.graph, results);
@@ -67,9 +70,14 @@ std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Valu
   for (const Node* node : order) {
     if (!node->is_leaf()) recorded.try_emplace(writer.find(*node, 0).node, node);
   }
-  std::unordered_map<const Node*, std::string> found;
-  for (Anomaly& anomaly : probe.anomalies(levels)) found[recorded.at(anomaly.node)] = std::move(anomaly.message);
+  std::vector<std::pair<const Node*, std::string>> found;
+  for (Anomaly& it : probe.anomalies(levels)) found.emplace_back(recorded.at(it.node), std::move(it.message));
   return found;
+}
+
+void check_for_anomalies(std::span<const Value> values) {
+  if (!context().detects_anomalies || context().trace != nullptr || context().enclosure != nullptr) return;
+  if (const auto found = find_anomalies(values); !found.empty()) throw Error(found.front().second);
 }
 
 }  // namespace detail

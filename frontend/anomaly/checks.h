@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
+#include <vector>
 
 #include "frontend/anomaly/probe.h"
 #include "frontend/core/executable.h"
@@ -17,8 +17,8 @@ namespace hagane::detail {
 class AnomalyCheck {
  public:
   /// Outputs past the first `outputs`, and the inputs that only those need, are left out.
-  AnomalyCheck(std::shared_ptr<const ir::Graph> graph, size_t outputs, Site site, bool is_backward_half = false)
-      : graph_(std::move(graph)), outputs_(outputs), site_(std::move(site)), is_backward_half_(is_backward_half) {}
+  AnomalyCheck(std::shared_ptr<const ir::Graph> graph, size_t outputs, Site site)
+      : graph_(std::move(graph)), outputs_(outputs), site_(std::move(site)) {}
 
   /// Throws the first anomaly.
   void run(std::span<void* const> inputs, std::span<const int64_t> symbols);
@@ -27,13 +27,15 @@ class AnomalyCheck {
   std::shared_ptr<const ir::Graph> graph_;
   size_t outputs_;
   Site site_;
-  bool is_backward_half_;
   std::once_flag prepared_;
   std::optional<Probe> probe_;
   Executable program_;
 };
 
-/// For lazy code: the message for each node on the way to `values` that is an anomaly. It needs an OpScope.
-std::unordered_map<const Node*, std::string> find_anomalies(std::span<const Value> values, Device device);
+/// For lazy code: each node on the way to `values` that is an anomaly, with its message, the first one first. Null
+/// values are skipped. It needs an OpScope.
+std::vector<std::pair<const Node*, std::string>> find_anomalies(std::span<const Value> values, Device device = {});
+/// Throws the first of them, if the mode is on and the values are those of lazy code.
+void check_for_anomalies(std::span<const Value> values);
 
 }  // namespace hagane::detail

@@ -26,8 +26,7 @@ std::string describe(const ir::Node& node, bool is_nan, bool is_new) {
 
 }  // namespace
 
-Probe::Probe(const ir::Graph& graph, std::span<const ir::Value> results)
-    : graph_(graph), results_(results.begin(), results.end()) {
+Probe::Probe(const ir::Graph& graph, std::span<const ir::Value> results) : graph_(graph) {
   const std::vector<bool> needed = needed_for(graph, results);
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
     if (!needed[id] || info(graph[id].op).kind == ir::OpKind::View) continue;
@@ -50,11 +49,6 @@ ir::Graph Probe::graph() const {
                             (x.rank() > 0 ? amax(level, ir::axis_range(0, x.rank())) : level).value()};
   }
   return probe;
-}
-
-std::vector<Anomaly> Probe::anomalies_of_backward_half(std::span<const int32_t> levels) const {
-  const auto is_finite = [&](ir::Value result) { return level_of(result, levels) == kFinite; };
-  return std::ranges::all_of(results_, is_finite) ? std::vector<Anomaly>() : find(levels, kInfinite);
 }
 
 ir::NodeId Probe::maker(ir::Value value) const {
@@ -108,7 +102,7 @@ int32_t Probe::level_read_by(ir::NodeId id, std::span<const int32_t> levels) con
   return worst;
 }
 
-std::vector<Anomaly> Probe::find(std::span<const int32_t> levels, Level always_wrong_backward) const {
+std::vector<Anomaly> Probe::anomalies(std::span<const int32_t> levels) const {
   std::map<ir::NodeId, int32_t> worst;
   for (const auto& [value, place] : places_) {
     if (levels[place] <= kFinite || is_given(graph_[maker(value)])) continue;
@@ -118,7 +112,7 @@ std::vector<Anomaly> Probe::find(std::span<const int32_t> levels, Level always_w
   std::vector<Anomaly> found;
   for (const auto& [id, level] : worst) {
     const bool is_new = level > level_read_by(id, levels);
-    if (is_new || (graph_[id].origin.backward && level >= always_wrong_backward))
+    if (is_new || (graph_[id].origin.backward && level == kNan))
       found.push_back({id, describe(graph_[id], level == kNan, is_new)});
   }
   return found;

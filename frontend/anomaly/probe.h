@@ -28,10 +28,7 @@ class Probe {
   size_t size() const { return places_.size(); }
 
   /// In the order of the graph. As in PyTorch, any derivative that gives a NaN is one.
-  std::vector<Anomaly> anomalies(std::span<const int32_t> levels) const { return find(levels, kNan); }
-  /// For the backward half of a split function. Passes have shared the insides of its ops, and moved some to the
-  /// forward half, so it goes by whether a gradient has come to harm.
-  std::vector<Anomaly> anomalies_of_backward_half(std::span<const int32_t> levels) const;
+  std::vector<Anomaly> anomalies(std::span<const int32_t> levels) const;
 
  private:
   enum Level : int32_t { kFinite, kInfinite, kNan };
@@ -44,10 +41,8 @@ class Probe {
   void watch(ir::Value value);
   int32_t level_of(ir::Value value, std::span<const int32_t> levels) const;
   int32_t level_read_by(ir::NodeId id, std::span<const int32_t> levels) const;
-  std::vector<Anomaly> find(std::span<const int32_t> levels, Level always_wrong_backward) const;
 
   const ir::Graph& graph_;
-  std::vector<ir::Value> results_;
   std::map<ir::Value, size_t> places_;  // among the levels
 };
 

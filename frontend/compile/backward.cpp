@@ -1,5 +1,6 @@
 #include "frontend/compile/backward.h"
 
+#include "frontend/anomaly/checks.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
 #include "frontend/core/flush.h"
@@ -12,7 +13,7 @@ Value as_input(const Saved& saved, const ir::TensorType& type) {
   if (!saved.value)
     fail(
         "create_graph, vmap and dispatch modes cannot go through a compiled function that overwrites an input of its "
-        "derivative");
+        "derivative, nor can detect_anomaly unless it was on for the call");
   Layout place = contiguous_layout(type.dtype, type.shape);
   place.offset = saved.offset / element_size(type.dtype);
   return load({reinterpret(saved.value, type.dtype)}, place).value;
@@ -32,7 +33,10 @@ class CompiledNode : public TapeNode {
     for (const Watch& watch : saved_.watches) require_unchanged(*this, watch);
     const Context& current = context();
     const bool needs_ops = current.grad_enabled || current.enclosure != nullptr || current.modes != nullptr;
-    return needs_ops ? walk_tape(std::move(tangents)) : run_program(values_of(tangents));
+    if (needs_ops) return walk_tape(std::move(tangents));
+    // In the program, passes have blurred which op each value belongs to.
+    if (current.detects_anomalies) check_for_anomalies(values_of(walk_tape(tangents)));
+    return run_program(values_of(tangents));
   }
 
   std::string name() const override { return "CompiledFunctionBackward"; }

@@ -189,6 +189,8 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
   entry.guards = trace.guards;
   entry.random_draws = trace.random_draws;
   entry.hints = trace.symbols.hints();
+  entry.captured = std::make_shared<const ir::Graph>(writer.graph);
+  entry.anomalies = std::make_unique<AnomalyCheck>(entry.captured, entry.recipes.storages.size(), site);
   return {std::move(writer.graph),    std::move(site), static_cast<int>(backward.tangents.size()),
           std::move(backward.inputs), std::move(tape), std::move(backward.refusals)};
 }

@@ -2,6 +2,7 @@
 
 // One trace of a function, compiled: its guards, its programs, and how to make its results and effects.
 
+#include "frontend/anomaly/checks.h"
 #include "frontend/compile/backward.h"
 #include "frontend/compile/trace.h"
 
@@ -75,6 +76,10 @@ struct Entry {
   Executable forward;
   std::shared_ptr<Backward> backward;
   Recipes recipes;
+
+  std::shared_ptr<const ir::Graph> captured;  // as it was traced, with the derivative
+  std::unique_ptr<AnomalyCheck> anomalies;
+  std::optional<DynamicSizes> retraced_with;  // in verify mode, what gives a new trace the symbols of this one
 
   int nodes = 0;
   double seconds = 0;          // from the start of the trace until the forward program was ready

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <mutex>
 
+#include "codegen/verify/verify.h"
 #include "frontend/compile/entry.h"
+#include "frontend/compile/retrace.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::detail {
@@ -34,6 +36,13 @@ bool has_wrapped_argument(const Call& call) {
   });
 }
 
+/// Takes back what a trace has set. The call sets it again.
+void restore_settings(const Guards& guards) {
+  for (const SettingUse& use : guards.settings) {
+    if (use.written) *use.cell = use.initial;
+  }
+}
+
 Binding& binding_of_this_thread() {
   thread_local Binding binding;
   return binding;
@@ -62,6 +71,10 @@ class Function {
     const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
     Binding& binding = binding_of_this_thread();
     const Entry* entry = find_entry(call, binding);
+    if (entry != nullptr && entry->retraced_with) [[unlikely]] {
+      retrace(*entry, call);
+      entry = find_entry(call, binding);
+    }
     if (entry == nullptr) {
       const std::scoped_lock lock(mutex_);
       entry = find_entry(call, binding);
@@ -102,8 +115,10 @@ class Function {
   ir::Origin origin() const { return {"compile", where_.file_name(), static_cast<int>(where_.line())}; }
 
   codegen::Tuning tuning() const {
-    return {
-        .search = options_.mode == Mode::MaxAutotune, .seconds = options_.tuning_seconds, .file = options_.tuning_file};
+    return {.search = options_.mode == Mode::MaxAutotune,
+            .seconds = options_.tuning_seconds,
+            .file = options_.tuning_file,
+            .verify = options_.verify};
   }
 
   /// Entries are only ever appended, so calls walk them without a lock.
@@ -147,14 +162,14 @@ class Function {
   }
 
   /// If it throws, what the function did until then has happened, as it would have uncompiled.
-  Items run_traced(Trace& trace, const Call& call) {
+  Items run_traced(Trace& trace, const Call& call, DynamicSizes& dynamic_sizes) {
     Items results;
     try {
       Items arguments;
       {
         const OpScope scope("compile", where_);
         check_declared_dims(call);
-        arguments = trace.stand_in_arguments(options_, dynamic_sizes_);
+        arguments = trace.stand_in_arguments(options_, dynamic_sizes);
       }
       call.body.run(call.body.callable, arguments, results);
       const OpScope scope("compile", where_);
@@ -177,7 +192,7 @@ class Function {
     CapturedGraph captured;
     {
       Trace trace(call, options_.fullgraph);
-      Items results = run_traced(trace, call);
+      Items results = run_traced(trace, call, dynamic_sizes_);
       // The settings of a module that lived only inside the function are new at each call.
       std::erase_if(trace.guards.settings, [](const SettingUse& use) { return use.cell.use_count() == 1; });
       if (!trace.is_running()) {
@@ -193,14 +208,29 @@ class Function {
       const OpScope scope("compile", where_);
       captured = build_entry(trace, results, *entry, log);
     }
-    for (const SettingUse& use : entry->guards.settings) {
-      if (use.written) *use.cell = use.initial;  // the call sets it again
-    }
+    restore_settings(entry->guards);
+    if (options_.verify || codegen::verifies_everything()) entry->retraced_with = dynamic_sizes_;
     captured.site.replays = options_.mode == Mode::ReduceOverhead;
     compile_entry(*entry, std::move(captured), log, tuning());
     entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     publish(std::move(entry));
     return std::nullopt;
+  }
+
+  /// Throws unless the function still records what it did for `entry`, whose guards the call has passed.
+  void retrace(const Entry& entry, const Call& call) {
+    const std::scoped_lock lock(mutex_);
+    DynamicSizes dynamic_sizes = *entry.retraced_with;
+    Entry fresh;
+    {
+      Trace trace(call, options_.fullgraph);
+      const Items results = run_traced(trace, call, dynamic_sizes);
+      if (!trace.is_running()) report_change(origin(), "it breaks the graph at " + trace.break_reason);
+      const OpScope scope("compile", where_);
+      build_entry(trace, results, fresh, {});
+    }
+    restore_settings(fresh.guards);
+    require_same_trace(entry, fresh, origin());
   }
 
   const Options options_;

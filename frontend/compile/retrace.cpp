@@ -7,14 +7,6 @@ namespace {
 
 using ir::Op;
 
-[[noreturn]] void report(ir::Origin origin, std::string_view change) {
-  origin.op = "verify";
-  ir::fail(origin,
-           "the function has changed since it was traced: {}. Captured C++ values are read only while tracing, so pass "
-           "what changes as an argument",
-           change);
-}
-
 /// At other sizes a trace may choose other views, and its callees have other hints.
 std::vector<const ir::Node*> nodes_to_compare(const ir::Graph& graph, bool same_sizes) {
   std::vector<const ir::Node*> nodes;
@@ -28,18 +20,19 @@ std::vector<const ir::Node*> nodes_to_compare(const ir::Graph& graph, bool same_
 void compare(const ir::Node& old, const ir::Node& fresh, bool same_sizes) {
   const std::string_view name = fresh.origin.op;
   if (old.op != fresh.op) {
-    report(fresh.origin, old.origin.op != name ? fmt::format("{} stands where {} did", name, old.origin.op)
-                                               : fmt::format("{} does something else", name));
+    report_change(fresh.origin, old.origin.op != name ? fmt::format("{} stands where {} did", name, old.origin.op)
+                                                      : fmt::format("{} does something else", name));
   }
   if (old.op == Op::Constant && old.attributes[ir::attr::kValue] != fresh.attributes[ir::attr::kValue]) {
-    report(fresh.origin, fmt::format("{} has {} where it had {}", name, fresh.attributes[ir::attr::kValue],
-                                     old.attributes[ir::attr::kValue]));
+    report_change(fresh.origin, fmt::format("{} has {} where it had {}", name, fresh.attributes[ir::attr::kValue],
+                                            old.attributes[ir::attr::kValue]));
   }
   if (old.op == Op::Call && !same_sizes) return;
   const auto size = [&](const ir::Expr& it) { return same_sizes ? it : ir::Expr(0); };
   if (old.attributes.with_sizes(size) != fresh.attributes.with_sizes(size))
-    report(fresh.origin, fmt::format("{} has other arguments", name));
-  if (same_sizes && old.operands != fresh.operands) report(fresh.origin, fmt::format("{} has other operands", name));
+    report_change(fresh.origin, fmt::format("{} has other arguments", name));
+  if (same_sizes && old.operands != fresh.operands)
+    report_change(fresh.origin, fmt::format("{} has other operands", name));
 }
 
 void compare(const ir::Graph& old, const ir::Graph& fresh, bool same_sizes, const ir::Origin& origin) {
@@ -48,9 +41,10 @@ void compare(const ir::Graph& old, const ir::Graph& fresh, bool same_sizes, cons
   for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) compare(*before[i], *after[i], same_sizes);
   if (before.size() != after.size()) {
     const ir::Origin& extra = (before.size() > after.size() ? before[after.size()] : after[before.size()])->origin;
-    report(extra, fmt::format("{} is {}", extra.op, before.size() > after.size() ? "no longer called" : "called anew"));
+    report_change(extra,
+                  fmt::format("{} is {}", extra.op, before.size() > after.size() ? "no longer called" : "called anew"));
   }
-  if (same_sizes && roots_of(old) != roots_of(fresh)) report(origin, "it has other results");
+  if (same_sizes && roots_of(old) != roots_of(fresh)) report_change(origin, "it has other results");
 }
 
 bool same_elements(const Value& a, const Value& b) {
@@ -76,20 +70,28 @@ struct FixedNumber {
 
 }  // namespace
 
+void report_change(ir::Origin origin, std::string_view change) {
+  origin.op = "verify";
+  ir::fail(origin,
+           "the function has changed since it was traced: {}. Captured C++ values are read only while tracing, so pass "
+           "what changes as an argument",
+           change);
+}
+
 void require_same_trace(const Entry& old, const Entry& fresh, const ir::Origin& origin) {
   const auto is_as_traced = [&](int symbol) { return old.hints[symbol] == fresh.hints[symbol]; };
   const bool same_sizes =
       old.program_symbols == fresh.program_symbols && std::ranges::all_of(old.program_symbols, is_as_traced);
   compare(*old.captured, *fresh.captured, same_sizes, origin);
   if (!std::ranges::equal(old.guards.inputs, fresh.guards.inputs, {}, &InputGuard::captured, &InputGuard::captured))
-    report(origin, "it uses other captured tensors");
+    report_change(origin, "it uses other captured tensors");
   if (!std::ranges::equal(old.constants, fresh.constants, same_elements))
-    report(origin, "a tensor that it makes from C++ values has other elements");
-  if (old.recipes.results.size() != fresh.recipes.results.size()) report(origin, "it has other results");
+    report_change(origin, "a tensor that it makes from C++ values has other elements");
+  if (old.recipes.results.size() != fresh.recipes.results.size()) report_change(origin, "it has other results");
   for (size_t i = 0; i < old.recipes.results.size(); ++i) {
     const std::string before = std::visit(FixedNumber(), old.recipes.results[i]);
     const std::string after = std::visit(FixedNumber(), fresh.recipes.results[i]);
-    if (before != after) report(origin, fmt::format("it returns {} where it returned {}", after, before));
+    if (before != after) report_change(origin, fmt::format("it returns {} where it returned {}", after, before));
   }
 }
 

@@ -8,4 +8,6 @@ namespace hagane::detail {
 /// captured graphs. An Error that has no better place names `origin`.
 void require_same_trace(const Entry& old, const Entry& fresh, const ir::Origin& origin);
 
+[[noreturn]] void report_change(ir::Origin origin, std::string_view change);
+
 }  // namespace hagane::detail

@@ -5,6 +5,7 @@
 
 #include "frontend/compile/concrete.h"
 #include "frontend/compile/entry.h"
+#include "frontend/core/evaluate.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/random.h"
 
@@ -56,6 +57,8 @@ class Runner {
   std::optional<Items> run() {
     if (!gather_slots()) return std::nullopt;
     gather_numbers();
+    if (context().detects_anomalies) [[unlikely]]
+      entry_.anomalies->run(scratch_.sources, scratch_.symbols);
     allocate_outputs();
     const std::shared_ptr<TapeNode> node = entry_.backward ? prepare_backward() : nullptr;
     entry_.forward.run(scratch_.sources, scratch_.destinations, scratch_.symbols);
@@ -145,9 +148,13 @@ class Runner {
   Saved save_input(size_t input) const {
     const std::vector<Slot>& slots = entry_.guards.slots;
     if (input < slots.size()) {
-      if (slots[input].is_updated) return {};
+      if (slots[input].is_updated && !context().detects_anomalies) return {};
       Storage& storage = *storage_of(slots[input]);
-      return {value_of(storage), static_cast<std::byte*>(scratch_.sources[input]) - storage.memory->data()};
+      const int64_t offset = static_cast<std::byte*>(scratch_.sources[input]) - storage.memory->data();
+      if (!slots[input].is_updated) return {value_of(storage), offset};
+      const Value copy = make_leaf(*storage.type, storage.memory);
+      move_to_copy(copy);
+      return {copy, offset};
     }
     input -= slots.size();
     if (input < entry_.constants.size()) return {entry_.constants[input]};

@@ -94,8 +94,9 @@ std::shared_ptr<Failure> isolate_failed_nodes(const Storages& storages, Device d
 std::shared_ptr<Failure> isolate_anomalies(const Storages& storages, Device device) {
   std::vector<Value> values;
   for (const auto& storage : storages) values.push_back(storage->value);
-  const auto anomalies = find_anomalies(values, device);
-  if (anomalies.empty()) return nullptr;
+  const auto found = find_anomalies(values, device);
+  if (found.empty()) return nullptr;
+  const std::unordered_map<const Node*, std::string> anomalies(found.begin(), found.end());
   return isolate(storages, [&](const Node* node) {
     return anomalies.contains(node) ? std::make_shared<Failure>(Failure{anomalies.at(node)}) : nullptr;
   });

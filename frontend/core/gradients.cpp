@@ -2,6 +2,7 @@
 
 #include <hagane/autograd.h>
 
+#include "frontend/anomaly/checks.h"
 #include "frontend/compile/trace.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/devices.h"
@@ -161,8 +162,14 @@ void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, 
   const ScopedValue taping(context().grad_enabled, create_graph);
   const std::vector<Edge> edges = {start_at(*this, gradient)};
   break_if_gradients_leave_trace(edges);
-  for (const auto& [sink, arrived] :
-       propagate(edges, {first_gradient(*this, gradient)}, retain_graph.value_or(create_graph))) {
+  const std::vector<SinkGradient> gradients =
+      propagate(edges, {first_gradient(*this, gradient)}, retain_graph.value_or(create_graph));
+  if (context().detects_anomalies) {
+    std::vector<Value> values;
+    for (const SinkGradient& it : gradients) values.push_back(it.gradient.value);
+    check_for_anomalies(values);
+  }
+  for (const auto& [sink, arrived] : gradients) {
     const std::shared_ptr<Base> base = sink->base.lock();
     if (base && base->edge) accumulate(*base, arrived);
   }
@@ -190,6 +197,7 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std
 
   const std::vector<Variable> arrived =
       propagate_to(targets, edges, std::move(seeds), options.retain_graph.value_or(options.create_graph));
+  check_for_anomalies(values_of(arrived));
   std::vector<Tensor> gradients(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (arrived[i].value) {

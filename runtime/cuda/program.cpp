@@ -6,6 +6,7 @@
 #include "runtime/cuda/failure.h"
 #include "runtime/cuda/replays.h"
 #include "runtime/cuda/sized_steps.h"
+#include "runtime/instruments.h"
 
 namespace hagane::runtime::cuda {
 namespace {
@@ -127,14 +128,23 @@ int64_t Program::arena_bytes(const Arguments& arguments) const {
 }
 
 void Program::run(const Arguments& arguments, void* arena, StreamHandle stream) const {
+  if (is_watched(instruments)) [[unlikely]]
+    return run_watched(arguments, arena, stream);
+  run_stepwise(arguments, arena, stream, {});
+}
+
+void Program::run_stepwise(const Arguments& arguments, void* arena, StreamHandle stream,
+                           const std::function<void(const Step&)>& after) const {
   Loaded& state = loaded();
   const DeviceScope scope(state.device());
   const Stream queue = {state.device(), stream};
   throw_if_failed(queue);
-  state.enqueue(*state.at(arguments.symbols), arguments, arena, queue);
+  state.enqueue(*state.at(arguments.symbols), arguments, arena, queue, after);
 }
 
 void Program::replay(const Arguments& arguments, void* arena, StreamHandle stream) const {
+  if (is_watched(instruments)) [[unlikely]]
+    return run_watched(arguments, arena, stream);
   Loaded& state = loaded();
   const DeviceScope scope(state.device());
   const Stream queue = {state.device(), stream};

@@ -92,7 +92,7 @@ Tensor record_aligned(Op op, const std::vector<Tensor>& operands, const ir::Attr
   return dispatch(op, operands, attributes, pointwise_order(operands, rank), 1).front();
 }
 
-Tensor copy_of(const TensorImpl& tensor, const ir::Axes& order) {
+Tensor cloned(const TensorImpl& tensor, const ir::Axes& order) {
   Tensor copy = make_tensor(with_own_edge(read(tensor)), order);
   Access::impl(copy)->handler = tensor.handler;
   return copy;
@@ -193,13 +193,13 @@ Tensor broadcast_to(const Tensor& tensor, const ir::Shape& shape) {
 Tensor Tensor::clone(Location where) const {
   const detail::OpScope scope("clone", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return detail::copy_of(self, memory_order(*self.layout));
+  return detail::cloned(self, memory_order(*self.layout));
 }
 
 Tensor Tensor::contiguous(Location where) const {
   const detail::OpScope scope("contiguous", where);
   const detail::TensorImpl& self = detail::impl_of(*this);
-  return is_row_major(*self.layout) ? *this : detail::copy_of(self, detail::identity_order(self.layout->rank()));
+  return is_row_major(*self.layout) ? *this : detail::cloned(self, detail::identity_order(self.layout->rank()));
 }
 
 Tensor Tensor::copy_(const Tensor& source, Location where) const {

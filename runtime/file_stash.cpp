@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 #include <cstdlib>
 #include <mutex>
 #include <system_error>

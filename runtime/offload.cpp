@@ -1,6 +1,7 @@
 #include "runtime/offload.h"
 
 #include <atomic>
+#include <utility>
 #include <map>
 #include <mutex>
 

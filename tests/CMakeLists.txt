@@ -33,6 +33,7 @@ hagane_tests(codegen hagane_ir hagane_autograd hagane_passes hagane_runtime haga
 hagane_tests(frontend hagane_program_dependencies)
 hagane_tests(tools hagane_program_dependencies)
 hagane_tests(cuda hagane_program_dependencies hagane_examples)
+include(manual.cmake)
 add_subdirectory(cuda/stand_in)
 add_dependencies(test_cuda cuda_stand_in)
 

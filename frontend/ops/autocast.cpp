@@ -3,6 +3,7 @@
 #include <hagane/amp.h>
 
 #include <map>
+#include <utility>
 
 #include "frontend/ops/promotion.h"
 

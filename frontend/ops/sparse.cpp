@@ -1,6 +1,7 @@
 #include <hagane/ops.h>
 #include <hagane/sparse.h>
 
+#include "frontend/core/memory.h"
 #include "frontend/dispatch.h"
 
 namespace hagane {

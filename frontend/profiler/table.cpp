@@ -3,6 +3,7 @@
 #include <hagane/profiler.h>
 
 #include <algorithm>
+#include <span>
 #include <array>
 #include <cmath>
 #include <map>

@@ -17,6 +17,8 @@ using ir::Shape;
   throw Error(fmt::format("needs a fixed number where it has the symbolic size {}", size));
 }
 
+using ir::CalleeRef;
+
 template <class T>
 T to_number(nb::handle number) {
   T result{};
@@ -41,6 +43,8 @@ T to_attribute(nb::handle value) {
     return to_literal(value);
   } else if constexpr (std::is_same_v<T, Expr>) {
     return to_size(value);
+  } else if constexpr (std::is_same_v<T, CalleeRef>) {
+    ir::internal_error("Python cannot make a callee");
   } else if constexpr (std::is_arithmetic_v<T>) {
     return to_number<T>(value);
   } else {

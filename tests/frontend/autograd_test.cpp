@@ -1,17 +1,12 @@
 // `backward`, with and without `compile`. The derivative of each op is held against PyTorch's in test_parity.py.
 
-#include "tests/frontend/checks.h"
+#include "tests/frontend/both_ways.h"
 
 namespace {
 
 using Function = std::function<Tensor(Tensor)>;
 
-/// A test that calls this runs twice: with the function as it is, and compiled.
-Function both_ways(const Function& function) {
-  return GENERATE(false, true) ? Function(hg::compile(function, {.fullgraph = true})) : function;
-}
-
-Tensor leaf(std::initializer_list<double> elements) { return hg::tensor(elements).requires_grad_(); }
+Function both_ways(const Function& function) { return BothWays()(function); }
 
 }  // namespace
 
@@ -56,15 +51,102 @@ TEST_CASE("gradients follow writes through views, into arguments too") {
   CHECK(values(x.grad()) == Values{3, 13, 0});
 }
 
-TEST_CASE("backward uses the values that forward saw") {
+TEST_CASE("writing to a saved tensor is an error, and to any other is none") {
   const Function f = both_ways([](Tensor t) { return (t * t).sum(); });
+  const Function g = both_ways([](Tensor t) { return (t + 1).sum(); });
   const Tensor x = leaf({1, 2});
-  const Tensor loss = f(x);
-  hg::synchronize();
-  x.detach().fill_(100);
-  hg::synchronize();
-  loss.backward();
-  CHECK(values(x.grad()) == Values{2, 4});
+  const Tensor needs_it = f(x);
+  const Tensor does_not = g(x);
+  const std::string write = (x.detach()[0].fill_(100), this_line());
+  does_not.backward();
+  CHECK(values(x.grad()) == Values{1, 1});
+  CHECK_THAT(error_of([&] { needs_it.backward(); }),
+             ContainsSubstring("modified in place, by fill_ at " + write.substr(1, write.size() - 2)));
+  CHECK(values(x.grad()) == Values{1, 1});
+
+  const Function spoils = both_ways([](Tensor t) { return hg::exp(t).add_(1).sum(); });
+  CHECK_THAT(error_of([&] { spoils(x).backward(); }), ContainsSubstring("exp: a tensor that its derivative needs"));
+}
+
+TEST_CASE("retain_grad keeps the gradient of a tensor that is no leaf") {
+  const Tensor x = leaf({1, 2});
+  const Tensor outside = x * 3;
+  outside.retain_grad();
+  CHECK((outside.retains_grad() && !outside.is_leaf()));
+  const Function f = both_ways([](Tensor t) { return (t * t).sum(); });
+  f(outside).backward({}, true);
+  f(outside).backward();
+  CHECK(values(outside.grad()) == Values{12, 24});
+  CHECK(values(x.grad()) == Values{36, 72});
+
+  const Function inside = both_ways([](Tensor t) {
+    const Tensor middle = t * 2;
+    const Tensor part = middle[1];
+    middle.retain_grad();
+    part.retain_grad();
+    (middle.sum() + part * part).backward();
+    return hg::cat({middle.grad(), part.grad().view({1})});
+  });
+  for (int call = 0; call < 2; ++call) CHECK(values(inside(leaf({1, 2}))) == Values{1, 9, 8});
+}
+
+TEST_CASE("hooks see and replace gradients, in the order of their registration") {
+  const Tensor x = leaf({1, 2});
+  Values seen;
+  const uint64_t doubling = x.register_hook([](const Tensor& gradient) { return gradient * 2; });
+  x.register_hook([&](const Tensor& gradient) { seen = values(gradient); });
+  const Function f = both_ways([](Tensor t) {
+    const Tensor middle = t * t;
+    middle.register_hook([](const Tensor& gradient) { return gradient + 1; });
+    return middle.sum();
+  });
+  f(x).backward();
+  CHECK(seen == Values{8, 16});
+  x.remove_hook(doubling);
+  f(x).backward();
+  CHECK(seen == Values{4, 8});
+  CHECK(values(x.grad()) == Values{12, 24});
+  CHECK_ERROR(hg::ones({1}).register_hook([](const Tensor&) {}), "register_hook: f32[1] does not require grad");
+}
+
+TEST_CASE("a compiled step notices a new hook on a captured leaf") {
+  const Tensor w = leaf({1, 2});
+  const Function step = both_ways([&](Tensor x) {
+    w.set_grad({});
+    (w * x).sum().backward();
+    return w.grad();
+  });
+  CHECK(values(step(counting({2}))) == Values{0, 1});
+  w.register_hook([](const Tensor& gradient) { return gradient - 5; });
+  CHECK(values(step(counting({2}))) == Values{-5, -4});
+}
+
+TEST_CASE("a hook that reads its gradient still runs at every call of a compiled function") {
+  int calls = 0;
+  const auto f = hg::compile([&](Tensor t) {
+    const Tensor middle = t * 2;
+    middle.register_hook([&](const Tensor& gradient) { calls += gradient.sum().item<int>(); });
+    return middle.sum();
+  });
+  for (int call = 0; call < 3; ++call) f(leaf({1})).backward();
+  CHECK(calls == 3);
+}
+
+TEST_CASE("grad_fn leads back to the leaves") {
+  const Tensor x = leaf({1, 2});
+  CHECK_FALSE(x.grad_fn());
+  std::vector<std::string> names;
+  both_ways([&](Tensor t) {
+    Tensor y = hg::log_softmax(t * t.detach(), 0);
+    hg::autograd::Node node = y.grad_fn();
+    for (; node->name() != "AccumulateGrad"; node = node->next_functions().at(0).first) names.push_back(node->name());
+    CHECK(node->next_functions().empty());
+    return y;
+  })(x);
+  CHECK(names == std::vector<std::string>{"LogSoftmaxBackward0", "MulBackward0"});
+  const auto next = (x.detach() * x).grad_fn().next_functions();
+  CHECK((next.size() == 2 && !next[0].first && next[1].first.name() == "AccumulateGrad"));
+  CHECK(hg::compile([](Tensor t) { return t * 2; })(x).grad_fn().name() == "CompiledFunctionBackward");
 }
 
 TEST_CASE("a second backward needs retain_graph") {

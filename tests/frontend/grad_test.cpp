@@ -53,6 +53,16 @@ TEST_CASE("grad tells a tensor from its copies, and stops at its inputs") {
   CHECK(x.grad().item<int>() == 4);
 }
 
+TEST_CASE("the inputs of grad may be views") {
+  const auto f = [](Tensor points) {
+    const Tensor x = points.select(1, 0);
+    const Tensor t = points.select(1, 1);
+    return hg::stack(grad({(x * x * t).sum() + points.sum()}, {x, t}));
+  };
+  CHECK(values(f(counting({2, 2}).requires_grad_())) == Values{0, 12, 0, 4});
+  CHECK(values(hg::compile(f, {.fullgraph = true})(counting({2, 2}).requires_grad_())) == Values{0, 12, 0, 4});
+}
+
 TEST_CASE("grad inside a function reaches a history from outside it by a graph break") {
   const Tensor x = hg::tensor(2.0).requires_grad_();
   const auto f = hg::compile([&](Tensor y) { return grad({y * x}, {x})[0]; });
@@ -64,7 +74,6 @@ TEST_CASE("mistakes with grad are named") {
   const Tensor x = counting({2}).requires_grad_();
   const Tensor unused = counting({2}).requires_grad_();
   CHECK_ERROR(grad({x.sum()}, {x.detach()}), "grad: input 0, f32[2], does not require grad");
-  CHECK_ERROR(grad({x.sum()}, {x[0]}), "grad: input 0, f32[], is a view; compute the outputs from a clone of it");
   CHECK_THAT(error_of([&] { grad({x.sum()}, {x, unused}); }), ContainsSubstring("no gradient reaches input 1"));
   CHECK_FALSE(grad({x.sum()}, {unused}, {.allow_unused = true})[0].defined());
   const Tensor squared = hg::compile([](Tensor t) { return t.square_(); })(x * 1);

@@ -31,7 +31,7 @@ TEST_CASE("random graphs are valid, and between them use every primitive and dty
   }
   for (const ir::Op op : ir::all_ops()) {
     CAPTURE(to_string(op));
-    CHECK((ops.contains(op) || info(op).kind == ir::OpKind::Composite));
+    CHECK((ops.contains(op) || info(op).kind == ir::OpKind::Composite || info(op).kind == ir::OpKind::Call));
   }
   CHECK(dtypes.size() == ir::kAllDTypes.size());
 }

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-WORKLOADS = ["matmul", "softmax", "scaled_softmax", "add_one", "training_step"]
+WORKLOADS = ["matmul", "softmax", "scaled_softmax", "add_one", "training_step", "pinn_step"]
 ROUND_SECONDS = 0.3
 REST_SECONDS = 0.25  # lets the workers of the contender before stop spinning
 

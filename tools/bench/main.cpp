@@ -8,6 +8,7 @@
 #include <span>
 
 #include "examples/char_gpt/model.h"
+#include "examples/pinn/model.h"
 
 namespace {
 
@@ -39,6 +40,12 @@ void serve_training_step() {
   serve([&] { step(tokens, targets); });
 }
 
+void serve_pinn_step() {
+  hg::nn::Sequential network = pinn::make_network();
+  hg::optim::Adam optimizer(network.parameters(), {.lr = pinn::kLearningRate});
+  serve(pinn::compile_step(network, optimizer));
+}
+
 void serve_workload(std::string_view name) {
   if (name == "matmul") {
     serve_compiled([](const Tensor& a, const Tensor& b) { return matmul(a, b); }, hg::randn({1024, 1024}),
@@ -52,6 +59,8 @@ void serve_workload(std::string_view name) {
     serve_compiled([](const Tensor& x) { return x + 1; }, hg::randn({8}));
   } else if (name == "training_step") {
     serve_training_step();
+  } else if (name == "pinn_step") {
+    serve_pinn_step();
   } else {
     throw std::runtime_error(fmt::format("there is no workload '{}'", name));
   }

@@ -14,9 +14,18 @@ import torch
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
+def twin_of(example: str) -> dict[str, Any]:
+    return runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / example / "model.py"))
+
+
+def pinn_step(compiler: Compiler) -> Callable[[], object]:
+    twin = twin_of("pinn")
+    return compiler(twin["functional_step" if compiler is torch.compile else "eager_step"](twin["make_network"]()))
+
+
 def training_step(compiler: Compiler) -> Callable[[], object]:
     """Dynamo cannot trace through `backward`, so the loss and the update are compiled apart."""
-    twin = runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples/char_gpt/model.py"))
+    twin = twin_of("char_gpt")
     config = twin["Config"]()
     model = twin["Model"](config)
     optimizer = twin["make_optimizer"](model)
@@ -40,6 +49,8 @@ def training_step(compiler: Compiler) -> Callable[[], object]:
 def workload(name: str, compiler: Compiler) -> Callable[[], object]:
     if name == "training_step":
         return training_step(compiler)
+    if name == "pinn_step":
+        return pinn_step(compiler)
     functions: dict[str, tuple[Callable[..., Any], list[tuple[int, ...]]]] = {
         "matmul": (lambda a, b: a @ b, [(1024, 1024), (1024, 1024)]),
         "softmax": (lambda x: x.softmax(-1), [(24, 256, 256)]),

@@ -8,6 +8,8 @@
 
 namespace hagane::codegen {
 
+struct Carried;
+
 /// Where a compile gets its schedules from. By default that is the heuristics alone.
 struct Tuning {
   /// Time candidates for the kernels that the file has no answer for, and add what is found to it.
@@ -24,6 +26,10 @@ struct Tuning {
 
   /// Hold every call of the program against the interpreter, as HAGANE_VERIFY does.
   bool verify = false;
+
+  /// What a saved program has brought along, and where to put what one is to take with it.
+  const Carried* brought = nullptr;
+  Carried* to_take = nullptr;
 };
 
 /// Refuses a budget that is negative, not finite or of no use.

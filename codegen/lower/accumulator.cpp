@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "codegen/lower/factor.h"
 #include "codegen/lower/number.h"
 
 namespace hagane::codegen {
@@ -23,18 +24,22 @@ Reducer reducer_of(ir::loop::Builder& emit, const ir::Kernel& kernel, int positi
 }
 
 Accumulator::Accumulator(ir::loop::Builder& emit, const ir::Kernel& kernel, int position,
-                         const std::vector<int>& widths, int result_lanes, bool blocked)
+                         const std::vector<int>& widths, int result_lanes, bool blocked,
+                         const std::optional<Grouping>& grouping)
     : emit_(emit),
+      kernel_(kernel),
       reduction_(kernel.body[position]),
+      grouping_(grouping),
       reducer_(reducer_of(emit, kernel, position)),
       result_lanes_(result_lanes) {
   const DType dtype = reducer_.dtype();
-  for (const int lanes : widths) partials_.push_back(reducer_.partial(reducer_.identity(lanes)));
+  const int group = grouping ? grouping->size() : 1;
+  for (const int lanes : widths) partials_.push_back(reducer_.partial(reducer_.identity(lanes / group)));
   if (orders_floats()) {
     for (const int lanes : widths) nans_.push_back(emit.local(emit.constant({dtype, 0}, lanes)));
   }
   if (blocked && reducer_.op() == Op::Sum && is_floating_point(dtype))
-    total_ = emit.local(emit.constant({DType::Float64, 0}, widths.back()));
+    total_ = emit.local(emit.constant({DType::Float64, 0}, widths.back() / group));
   if (total_ && dtype == DType::Float64) lost_ = emit.local(emit.get(*total_));
 }
 
@@ -65,10 +70,21 @@ Accumulator::State Accumulator::fold(State state, int lanes) const {
   return state;
 }
 
+void Accumulator::add_in_groups(Point& point, Local sum) {
+  const auto factor = [&](size_t i) {
+    return read_groups(emit_, point, under_widening(kernel_, reduction_.operands[i]), grouping_->elements.at(i));
+  };
+  const Value first = factor(0);
+  const Value last = factor(1);
+  emit_.set_origin(reduction_.origin);
+  emit_.set(sum, add_groups(emit_, *grouping_, first, last, emit_.get(sum)));
+}
+
 void Accumulator::add(Point& point) {
-  const int lanes = point.lanes().count;
+  const int lanes = point.lanes().count / (grouping_ ? grouping_->size() : 1);
   const auto& partial =
       *std::ranges::find(partials_, lanes, [](const Reducer::Partial& it) { return it.value.type.lanes; });
+  if (grouping_) return add_in_groups(point, partial.value);
   const Value first = point.vector(reduction_.operands.front());
   const Value last = point.vector(reduction_.operands.back());
   emit_.set_origin(reduction_.origin);

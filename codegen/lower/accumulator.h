@@ -16,7 +16,7 @@ class Accumulator {
   /// It will be given vectors of each of `widths`, and ends with `result_lanes`: all of them, or one. A `blocked` sum
   /// has a float64 total beside its partial sums, so that its error does not grow with its length.
   Accumulator(ir::loop::Builder& emit, const ir::Kernel& kernel, int position, const std::vector<int>& widths,
-              int result_lanes, bool blocked);
+              int result_lanes, bool blocked, const std::optional<Grouping>& grouping = {});
 
   bool is_blocked() const { return total_.has_value(); }
 
@@ -35,9 +35,12 @@ class Accumulator {
   State combine(const State& next, const State& so_far) const;
   State fold(State state, int lanes) const;
   State gather_partials() const;
+  void add_in_groups(Point& point, ir::loop::Local sum);
 
   ir::loop::Builder& emit_;
+  const ir::Kernel& kernel_;
   const ir::Instruction& reduction_;
+  std::optional<Grouping> grouping_;  // with one, a partial has a lane for each group
   Reducer reducer_;
   int result_lanes_;
   std::vector<Reducer::Partial> partials_;  // widest first

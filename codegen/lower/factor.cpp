@@ -27,6 +27,12 @@ bool fits_int16(const ir::Kernel& kernel, int position) {
   return element_size(narrow_dtype(kernel, position)) <= 2;
 }
 
+/// Zeros where `exist` is false. It may be null.
+Value read_elements(ir::loop::Builder& emit, Point& point, int position, DType element, Value exist) {
+  const Value narrow = emit.cast(point.vector(position), element);
+  return exist ? emit.apply(Op::Select, {exist, narrow, emit.constant({element, 0})}) : narrow;
+}
+
 }  // namespace
 
 int under_widening(const ir::Kernel& kernel, int position) {
@@ -38,17 +44,28 @@ int under_widening(const ir::Kernel& kernel, int position) {
   return is_exact ? under_widening(kernel, wide.operands[0]) : position;
 }
 
-std::optional<std::array<DType, 2>> grouped_elements(const ir::Kernel& kernel, const Target& target) {
+std::optional<Grouping> choose_grouping(const ir::Kernel& kernel, const Target& target, Decider& decider) {
   const Instruction& dot = kernel.body[find_dot(kernel)];
   const std::array narrow = {narrow_dtype(kernel, dot.operands[0]), narrow_dtype(kernel, dot.operands[1])};
   const auto has = [&](DType dtype) { return std::ranges::count(narrow, dtype); };
   if (inner_axes(kernel) == 0) return std::nullopt;
-  if (dot.dtype == DType::Float32 && target.multiplies_bfloat16 && has(DType::BFloat16) == 2) return narrow;
+  // On some CPUs the instruction for bfloat16 is no faster than two for float32, so a search may do without it.
+  if (dot.dtype == DType::Float32 && target.multiplies_bfloat16 && has(DType::BFloat16) == 2)
+    return decider.decide("bfloat16_pairs", 1, {0, 1}) != 0 ? std::optional(Grouping{narrow}) : std::nullopt;
   if (dot.dtype != DType::Int32) return std::nullopt;
-  if (target.multiplies_bytes && has(DType::UInt8) == 1 && has(DType::Int8) == 1) return narrow;
+  if (target.multiplies_bytes && has(DType::UInt8) == 1 && has(DType::Int8) == 1) return Grouping{narrow};
   if (target.multiplies_int16 && fits_int16(kernel, dot.operands[0]) && fits_int16(kernel, dot.operands[1]))
-    return std::array{DType::Int16, DType::Int16};
+    return Grouping{{DType::Int16, DType::Int16}};
   return std::nullopt;
+}
+
+Value read_groups(ir::loop::Builder& emit, Point& point, int position, DType element) {
+  return emit.bitcast(read_elements(emit, point, position, element, point.lanes().mask), DType::Int32);
+}
+
+Value add_groups(ir::loop::Builder& emit, const Grouping& grouping, Value a, Value b, Value sum) {
+  const auto [left, right] = grouping.elements;
+  return right == DType::UInt8 ? emit.add_products(right, b, a, sum) : emit.add_products(left, a, b, sum);
 }
 
 Point Factor::along(const Point& point, const AxisList& axes, const Expr& first, int count) const {
@@ -56,14 +73,8 @@ Point Factor::along(const Point& point, const AxisList& axes, const Expr& first,
   return point.at(axes, lanes_below(emit_, first * group, count * group, ir::element_count(extents(kernel_, axes))));
 }
 
-Value Factor::elements(Point& point, Value exist) const {
-  const Value narrow = emit_.cast(point.vector(side_.value), side_.element);
-  return exist ? emit_.apply(Op::Select, {exist, narrow, emit_.constant({side_.element, 0})}) : narrow;
-}
-
 Value Factor::read(Point point) const {
-  if (schedule_.group == 1) return point.vector(side_.value);
-  return emit_.bitcast(elements(point, point.lanes().mask), DType::Int32);
+  return schedule_.group == 1 ? point.vector(side_.value) : read_groups(emit_, point, side_.value, side_.element);
 }
 
 Value Factor::across(const Point& run, const Expr& step, const Lanes& lanes) const {
@@ -77,7 +88,8 @@ Value Factor::across(const Point& run, const Expr& step, const Lanes& lanes) con
     const bool exists = i == 0 || divide_exactly(extent, group);
     Point point = run.at(schedule_.steps, exists ? place : min(place, extent - 1)).at(side_.axes, lanes);
     const Value exist = exists ? Value() : emit_.apply(Op::Lt, {emit_.evaluate(place), emit_.evaluate(extent)});
-    const Number narrow = Number(emit_, elements(point, exist)).bitcast(bits == 8 ? DType::UInt8 : DType::Int16);
+    const Number narrow = Number(emit_, read_elements(emit_, point, side_.value, side_.element, exist))
+                              .bitcast(bits == 8 ? DType::UInt8 : DType::Int16);
     words = words | (narrow.cast(DType::Int32) & ((1 << bits) - 1)) << (i * bits);
   }
   return words.value();

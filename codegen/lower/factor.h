@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "codegen/lower/point.h"
 
 namespace hagane::codegen {
@@ -9,8 +7,15 @@ namespace hagane::codegen {
 /// The value that the one at `position` merely widens, or else itself.
 int under_widening(const ir::Kernel& kernel, int position);
 
-/// The dtypes in which the target multiplies the two operands of the Dot in groups, if both are narrow enough for that.
-std::optional<std::array<DType, 2>> grouped_elements(const ir::Kernel& kernel, const Target& target);
+/// How the target multiplies the operands of the Dot in groups, if both are narrow enough for that.
+std::optional<Grouping> choose_grouping(const ir::Kernel& kernel, const Target& target, Decider& decider);
+
+/// The lanes of a value as `element`s, in words of 32 bits. Idle lanes give zeros.
+ir::loop::Value read_groups(ir::loop::Builder& emit, Point& point, int position, DType element);
+
+/// Adds to each lane of `sum` the products of the groups in that lane of `a` and `b`.
+ir::loop::Value add_groups(ir::loop::Builder& emit, const Grouping& grouping, ir::loop::Value a, ir::loop::Value b,
+                           ir::loop::Value sum);
 
 /// Reads one side of a contraction as the micro-kernel multiplies it: one value for each step. If steps are groups,
 /// that is an i32 with the group's elements, and with zeros for those past the end of a run.
@@ -29,8 +34,6 @@ class Factor {
   ir::loop::Value across(const Point& run, const ir::Expr& step, const Lanes& lanes) const;
 
  private:
-  ir::loop::Value elements(Point& point, ir::loop::Value exist) const;
-
   ir::loop::Builder& emit_;
   const ir::Kernel& kernel_;
   const TileSchedule& schedule_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -22,6 +23,13 @@ struct Width {
   int wide() const { return lanes * unroll; }
 };
 
+/// The narrow dtypes in which one instruction multiplies groups of the two factors of a Dot. A group fills 32 bits.
+struct Grouping {
+  std::array<DType, 2> elements;
+
+  int size() const { return 4 / element_size(elements[0]); }
+};
+
 /// Goes over each row once for each stage of its reductions.
 struct SweepSchedule {
   AxisList outer;
@@ -38,6 +46,7 @@ struct SweepSchedule {
   int64_t row_block = 1;
   int prefetch_pass = -1;  // the pass during which the memory of the next row is asked for, if any
   bool cache_rows = true;  // whether a later stage may find values in scratch, or must compute them again
+  std::optional<Grouping> grouping = {};  // of a contraction, along its rows
 };
 
 /// Goes over a map in squares of as many vectors as they have lanes.

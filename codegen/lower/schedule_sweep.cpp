@@ -5,6 +5,7 @@
 #include <map>
 
 #include "codegen/lower/accesses.h"
+#include "codegen/lower/factor.h"
 
 namespace hagane::codegen {
 namespace {
@@ -28,6 +29,7 @@ class SweepChooser {
  public:
   SweepChooser(const Kernel& kernel, const Target& target, std::span<const int64_t> hints)
       : kernel_(kernel),
+        target_(target),
         accesses_(kernel, hints),
         inner_(inner_axes(kernel)),
         l2_bytes_(target.l2_bytes),
@@ -56,6 +58,7 @@ class SweepChooser {
       std::erase(list, *axis);
       list.push_back(*axis);
       schedule.width = {lanes(*axis), static_cast<int>(decider.decide("unroll", unroll(*axis), {1, 2, 4}))};
+      if (schedule.along_rows && kernel_.kind == Kernel::Kind::Contraction) multiply_groups(schedule, decider);
     }
     const int64_t task_cost = decider.decide("task_cost", kTaskCost, {kTaskCost / 4, 4 * kTaskCost});
     schedule.task_points = std::max<int64_t>(task_cost * schedule.width.lanes / point_cost_, 1);
@@ -68,6 +71,16 @@ class SweepChooser {
   }
 
  private:
+  /// Vectors of narrow factors have as many more lanes as a group has elements.
+  void multiply_groups(SweepSchedule& schedule, Decider& decider) const {
+    const std::optional<Grouping> grouping = choose_grouping(kernel_, target_, decider);
+    const int64_t vectors = grouping ? length(schedule.inner.back()) / (native_lanes_ * grouping->size()) : 0;
+    if (vectors == 0 || reductions_ != 1) return;
+    schedule.grouping = grouping;
+    schedule.width = {native_lanes_ * grouping->size(),
+                      static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(schedule.width.unroll, vectors)))};
+  }
+
   bool has_short_rows(const SweepSchedule& schedule) const {
     const ir::Expr row = ir::element_count(extents(kernel_, schedule.inner));
     return kernel_.kind == Kernel::Kind::Reduction && schedule.along_rows && !schedule.outer.empty() &&
@@ -175,6 +188,7 @@ class SweepChooser {
   }
 
   const Kernel& kernel_;
+  const Target& target_;
   Accesses accesses_;
   ir::AxisSet inner_;
   int64_t l2_bytes_;

@@ -61,7 +61,8 @@ class TileChooser {
   }
 
   TileSchedule choose() && {
-    choose_group();
+    grouping_ = choose_grouping(kernel_, target_, decider_);
+    if (grouping_) schedule_.group = grouping_->size();
     choose_sides();
     choose_tile();
     schedule_.rows.packing = choose_row_packing();
@@ -108,17 +109,10 @@ class TileChooser {
     return accesses_.stride(accesses_.feeding(side.value)[0], schedule_.steps[0]);
   }
 
-  /// On some CPUs the instruction for bfloat16 is no faster than two for float32, so a search may do without it.
-  void choose_group() {
-    elements_ = grouped_elements(kernel_, target_);
-    if (elements_ && elements_->front() == DType::BFloat16 && !decide_flag("bfloat16_pairs", true)) elements_.reset();
-    if (elements_) schedule_.group = 4 / element_size(elements_->front());
-  }
-
   Side side_of(int64_t factor) const {
     const int value = kernel_.body[find_dot(kernel_)].operands[factor];
-    if (!elements_) return {.value = value};
-    return {.value = under_widening(kernel_, value), .element = elements_->at(factor)};
+    if (!grouping_) return {.value = value};
+    return {.value = under_widening(kernel_, value), .element = grouping_->elements.at(factor)};
   }
 
   /// Takes one factor for the columns, with their axes in the order of the result or else of that factor.
@@ -264,7 +258,7 @@ class TileChooser {
     const int along_tile = contiguous(loads, side.axes);
     if (contiguous(loads, schedule_.steps) > along_tile) return Packing::AlongRuns;
     const auto interleaved = std::ranges::count_if(loads, [&](const auto& load) { return interleaves_runs(load); });
-    return interleaved > along_tile && !elements_ ? Packing::AcrossRuns : Packing::AlongTile;
+    return interleaved > along_tile && !grouping_ ? Packing::AcrossRuns : Packing::AlongTile;
   }
 
   /// Steps farther apart would keep evicting each other from L2.
@@ -274,7 +268,7 @@ class TileChooser {
   std::optional<int64_t> stride_in_place() const {
     const Side& rows = schedule_.rows;
     if (!is_plain_load(rows)) return std::nullopt;
-    const bool has_words = !elements_ || (kernel_.body[rows.value].dtype == rows.element &&
+    const bool has_words = !grouping_ || (kernel_.body[rows.value].dtype == rows.element &&
                                           contiguous(accesses_.feeding(rows.value), schedule_.steps) > 0 &&
                                           divide_exactly(kernel_.axes[schedule_.steps[0]].extent, schedule_.group));
     return has_words ? step_stride(rows) : std::nullopt;
@@ -283,7 +277,7 @@ class TileChooser {
   /// For rows that are not read in place. Narrow ones only need widening, or a whole word at the end of each run.
   Packing row_packing() const {
     const Side& rows = schedule_.rows;
-    const bool is_narrow = elements_ || under_widening(kernel_, rows.value) != rows.value;
+    const bool is_narrow = grouping_ || under_widening(kernel_, rows.value) != rows.value;
     return is_narrow && packing(rows) == Packing::AlongRuns ? Packing::Straight : packing(rows);
   }
 
@@ -297,7 +291,7 @@ class TileChooser {
   /// Columns that lie much as a panel would are left where they are.
   Packing choose_column_packing() {
     const Side& columns = schedule_.columns;
-    if (elements_ || !is_plain_load(columns) || contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
+    if (grouping_ || !is_plain_load(columns) || contiguous(accesses_.feeding(columns.value), columns.axes) == 0)
       return packing(columns);
     const std::optional<int64_t> stride = step_stride(columns);
     if (!stride || !divide_exactly(kernel_.axes[columns.axes.back()].extent, columns.tile)) return packing(columns);
@@ -384,7 +378,7 @@ class TileChooser {
   const Target& target_;
   Accesses accesses_;
   int bytes_;
-  std::optional<std::array<DType, 2>> elements_;  // of the Dot's operands, if steps are groups
+  std::optional<Grouping> grouping_;
   TileSchedule schedule_;
 };
 

@@ -175,7 +175,7 @@ class Sweep {
     std::vector<Accumulator> accumulators;
     accumulators.reserve(pass.reductions.size());
     for (const int position : pass.reductions)
-      accumulators.emplace_back(emit_, kernel_, position, widths, row.lanes().count, blocked);
+      accumulators.emplace_back(emit_, kernel_, position, widths, row.lanes().count, blocked, schedule_.grouping);
 
     scan_ = RunningScan::start(emit_, kernel_, row.lanes().count);
     const Expr points = row.locate(ir::element_count(extents(kernel_, schedule_.inner)));

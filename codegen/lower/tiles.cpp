@@ -143,8 +143,7 @@ class Tiles {
 
   Value multiply_add(Value row, Value columns, Value sum) {
     if (schedule_.group == 1) return emit_.multiply_add(row, columns, sum);
-    return columns_.element == DType::UInt8 ? emit_.add_products(columns_.element, columns, row, sum)
-                                            : emit_.add_products(rows_.element, row, columns, sum);
+    return add_groups(emit_, {{rows_.element, columns_.element}}, row, columns, sum);
   }
 
   /// The micro-kernel.

@@ -32,7 +32,7 @@ Tensor one_by_one(const std::function<Tensor(Tensor)>& function, const Tensor& b
 
 TEST_CASE("cond takes either branch in one program, at any size") {
   const Tensor w = leaf({2});
-  const auto f = hg::compile([&](Tensor x) { return cube_or_sine(x, w); }, {.dynamic = true, .fullgraph = true});
+  const auto f = hg::compile([&](Tensor x) { return cube_or_sine(x, w); }, {.fullgraph = true, .dynamic = true});
   for (const int size : {2, 3, 40}) {
     CHECK(close(f(counting({size})), hg::pow(counting({size}), 3) * 2));
     CHECK(close(f(-counting({size})), hg::sin(-counting({size}))));
@@ -122,7 +122,7 @@ TEST_CASE("vmap gives what a loop over the examples does, and so does its gradie
       [&](Tensor x) { return hg::conv2d(x.view({1, 1, 3, 4}), w.view({4, 1, 2, 2})).relu(); },
       [&](Tensor x) { return hg::layer_norm(std::get<0>(hg::sort(hg::cat({x, w}), 0)), {4}); },
       [&](Tensor x) { return cube_or_sine(x, w[0]); },
-      [&](Tensor x) { return hg::vmap([&](Tensor row) { return row.dot(w[1]) * x; })(x); },
+      [&](Tensor x) { return hg::vmap([&](Tensor row) { return hg::matmul(row, w[1]) * x; })(x); },
       [&](Tensor x) {
         Tensor y = w * 1;
         y[1] += x[2];
@@ -152,7 +152,7 @@ TEST_CASE("vmap takes dimensions, loops of unequal length and gradients of each 
   CHECK(values(both_ways(hg::vmap(collatz_steps))(hg::tensor({1, 6, 27}))) == Values{0, 8, 111});
 
   const Tensor w = b.clone().requires_grad_();
-  const auto gradient = [&](Tensor x) { return autograd::grad({x.dot(w).square()}, {w})[0]; };
+  const auto gradient = [&](Tensor x) { return autograd::grad({hg::matmul(x, w).square()}, {w})[0]; };
   const auto gradients = both_ways(hg::vmap(gradient), {.dynamic_dims = {{0, 0}}});
   for (const int count : {2, 7}) CHECK(close(gradients(wavy({count, 3})), one_by_one(gradient, wavy({count, 3}))));
 
@@ -179,7 +179,7 @@ TEST_CASE("jvp, jacobian and hessian give the closed forms") {
   const Tensor p = hg::softmax(x, 0);
   const auto curvature = both_ways(
       [](Tensor t) { return autograd::hessian([](Tensor u) { return hg::logsumexp(u, {0}); }, t, /*create_graph=*/true); });
-  CHECK(close(curvature(x), hg::eye(3, DType::Float64) * p - hg::outer(p, p)));
+  CHECK(close(curvature(x), hg::eye(3, DType::Float64) * p - p.unsqueeze(1) * p));
   CHECK(autograd::gradcheck(curvature, {x.clone().requires_grad_()}));
 
   const auto blocks = autograd::jacobian([](Tensor u, Tensor v) { return Tensors{u * 2, v.sum()}; }, {x, a});

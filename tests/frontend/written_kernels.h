@@ -40,7 +40,7 @@ inline Tensor matmul(const Tensor& a, const Tensor& b) {
 
 inline void check_block_kernels(hg::Device device) {
   const BothWays both_ways;
-  const auto rows = both_ways([](Tensor x) { return softmax(x * 2, 128) + 1; }, {.dynamic = true});
+  const auto rows = both_ways([](Tensor x) { return written::softmax(x * 2, 128) + 1; }, {.dynamic = true});
   for (const hg::Sizes& sizes : {hg::Sizes{3, 5}, hg::Sizes{40, 128}, hg::Sizes{0, 7}}) {
     const Tensor x = wavy(sizes).to(DType::Float32);
     CHECK(close(rows(x.to(device)), hg::softmax(x * 2, 1) + 1));

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/callee.h"
 #include "ir/composites.h"
 #include "ir/interpreter.h"
 #include "ir/pointwise.h"
@@ -163,6 +164,8 @@ class Radii {
 
   Reals compute() const {
     if (is_pointwise(node_.op)) return pointwise();
+    if (node_.op == Op::Invoke)
+      return everywhere(exact_ && node_.attributes[attr::kCallee]->is_external() ? 0 : kUnknown);
     const bool rounds = is_floating_point(result_.dtype());
     if (rounds && node_.op == Op::Sum) return sum();
     if (rounds && node_.op == Op::Prod) return product();

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "frontend/anomaly/regions.h"
 #include "frontend/compile/trace.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/linearize.h"
@@ -21,7 +22,7 @@ std::vector<void*> addresses_of(std::vector<int32_t>& levels) {
 
 }  // namespace
 
-void AnomalyCheck::run(std::span<void* const> inputs, std::span<const int64_t> symbols) {
+std::optional<std::string> AnomalyCheck::find(std::span<void* const> inputs, std::span<const int64_t> symbols) {
   std::call_once(prepared_, [&] {
     std::vector<ir::Value> results;
     for (const ir::Port& output : std::span(graph_->outputs).first(outputs_)) results.push_back(output.value);
@@ -35,9 +36,11 @@ void AnomalyCheck::run(std::span<void* const> inputs, std::span<const int64_t> s
   std::vector<void*> sources(inputs.begin(), inputs.end());
   sources.resize(graph_->inputs().size());
   std::vector<void*> destinations = addresses_of(levels);
-  program_.run(sources, destinations, symbols);
+  std::vector<void*> changeable = sources;
+  program_.run(changeable, destinations, symbols);
   const std::vector<Anomaly> found = probe_->anomalies(levels);
-  if (!found.empty()) throw Error(found.front().message);
+  if (found.empty()) return std::nullopt;
+  return message_for(found.front(), *graph_, site_, std::move(sources), symbols);
 }
 
 std::vector<std::pair<const Node*, std::string>> find_anomalies(std::span<const Value> values, Device device) {
@@ -64,14 +67,15 @@ std::vector<std::pair<const Node*, std::string>> find_anomalies(std::span<const 
   if (probe.size() == 0) return {};
   std::vector<int32_t> levels(probe.size());
   site.outputs.resize(probe.size());
-  run_cached(probe.graph(), std::move(site), std::move(inputs), addresses_of(levels));
+  run_cached(probe.graph(), site, inputs, addresses_of(levels));
 
   std::unordered_map<ir::NodeId, const Node*> recorded;
   for (const Node* node : order) {
     if (!node->is_leaf()) recorded.try_emplace(writer.find(*node, 0).node, node);
   }
   std::vector<std::pair<const Node*, std::string>> found;
-  for (Anomaly& it : probe.anomalies(levels)) found.emplace_back(recorded.at(it.node), std::move(it.message));
+  for (const Anomaly& it : probe.anomalies(levels))
+    found.emplace_back(recorded.at(it.node), message_for(it, writer.graph, site, inputs, {}));
   return found;
 }
 

@@ -20,8 +20,8 @@ class AnomalyCheck {
   AnomalyCheck(std::shared_ptr<const ir::Graph> graph, size_t outputs, Site site)
       : graph_(std::move(graph)), outputs_(outputs), site_(std::move(site)) {}
 
-  /// Throws the first anomaly.
-  void run(std::span<void* const> inputs, std::span<const int64_t> symbols);
+  /// The message for the first anomaly.
+  std::optional<std::string> find(std::span<void* const> inputs, std::span<const int64_t> symbols);
 
  private:
   std::shared_ptr<const ir::Graph> graph_;

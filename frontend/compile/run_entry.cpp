@@ -57,8 +57,9 @@ class Runner {
   std::optional<Items> run() {
     if (!gather_slots()) return std::nullopt;
     gather_numbers();
-    if (context().detects_anomalies) [[unlikely]]
-      entry_.anomalies->run(scratch_.sources, scratch_.symbols);
+    if (context().detects_anomalies) [[unlikely]] {
+      if (const auto anomaly = entry_.anomalies->find(scratch_.sources, scratch_.symbols)) throw Error(*anomaly);
+    }
     allocate_outputs();
     const std::shared_ptr<TapeNode> node = entry_.backward ? prepare_backward() : nullptr;
     entry_.forward.run(scratch_.sources, scratch_.destinations, scratch_.symbols);

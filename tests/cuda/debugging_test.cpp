@@ -1,8 +1,5 @@
 // The profiler, detect_anomaly and verify mode on a GPU.
 
-#include <hagane/anomaly.h>
-#include <hagane/profiler.h>
-
 #include "tests/cuda/checks.h"
 #include "tests/cuda/fuzz_samples.h"
 #include "tests/frontend/tiny_training.h"

@@ -1,7 +1,6 @@
-#include <hagane/anomaly.h>
-
 #include <limits>
 
+#include "tests/frontend/call_kernels.h"
 #include "tests/frontend/tiny_training.h"
 
 namespace {
@@ -52,9 +51,24 @@ TEST_CASE("detect_anomaly names the forward line of a derivative") {
     const auto guard = detect_anomaly();
     const Tensor loss = f(x);
     CHECK(loss.item<float>() == 0);
-    CHECK_THAT(error_of([&] { loss.backward(); }),
-               ContainsSubstring("the derivative of sqrt") && ContainsSubstring(":" + std::to_string(line + 3)));
+    CHECK(error_of([&] { loss.backward(); }) == expected);
     CHECK_FALSE(x.grad().defined());
+  }
+  SECTION("in a checkpoint") {
+    const Unary f = maybe_compiled([&](Tensor at) { return hg::checkpoint(distance, at); }, GENERATE(false, true));
+    const auto guard = detect_anomaly();
+    CHECK(error_of([&] { f(x).backward(); }) == expected);
+  }
+  SECTION("in a branch") {
+    const Unary f = maybe_compiled([&](Tensor at) { return hg::cond(at.sum() < 1, distance, distance, {at}); },
+                                   GENERATE(false, true));
+    const auto guard = detect_anomaly();
+    CHECK(error_of([&] { f(x).backward(); }) == expected);
+  }
+  SECTION("of a function that overwrites its input") {
+    const Unary f = maybe_compiled([&](Tensor at) { return distance(at.sub_(1)); }, GENERATE(false, true));
+    const auto guard = detect_anomaly();
+    CHECK(error_of([&] { f(x + 1).backward(); }) == expected);
   }
   SECTION("in grad") {
     const Unary f =
@@ -62,6 +76,26 @@ TEST_CASE("detect_anomaly names the forward line of a derivative") {
     const auto guard = detect_anomaly();
     CHECK(error_of([&] { f(x); }) == expected);
   }
+}
+
+TEST_CASE("detect_anomaly looks into loops and branches, and blames other calls as a whole") {
+  const bool compiles = GENERATE(false, true);
+  const int line = __LINE__;
+  const Unary count_down = [](Tensor y) { return hg::log(y) * 2 - 1; };
+  const Unary is_positive = [](Tensor y) { return y.amax({0}) > 0; };
+  const Unary loop = [&](Tensor x) { return hg::while_loop(is_positive, count_down, {x})[0]; };
+  const Unary branch = [&](Tensor x) { return hg::cond(x.sum() > 0, loop, count_down, {x * 1}); };
+  const Unary opaque = [](Tensor x) { return opaque_root(x) + 1; };
+  const Unary blocks = [](Tensor x) { return block_log(x) + 1; };
+  const auto complaint = [&](const Unary& f, const std::vector<float>& x) {
+    return error_of([&] { values(maybe_compiled(f, compiles)(floats(x))); });
+  };
+  const auto guard = detect_anomaly();
+  CHECK(complaint(every_call, {1, 2, 3, 4, 5}) == "nothing was thrown");
+  CHECK(complaint(branch, {1e9, 3}) == at_line("log made a NaN", line + 1));
+  CHECK(complaint(branch, {0, 0}) == at_line("log made an infinity", line + 1));
+  CHECK(complaint(opaque, {1, -1}) == at_line("seen::root made a NaN", line + 5));
+  CHECK(complaint(blocks, {1, 0}) == at_line("launch made an infinity", line + 6));
 }
 
 TEST_CASE("a step with an anomaly writes nothing") {

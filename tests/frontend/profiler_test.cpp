@@ -1,11 +1,9 @@
-#include <hagane/profiler.h>
-
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <thread>
 
-#include "tests/frontend/checks.h"
+#include "tests/frontend/call_kernels.h"
 
 namespace {
 
@@ -104,6 +102,22 @@ TEST_CASE("a band counts its matmuls, and not the scores that it never stores") 
   REQUIRE(profile.events().size() == 1);
   CHECK(profile.events()[0].flops == 2 * 2 * 8 * 128 * 128 * 16);
   CHECK(profile.events()[0].bytes <= 4 * 4 * 8 * 128 * 16);
+}
+
+TEST_CASE("a profile names calls, and has the kernels of a loop within it") {
+  const auto f = hg::compile(every_call, {.fullgraph = true});
+  const Tensor x = counting({5});
+  f(x);
+  Profile profile;
+  f(x);
+  profile.stop();
+  const EventList sums = profile.key_averages();
+  const Event loop = only(sums, "while_loop");
+  CHECK(only(sums, "div").count == 4);
+  CHECK(loop.time >= loop.self_time + only(sums, "div").time);
+  CHECK(only(sums, "cond").bytes == only(sums, "sin").bytes);
+  CHECK(only(sums, "seen::root").bytes == 2 * 5 * 4);
+  CHECK_THAT(only(sums, "launch").source, ContainsSubstring("call_kernels.h:"));
 }
 
 TEST_CASE("a schedule keeps the active steps of each round") {

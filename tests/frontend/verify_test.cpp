@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "tests/frontend/call_kernels.h"
 #include "tests/frontend/tiny_training.h"
+#include "tests/support/accusation.h"
 #include "tests/support/miscompile.h"
 
 namespace {
@@ -65,6 +67,45 @@ TEST_CASE_METHOD(FaultFolder, "verify finds no fault in training, and changes no
   const Values plain = values(train(compiling, {}, 3).weights);
   const ScopedVariable everywhere("HAGANE_VERIFY", "1");
   CHECK(values(train(compiling, {}, 3).weights) == plain);
+}
+
+TEST_CASE_METHOD(FaultFolder, "verify finds no fault in calls, checkpoints and offloading") {
+  const std::function<Tensor(Tensor)> layer = [](Tensor y) { return hg::tanh(y * y).exp(); };
+  const std::function<Tensor(Tensor)> plain = [&](Tensor x) {
+    return (hg::offload(layer, hg::checkpoint(layer, x)) * every_call(x.detach())).sum();
+  };
+  const auto gradient_of = [](const std::function<Tensor(Tensor)>& f) {
+    const Tensor x = hg::tensor(std::vector<float>{1, 0.5, 0.25, 2, 3}).requires_grad_();
+    for (int call = 0; call < 2; ++call) f(x).backward();
+    return x.grad().clone();
+  };
+  const Tensor expected = gradient_of(plain);
+  hg::synchronize();
+  const ScopedVariable everywhere("HAGANE_VERIFY", "1");
+  CHECK(close(gradient_of(plain), expected));
+  CHECK(close(gradient_of(hg::compile(plain, {.fullgraph = true})), expected));
+}
+
+TEST_CASE("verify accuses no call whose operands or insides round otherwise than in the interpreter") {
+  const ScratchFolder folder;
+  const auto f = [](Tensor x) {
+    const auto total = [](Tensor y) { return hg::matmul(y, y.t()).exp().sum(0); };
+    return every_call(hg::cond(x.sum() > 0, total, total, {hg::softmax(x, 1)}));
+  };
+  hg::compile(f, {.dump = folder.path})(counting({7, 33}));
+  const auto captured = std::filesystem::directory_iterator(folder.path)->path() / "01-captured.hir";
+  const hg::ir::Graph graph = hg::ir::parse_graph(hg::testing::contents_of(captured));
+  CHECK(hg::testing::accusation({graph, {{}}}, hg::codegen::compile(graph, {}), 1).empty());
+}
+
+TEST_CASE_METHOD(FaultFolder, "verify names an opaque op that is not a pure function") {
+  float calls = 0;
+  hg::Library library("impure");
+  library.define("count(Tensor x) -> Tensor")
+      .register_fake("count", [](Tensor x) { return x; })
+      .kernel("count", hg::Device(), [&](hg::KernelBuffer, hg::KernelBuffer y) { *y.data_ptr<float>() = ++calls; });
+  const auto f = hg::compile([](Tensor x) { return hg::call_op("impure::count", {x + 1}) * 2; }, {.verify = true});
+  CHECK_THAT(error_of([&] { f(counting({1})); }), ContainsSubstring("kernel 1 (impure::count at verify_test.cpp:"));
 }
 
 TEST_CASE("verify allows a choice that rounding decides") {

@@ -4,6 +4,7 @@
 
 #include "frontend/anomaly/checks.h"
 #include "frontend/compile/backward.h"
+#include "frontend/compile/joint_check.h"
 #include "frontend/compile/trace.h"
 
 namespace hagane::detail {
@@ -80,6 +81,7 @@ struct Entry {
   std::shared_ptr<const ir::Graph> captured;  // as it was traced, with the derivative
   std::unique_ptr<AnomalyCheck> anomalies;
   std::optional<DynamicSizes> retraced_with;  // in verify mode, what gives a new trace the symbols of this one
+  std::optional<JointCheck> joint_check;      // in verify mode, if it has a backward half
 
   int nodes = 0;
   double seconds = 0;          // from the start of the trace until the forward program was ready

@@ -209,7 +209,10 @@ class Function {
       captured = build_entry(trace, results, *entry, log);
     }
     restore_settings(entry->guards);
-    if (options_.verify || codegen::verifies_everything()) entry->retraced_with = dynamic_sizes_;
+    if (options_.verify || codegen::verifies_everything()) {
+      entry->retraced_with = dynamic_sizes_;
+      if (captured.tangents > 0) entry->joint_check.emplace(captured.graph, captured.site, captured.tangents);
+    }
     captured.site.replays = options_.mode == Mode::ReduceOverhead;
     compile_entry(*entry, std::move(captured), log, tuning());
     entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

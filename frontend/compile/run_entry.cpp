@@ -60,6 +60,8 @@ class Runner {
     if (context().detects_anomalies) [[unlikely]] {
       if (const auto anomaly = entry_.anomalies->find(scratch_.sources, scratch_.symbols)) throw Error(*anomaly);
     }
+    if (entry_.joint_check) [[unlikely]]
+      entry_.joint_check->run(scratch_.sources, scratch_.symbols);
     allocate_outputs();
     const std::shared_ptr<TapeNode> node = entry_.backward ? prepare_backward() : nullptr;
     entry_.forward.run(scratch_.sources, scratch_.destinations, scratch_.symbols);

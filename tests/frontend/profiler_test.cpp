@@ -77,7 +77,7 @@ TEST_CASE("a profile follows the sizes of each call, and sees derivatives and ot
   profile.stop();
 
   const EventList sums = profile.key_averages();
-  CHECK(only(sums, "matmul+relu").flops == 2 * (5 + 7) * 24 * 40);
+  CHECK(only(sums, "hidden").flops == 2 * (5 + 7) * 24 * 40);
   CHECK(only(sums, "hidden (backward)").flops == 2 * 5 * 24 * 40);
   CHECK(only(sums, "compile").kind == Event::Kind::Compile);
   CHECK_THAT(sums.table(), ContainsSubstring("matmul_backward"));

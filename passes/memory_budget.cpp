@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/memory/peak_report.h"
 #include "passes/memory/timeline.h"
 #include "passes/optimize.h"
 #include "passes/partition.h"
@@ -86,17 +87,6 @@ ir::Graph fit_memory_budget(const ir::Graph& graph, const MemoryBudget& budget, 
   }
   ir::fail(budget.origin, "memory_budget is {} ({}), but the least that recomputation can reach is {} ({})",
            budget.bytes, byte_size(budget.bytes), least, byte_size(least));
-}
-
-std::string byte_size(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto size = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  while (size >= 1024) {
-    size /= 1024;
-    ++unit;
-  }
-  return fmt::format("{:.1f} {}iB", size, *unit);
 }
 
 }  // namespace hagane::passes

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "ir/graph.h"
 #include "passes/processor.h"
@@ -27,8 +26,5 @@ int64_t planned_peak(const ir::Graph& graph, Processor processor, std::optional<
 /// gives the least budget that would be met.
 ir::Graph fit_memory_budget(const ir::Graph& graph, const MemoryBudget& budget, Processor processor,
                             std::optional<PrimalPorts> joint = {});
-
-/// "512 B", "1.5 MiB"
-std::string byte_size(int64_t bytes);
 
 }  // namespace hagane::passes

@@ -63,7 +63,8 @@ class Simplifier {
     if (const auto found = known_.find(plain.node); found != known_.end()) return {*found};
     const Term replacement = apply_rules(Term(graph_, plain, graph_[plain.node].origin));
     if (!replacement) {
-      known_.insert(plain.node);
+      // Each barrier starts a recomputation of its own.
+      if (graph_[plain.node].op != ir::Op::Barrier) known_.insert(plain.node);
       return plain;
     }
 

@@ -196,14 +196,21 @@ CapturedGraph build_entry(Trace& trace, const Items& results, Entry& entry, cons
 }
 
 void compile_entry(Entry& entry, CapturedGraph captured, const passes::PassLog& log, const codegen::Tuning& tuning) {
+  const auto processor = captured.site.device.is_cuda() ? passes::Processor::Gpu : passes::Processor::Cpu;
+  const auto fit_budget = [&](ir::Graph& graph, std::optional<passes::PrimalPorts> primal) {
+    if (!captured.budget) return;
+    log.run("fit-memory-budget", graph,
+            [&](const ir::Graph& old) { return passes::fit_memory_budget(old, *captured.budget, processor, primal); });
+  };
   if (captured.tangents == 0) {
+    fit_budget(captured.graph, std::nullopt);
     entry.forward = Executable(std::move(captured.graph), captured.site, log, tuning);
     return;
   }
-  const auto processor = captured.site.device.is_cuda() ? passes::Processor::Gpu : passes::Processor::Cpu;
-  const ir::Graph joint = passes::optimize(std::move(captured.graph), log, processor);
+  ir::Graph joint = passes::optimize(std::move(captured.graph), log, processor);
   const int outputs = static_cast<int>(entry.recipes.storages.size());
   const int inputs = static_cast<int>(joint.inputs().size()) - captured.tangents;
+  fit_budget(joint, passes::PrimalPorts{inputs, outputs});
   passes::Partition halves = passes::partition_by_min_cut(joint, inputs, outputs);
   log.record("forward", halves.forward);
   log.record("backward", halves.backward);

@@ -6,6 +6,7 @@
 #include "frontend/compile/backward.h"
 #include "frontend/compile/joint_check.h"
 #include "frontend/compile/trace.h"
+#include "passes/memory_budget.h"
 
 namespace hagane::detail {
 
@@ -98,6 +99,7 @@ struct CapturedGraph {
   std::vector<int> gradient_inputs;  // among `Guards::inputs`
   std::optional<TracedTape> tape;
   std::vector<std::string> refusals;
+  std::optional<passes::MemoryBudget> budget = {};
 };
 
 /// Fills in everything but the programs from a finished trace. It needs an OpScope, and `compile_entry` does not.

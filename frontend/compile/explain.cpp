@@ -1,18 +1,11 @@
 #include "frontend/compile/entry.h"
+#include "frontend/ops/autocast.h"
+#include "passes/memory/peak_report.h"
 
 namespace hagane::detail {
 namespace {
 
-std::string byte_size(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto size = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  while (size >= 1024) {
-    size /= 1024;
-    ++unit;
-  }
-  return fmt::format("{:.1f} {}iB", size, *unit);
-}
+using passes::byte_size;
 
 int64_t total_bytes(std::span<const ir::TensorType> types, std::span<const int64_t> symbols) {
   int64_t bytes = 0;
@@ -30,6 +23,12 @@ std::string describe_kernels(const Executable& program) {
                      compiled.tuned_kernels > 0 ? fmt::format(", {} tuned", compiled.tuned_kernels) : "");
 }
 
+std::string describe_peak(int64_t bytes, std::span<const passes::LiveBuffer> alive, std::span<const int64_t> symbols) {
+  std::string text = fmt::format("peak memory {}\n", byte_size(bytes));
+  for (const std::string& line : passes::largest_buffers(alive, symbols)) text += "    " + line + "\n";
+  return text;
+}
+
 std::string describe_programs(const Entry& entry) {
   std::vector<int64_t> symbols;
   symbols.reserve(entry.program_symbols.size());
@@ -39,15 +38,20 @@ std::string describe_programs(const Entry& entry) {
   int64_t peak = saved + entry.forward.arena_bytes(symbols);
   for (const auto& storage : entry.recipes.storages) peak += total_bytes({storage.type.value.get(), 1}, entry.hints);
 
-  std::string text = fmt::format("{}, {}, compile time {:.1f} ms, peak memory {}\n", counted(entry.nodes, "node"),
-                                 describe_kernels(entry.forward), entry.seconds * 1e3, byte_size(peak));
+  std::vector<passes::LiveBuffer> alive = entry.forward.compiled().at_peak;
+  std::string text =
+      fmt::format("{}, {}, compile time {:.1f} ms, {}", counted(entry.nodes, "node"), describe_kernels(entry.forward),
+                  entry.seconds * 1e3, describe_peak(peak, alive, symbols));
   if (backward == nullptr) return text;
   text += fmt::format("  backward: {} saved, ", byte_size(saved));
   const Executable* compiled = backward->compiled();
   if (compiled == nullptr) return text + "not compiled until it is needed\n";
   peak = saved + compiled->arena_bytes(symbols) + total_bytes(backward->gradient_types, symbols);
-  return text + fmt::format("{}, compile time {:.1f} ms, peak memory {}\n", describe_kernels(*compiled),
-                            compiled->compiled().seconds * 1e3, byte_size(peak));
+  // Of the forward program's buffers, those that it saves remain.
+  std::erase_if(alive, [&](const auto& buffer) { return buffer.output < std::ssize(entry.recipes.storages); });
+  std::ranges::copy(compiled->compiled().at_peak, std::back_inserter(alive));
+  return text + fmt::format("{}, compile time {:.1f} ms, {}", describe_kernels(*compiled),
+                            compiled->compiled().seconds * 1e3, describe_peak(peak, alive, symbols));
 }
 
 std::string describe_input(const Guards& guards, int index) {
@@ -67,6 +71,7 @@ std::string describe_input(const Guards& guards, int index) {
 
 std::vector<std::string> describe_guards(const Guards& guards) {
   std::vector<std::string> lines = {guards.grad_enabled ? "grad mode is on" : "grad mode is off"};
+  if (guards.autocast != AutocastState()) lines.push_back(describe_autocast(guards.autocast));
   for (int i = 0; i < std::ssize(guards.inputs); ++i) {
     if (guards.inputs[i].source == InputGuard::Source::Argument) lines.push_back(describe_input(guards, i));
   }

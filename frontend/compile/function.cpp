@@ -43,6 +43,11 @@ void restore_settings(const Guards& guards) {
   }
 }
 
+Options completed(Options options) {
+  options.fullgraph |= options.memory_budget.has_value();  // lazy code keeps no budget
+  return options;
+}
+
 Binding& binding_of_this_thread() {
   thread_local Binding binding;
   return binding;
@@ -52,8 +57,10 @@ Binding& binding_of_this_thread() {
 
 class Function {
  public:
-  Function(Options options, Location where) : options_(std::move(options)), where_(where) {
+  Function(Options options, Location where) : options_(completed(std::move(options))), where_(where) {
     if (options_.max_recompiles < 0) ir::fail(origin(), "max_recompiles cannot be {}", options_.max_recompiles);
+    if (options_.memory_budget.value_or(0) < 0)
+      ir::fail(origin(), "memory_budget cannot be {}", *options_.memory_budget);
     codegen::check_tuning(tuning(), origin());
   }
 
@@ -64,6 +71,7 @@ class Function {
     }
     if (context().in_kernel) ir::fail(origin(), "the kernel of an opaque op cannot call a compiled function");
     if (context().enclosure != nullptr || context().modes != nullptr) return run_uncompiled(call);
+    if (context().keeper != nullptr) return run_uncompiled(call);  // what a program saves is fixed
     if (has_wrapped_argument(call)) {
       if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: an argument is wrapped");
       return run_uncompiled(call);
@@ -214,6 +222,7 @@ class Function {
       if (captured.tangents > 0) entry->joint_check.emplace(captured.graph, captured.site, captured.tangents);
     }
     captured.site.replays = options_.mode == Mode::ReduceOverhead;
+    if (options_.memory_budget) captured.budget = passes::MemoryBudget{*options_.memory_budget, origin()};
     compile_entry(*entry, std::move(captured), log, tuning());
     entry->seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     publish(std::move(entry));

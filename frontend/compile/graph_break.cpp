@@ -165,6 +165,7 @@ void Trace::break_unless_replayable(const Items& results) {
 Guards Trace::guards_of_break() const {
   Guards kept = {guards.signature, guards.grad_enabled, guards.is_stale, guards.arguments};
   kept.settings = guards.settings;
+  kept.autocast = guards.autocast;
   kept.symbols.assign(guards.symbols.begin(), guards.symbols.begin() + static_cast<int64_t>(argument_symbols_));
   for (const InputGuard& input : std::span(guards.inputs).first(argument_inputs_)) {
     kept.inputs.push_back({.source = input.source,

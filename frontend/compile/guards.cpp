@@ -1,6 +1,7 @@
 #include "frontend/compile/guards.h"
 
 #include "frontend/core/hooks.h"
+#include "frontend/ops/autocast.h"
 
 namespace hagane::detail {
 namespace {
@@ -41,6 +42,7 @@ class Checker {
       return miss([] { return "a captured tensor was reassigned, moved or destroyed"; });
     }
     if (guards_.grad_enabled != context().grad_enabled) return miss([] { return "grad mode changed"; });
+    if (guards_.autocast != context().autocast) return miss([] { return describe_autocast(context().autocast); });
     for (const SettingUse& use : guards_.settings) {
       const int64_t value = use.cell->load(std::memory_order_relaxed);
       if (!use.is_guarded || value == use.initial) continue;

@@ -20,6 +20,7 @@ Trace::Trace(const Call& call, bool fullgraph)
       id_(next_trace_id()),
       call_(call),
       outer_symbols_(std::exchange(context().symbols, &symbols)) {
+  guards.autocast = context().autocast;
   context().trace = this;
 }
 

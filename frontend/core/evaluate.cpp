@@ -122,7 +122,7 @@ Survivors find_survivors(const Storages& storages, std::span<Node* const> order)
   for (Node* node : nodes | std::views::reverse) {
     if (outside_references[node] > 0) survivors.all.insert(node);
     if (node->is_leaf() || !survivors.all.contains(node)) continue;
-    if (stored.contains(node) || (running.contains(node) && !is_cheap(*node))) {
+    if (stored.contains(node) || (running.contains(node) && (node->is_kept || !is_cheap(*node)))) {
       survivors.to_compute.push_back(node);
     } else {
       for (const Value& operand : node->operands) survivors.all.insert(operand.node.get());

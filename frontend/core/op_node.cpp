@@ -5,6 +5,7 @@
 #include "frontend/core/replay.h"
 #include "frontend/core/storage.h"
 #include "frontend/dispatch.h"
+#include "frontend/saving/keeper.h"
 #include "ir/term.h"
 
 namespace hagane::detail {
@@ -47,6 +48,7 @@ OpNode::OpNode(std::vector<Edge> edges, const Value& result)
   if (is_linear(op_)) return;
   saved_ = result.node->operands;
   saved_.push_back(op_ == Op::Matmul ? Value{} : result);
+  std::ranges::transform(saved_, saved_.begin(), kept);
 }
 
 void OpNode::watch(size_t position, Storage& storage) {

@@ -7,6 +7,7 @@
 #include "frontend/core/grads.h"
 #include "frontend/core/symbols.h"
 #include "frontend/dispatch.h"
+#include "frontend/saving/keeper.h"
 
 namespace hagane::detail {
 
@@ -147,7 +148,7 @@ class FunctionNode : public TapeNode {
     Saved& saved = saved_.emplace_back();
     if (!tensor.defined()) return;
     saved = {
-        read(impl_of(tensor)).value, tensor.device(), {}, position_of(tensor, arguments), position_of(tensor, outputs)};
+        kept(read(impl_of(tensor)).value), tensor.device(), {}, position_of(tensor, arguments), position_of(tensor, outputs)};
     if (saved.result >= 0 && (saved.argument >= 0 || !adopted[saved.result].requires_grad())) saved.result = -1;
     saved.watch = watch_version(*impl_of(saved.result >= 0 ? adopted[saved.result] : tensor).storage);
   }

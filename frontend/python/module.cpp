@@ -2,10 +2,12 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "codegen/blueprint.h"
 #include "codegen/cpu/jit.h"
 #include "codegen/lower/schedule.h"
 #include "frontend/python/conversions.h"
@@ -14,7 +16,10 @@
 #include "frontend/python/torch_threads.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
+#include "passes/checkpoints.h"
 #include "passes/freeze.h"
+#include "passes/memory/peak_report.h"
+#include "passes/memory_budget.h"
 #include "passes/optimize.h"
 #include "passes/partition.h"
 #include "runtime/cuda/failure.h"
@@ -71,16 +76,23 @@ Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
   return result;
 }
 
-/// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass.
+/// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass. A
+/// `budget` of 0 is none.
 passes::Partition partition(const Graph& joint, std::vector<int> primals, const std::vector<int>& tangents,
-                            const std::vector<int>& fleeting, int primal_outputs, bool on_gpu,
+                            const std::vector<int>& fleeting, int primal_outputs, int64_t budget, bool on_gpu,
                             const passes::PassLog& log) {
   const nb::gil_scoped_release unlocked;
   const int primal_inputs = static_cast<int>(primals.size());
   primals.insert(primals.end(), tangents.begin(), tangents.end());
   Graph graph = reorder_inputs(joint, primals);
   log.record("joint", graph);
-  graph = passes::optimize(std::move(graph), log, on_gpu ? passes::Processor::Gpu : passes::Processor::Cpu);
+  const passes::Processor processor = on_gpu ? passes::Processor::Gpu : passes::Processor::Cpu;
+  graph = passes::optimize(std::move(graph), log, processor);
+  if (budget > 0) {
+    log.run("fit-memory-budget", graph, [&](const Graph& old) {
+      return passes::fit_memory_budget(old, {budget, {"hagane"}}, processor, {{primal_inputs, primal_outputs}});
+    });
+  }
   // The partitioner saves a copy of an input that is updated.
   const size_t updates = graph.updates.size();
   for (const int input : fleeting) graph.updates.push_back({input, graph.inputs().at(input).value});
@@ -109,6 +121,16 @@ codegen::Compiled compile_unlocked(const Graph& graph, const std::optional<Gpu>&
   return gpu ? codegen::compile(graph, gpu->target(), gpu->index(), log, tuning) : codegen::compile(graph, log, tuning);
 }
 
+/// What a call allocates at the hints of its symbols, and the largest buffers among that.
+std::pair<int64_t, std::vector<std::string>> peak_of(const Launcher& launcher) {
+  const passes::Plan& plan = launcher.compiled().blueprint->plan;
+  int64_t bytes = evaluate(plan.arena_bytes, plan.hints);
+  for (const passes::LiveBuffer& buffer : plan.at_peak) {
+    if (buffer.output >= 0) bytes += evaluate(buffer.bytes, plan.hints);
+  }
+  return {bytes, passes::largest_buffers(plan.at_peak, plan.hints)};
+}
+
 void synchronize(int device) {
   const nb::gil_scoped_release unlocked;
   runtime::cuda::synchronize(runtime::cuda::Device::at(device));
@@ -128,6 +150,7 @@ void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
       .def("__str__", [](const Graph& graph) { return to_string(graph); })
+      .def_prop_ro("nodes", &Graph::size)
       .def("add", add_node)
       .def("add_symbol",
            [](Graph& graph, int64_t hint) {
@@ -162,6 +185,10 @@ void bind_compiler(nb::module_& module) {
       .def_ro("saved_inputs", &passes::Partition::saved_inputs)
       .def_ro("saved_values", &passes::Partition::saved_values);
   module.def("partition", partition);
+  module.def("recompute_checkpoints", [](const Graph& joint, int primal_outputs, const std::vector<int>& checkpoints) {
+    return passes::recompute_checkpoints(joint, primal_outputs, checkpoints);
+  });
+  module.def("byte_size", passes::byte_size);
 
   nb::class_<Frozen>(module, "Frozen")
       .def_ro("once", &Frozen::once)
@@ -194,6 +221,7 @@ void bind_compiler(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("run", &Launcher::run, nb::arg(), nb::arg(), nb::arg() = 0)
+      .def_prop_ro("peak", peak_of)
       .def_prop_ro("kernels", [](const Launcher& self) { return self.compiled().kernels; })
       .def_prop_ro("new_kernels", [](const Launcher& self) { return self.compiled().new_kernels; })
       .def_prop_ro("disk_kernels", [](const Launcher& self) { return self.compiled().disk_kernels; })

@@ -46,7 +46,7 @@ class Inliner : public KernelBuilder {
   int element(Value value, const Position& position) {
     const ir::TensorType& type = graph_.type(value);
     const Expr flat = flatten(position, type.shape);
-    if (buffers_[value.node] >= 0) return load(buffers_[value.node], type.dtype, flat);
+    if (buffers_[value.node] >= 0) return read(buffers_[value.node], type.dtype, flat);
     for (const auto& [place, known] : known_[value.node]) {
       if (place == flat) return known;
     }
@@ -67,7 +67,21 @@ class Inliner : public KernelBuilder {
     return place;
   }
 
+  std::vector<int> fenced;
+
  private:
+  int read(int buffer, DType dtype, const Expr& index) {
+    if (barriers_ > 0) fenced.push_back(buffer);
+    return load(buffer, dtype, index);
+  }
+
+  int behind_barrier(Value value, const Position& position) {
+    ++barriers_;
+    const int result = element(value, position);
+    --barriers_;
+    return result;
+  }
+
   /// In a margin the nearest element of the patch is loaded, and then not used.
   int bordered(const Node& node, const Position& position) {
     const Position start = inside_border(graph_, node).value();
@@ -94,9 +108,10 @@ class Inliner : public KernelBuilder {
       case Op::Size: return index(node.attributes[attr::kSize]);
       case Op::Gather: return element(node.operands[0], indirect(node, graph_.type(node.operands[0]).shape, position));
       case Op::Overwrite: return bordered(node, position);
+      case Op::Barrier: return behind_barrier(node.operands[0], position);
       case Op::Strided:
         if (const int buffer = buffers_[node.operands[0].node]; buffer >= 0) {
-          return load(buffer, node.types[0].dtype,
+          return read(buffer, node.types[0].dtype,
                       node.attributes[attr::kOffset] + dot(position, node.attributes[attr::kStrides]));
         }
         break;
@@ -113,6 +128,7 @@ class Inliner : public KernelBuilder {
   const ir::Graph& graph_;
   const std::vector<int>& buffers_;
   std::map<NodeId, std::vector<std::pair<Expr, int>>> known_;
+  int barriers_ = 0;  // on the way to the element that is being asked for
 };
 
 class Extractor {
@@ -189,7 +205,9 @@ class Extractor {
 
   int finish(Inliner& body, const ir::Store& store) {
     body.store(store);
-    result_.kernels.push_back({normalize_axes(std::move(body).finish())});
+    FusedKernel& fused = result_.kernels.emplace_back();
+    fused.fenced = std::move(body.fenced);
+    fused.kernel = normalize_axes(std::move(body).finish());
     return store.buffer;
   }
 

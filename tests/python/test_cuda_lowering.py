@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,7 +14,6 @@ from tests.python.device import cpu_only, tf32_allowed
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
-from torch.utils.checkpoint import checkpoint
 
 from hagane import _core, tensors
 from hagane.compilation import launches_in
@@ -44,16 +44,17 @@ def spelled_out(q, k, v, bias):
     return (scores + bias).softmax(-1) @ v
 
 
-@pytest.mark.parametrize("how", ["inference", "training", "symbolic", "checkpoint"])
+@pytest.mark.parametrize("how", ["inference", "training", "symbolic", "cut by PyTorch"])
 @pytest.mark.parametrize("name", ATTENTIONS)
-def test_the_attentions_of_a_gpu_match_the_formula(name, how):
+def test_the_attentions_of_a_gpu_match_the_formula(name, how, monkeypatch):
+    if how == "cut by PyTorch":  # its partitioner saves what the kernels would
+        monkeypatch.setattr("hagane.compilation.partition", Mock(side_effect=_core.Error))
+
     def fused(q, k, v, bias):
-        if how == "checkpoint":  # PyTorch's partitioner then cuts the graph, and saves what the kernels would
-            q = checkpoint(torch.clone, q, use_reentrant=False)
         full = None if bias is None else bias.expand(*q.shape[:3], k.shape[2])
         return ATTENTIONS[name](q, k, v, full, bias is None)[0]
 
-    ours = compiled(fused, dynamic=how in ("symbolic", "checkpoint"))
+    ours = compiled(fused, dynamic=how in ("symbolic", "cut by PyTorch"))
     for length in (5, 37) if how == "symbolic" else (5,):
         q, k, v = (torch.randn(2, length, 3, 8, requires_grad=how != "inference").transpose(1, 2) for _ in range(3))
         bias = torch.randn(length, length, requires_grad=how != "inference" and name == "efficient")

@@ -1,7 +1,9 @@
 """Training through the backend: what is saved, when it is freed, and PyTorch's ways of calling backward."""
 
 import copy
+import re
 import weakref
+from functools import partial
 from contextlib import nullcontext
 
 import pytest
@@ -11,7 +13,8 @@ from beside_eager import check, compiled, leaf
 from tests.python.device import cpu_only
 from torch import nn
 from torch._dynamo import compiled_autograd
-from torch.utils.checkpoint import checkpoint
+from torch._dynamo.exc import BackendCompilerFailed
+from torch.utils.checkpoint import CheckpointPolicy, checkpoint, create_selective_checkpoint_contexts
 
 import hagane
 
@@ -179,9 +182,53 @@ def test_a_checkpoint_saves_nothing():
 
 def test_a_checkpoint_draws_the_same_dropout_again():
     x = torch.ones(1000, requires_grad=True)
-    y = torch.compile(lambda x: checkpoint(F.dropout, x, use_reentrant=False), backend="hagane")(x)
+    y = compiled(lambda x: checkpoint(F.dropout, x, use_reentrant=False))(x)
     y.sum().backward()
     assert torch.equal(x.grad, y)
+
+
+def deep_stack(blocks=8):
+    return nn.Sequential(*(nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8)) for _ in range(blocks)))
+
+
+def keep_products(_context, op, *_arguments, **_keywords):
+    return CheckpointPolicy.MUST_SAVE if op is torch.ops.aten.addmm.default else CheckpointPolicy.PREFER_RECOMPUTE
+
+
+@pytest.mark.parametrize(("how", "columns"), [("each", 3 * 8), ("nested", 8), ("selective", 3 * 8 + 4 * 32)])
+def test_checkpoints_save_only_what_lies_between_them_or_what_their_policy_keeps(how, columns):
+    model, x = deep_stack(4), leaf(64, 8)
+    policy = {"context_fn": partial(create_selective_checkpoint_contexts, keep_products)} if how == "selective" else {}
+
+    def each(blocks, x):
+        for block in blocks:
+            x = checkpoint(block, x, use_reentrant=False, **policy)
+        return x
+
+    def function(x, *_parameters):
+        for half in (list(model)[:2], list(model)[2:]):
+            x = checkpoint(partial(each, half), x, use_reentrant=False) if how == "nested" else each(half, x)
+        return x
+
+    ours = compiled(function)
+    check(function, x, *model.parameters(), ours=ours)
+    _result, saved = saved_by(ours, x, *model.parameters())
+    assert sum(storage().nbytes() for storage in saved) == 64 * columns * 4
+
+
+def test_a_graph_keeps_within_its_memory_budget_or_says_what_the_least_is():
+    model, x = deep_stack(), leaf(512, 8)
+    with pytest.raises(BackendCompilerFailed, match=r"within its memory_budget: .* can reach is \d+ ") as failure:
+        compiled(model, memory_budget=1000)(x)
+    least = int(re.findall(r"can reach is (\d+)", str(failure.value))[0])
+    assert least < 8 * 512 * 32 * 4
+
+    ours = compiled(model, memory_budget=least)
+    check(model, x, ours=ours)
+    _result, saved = saved_by(ours, x, *model.parameters())
+    forward, backward = hagane.explain().graphs
+    assert max(forward.peak_bytes, sum(storage().nbytes() for storage in saved) + backward.peak_bytes) == least
+    assert "64.0 KiB from " in str(hagane.explain())
 
 
 def test_an_autograd_function_keeps_its_own_backward():

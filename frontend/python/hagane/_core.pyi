@@ -36,6 +36,7 @@ class Origin:
     def __init__(self, op: str, file: str, line: int, /) -> None: ...
 
 class Graph:
+    nodes: int
     def add(
         self, op: str, operands: Sequence[int], attributes: Mapping[str, object], origin: Origin, /
     ) -> list[_Described]: ...
@@ -64,10 +65,13 @@ def partition(
     tangents: Sequence[int],
     fleeting: Sequence[int],
     primal_outputs: int,
+    budget: int,
     on_gpu: bool,
     log: PassLog,
     /,
 ) -> Partition: ...
+def recompute_checkpoints(joint: Graph, primal_outputs: int, checkpoints: Sequence[int], /) -> Graph: ...
+def byte_size(bytes: int, /) -> str: ...
 
 class Frozen:
     once: Graph
@@ -91,6 +95,7 @@ def synchronize(device: int, /) -> None: ...
 def raise_if_failed(device: int, /) -> None: ...
 
 class Launcher:
+    peak: tuple[int, list[str]]  # bytes, and a line for each of the largest kinds of buffer
     kernels: int
     new_kernels: int
     disk_kernels: int

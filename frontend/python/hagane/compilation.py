@@ -91,9 +91,11 @@ class Compilation:
         start = time.perf_counter()
         self._dump("aten-joint", joint)
         try:
-            halves = partition(joint, settings["num_fwd_outputs"], self._log)
+            halves = partition(joint, settings["num_fwd_outputs"], self._options.memory_budget, self._log)
             self._accepts_missing_tangents = accepts_missing_tangents(halves[1])
-        except _core.Error:
+        except _core.Error as reason:
+            if self._options.memory_budget:
+                raise _core.Error(f"hagane cannot keep graph {self._name} within its memory_budget: {reason}") from None
             # Each half then finds its own fallbacks, and reports them.
             halves = min_cut_rematerialization_partition(joint, inputs, **settings)
         self._partition_seconds = time.perf_counter() - start
@@ -119,6 +121,7 @@ class Compilation:
                 graph.new_kernels += launcher.new_kernels
                 graph.disk_kernels += launcher.disk_kernels
                 graph.tuned_kernels += launcher.tuned_kernels
+                graph.peak_bytes, graph.largest_buffers = max((graph.peak_bytes, graph.largest_buffers), launcher.peak)
         self._dump(f"host-{kind}", module)
         function = as_boxed_function(module)
         graph.seconds = time.perf_counter() - start

@@ -22,9 +22,14 @@ class Options:
     fallback: bool = True
     freezing: bool = False
     max_autotune: bool = False
+    memory_budget: int = 0  # bytes for the forward and backward pass of each graph; 0 for no limit
     tuning_file: str = ""
     tuning_seconds: float = 0.0  # for each program; 0 leaves it to the tuner
     verify: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.memory_budget < 2**63:
+            raise ValueError(f"hagane: memory_budget cannot be {self.memory_budget}")
 
     @staticmethod
     def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
@@ -40,5 +45,6 @@ class Options:
             if type(given) is int and isinstance(defaults[name], float):
                 settings[name] = float(given)
             if not isinstance(settings[name], kind := type(defaults[name])):
-                raise TypeError(f"hagane: the option {key!r} takes a {kind.__name__}, not {given!r}")
+                wanted = "an int" if kind is int else f"a {kind.__name__}"
+                raise TypeError(f"hagane: the option {key!r} takes {wanted}, not {given!r}")
         return Options(**settings)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._functorch._aot_autograd.utils import saved_tensors_hooks_are_inlineable, top_saved_tensors_hooks
+from torch._functorch.partitioners import must_recompute
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
@@ -34,15 +35,20 @@ def require_plain_training(joint: fx.GraphModule) -> None:
     if saved_tensors_hooks_are_inlineable(top_saved_tensors_hooks()):
         raise Unsupported("saved-tensor hooks are to be inlined")
     for node in joint.graph.nodes:
-        if "recompute" in node.meta:
-            raise Unsupported("it has a checkpoint")
         if node.target is aten.copy_.default and is_in_backward(node):
             raise Unsupported("the backward pass writes to a tensor")
         if node.op == "placeholder" and not isinstance(example(node), torch.Tensor | torch.SymInt | int | None):
             raise Unsupported("it takes an object")
 
 
-def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
+def checkpoint_of(node: Node) -> int:
+    """The number of the `torch.utils.checkpoint` that wants the node computed again, or 0."""
+    return int(node.meta.get("ac_graph_id") or 0) + 1 if must_recompute(node) else 0
+
+
+def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> list[int]:
+    """Gives the checkpoint of each node that the segment's Graph then has."""
+    checkpoints: list[int] = []
     for node in joint.graph.nodes:
         if is_free(node, segment):
             continue
@@ -50,10 +56,12 @@ def lower_whole(joint: fx.GraphModule, segment: Segment, forward: Host) -> None:
             if computing_device(node) != segment.device:
                 raise Unsupported("it computes on several devices")
             segment.lower(node)
+            checkpoints += [checkpoint_of(node)] * (segment.builder.graph.nodes - len(checkpoints))
         elif is_in_backward(node) or waits_for(node, segment):
             raise Unsupported("it reads a value halfway")
         else:
             forward.copy(node)
+    return checkpoints
 
 
 def is_read_through_a_copy(node: Node) -> bool:
@@ -65,15 +73,17 @@ def tensors_among(results: list[Any]) -> list[Node]:
     return [result for result in results if isinstance(result, Node) and isinstance(example(result), torch.Tensor)]
 
 
-def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """Gives two host graphs, or raises an Error if the joint graph cannot become one Graph."""
+def partition(
+    joint: fx.GraphModule, result_count: int, budget: int, log: _core.PassLog
+) -> tuple[fx.GraphModule, fx.GraphModule]:
+    """Gives two host graphs, or raises an Error if the joint graph cannot become one Graph within the budget."""
     require_plain_training(joint)
     forward, backward = Host(), Host()
     for node in joint.graph.find_nodes(op="placeholder"):
         (backward if is_tangent(node) else forward).copy(node)
     tangents = list(backward.graph.nodes)
     segment = Segment(main_device(joint.graph), portable_scalars(joint.graph), forward, backward)
-    lower_whole(joint, segment, forward)
+    checkpoints = lower_whole(joint, segment, forward)
 
     outputs = tree_leaves(joint.graph.output_node().args[0])
     results, gradients = outputs[:result_count], outputs[result_count:]
@@ -90,7 +100,10 @@ def partition(joint: fx.GraphModule, result_count: int, log: _core.PassLog) -> t
     }
     fleeting = [position for position, entry in enumerate(early) if entry.source in copied]
     order = [x.position for x in early], [x.position for x in late]
-    cut = _core.partition(segment.builder.graph, *order, fleeting, count, segment.device != CPU, log)
+    graph = segment.builder.graph
+    if any(checkpoints):
+        graph = _core.recompute_checkpoints(graph, count, checkpoints + [0] * (graph.nodes - len(checkpoints)))
+    cut = _core.partition(graph, *order, fleeting, count, budget, segment.device != CPU, log)
     kept = [early[position] for position in cut.saved_inputs]
     saved_layouts = output_layouts(cut.forward, range(count, count + cut.saved_values))
     terms = list(segment.sizes.symbols)

@@ -3,6 +3,8 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
+from hagane import _core
+
 MAX_GRAPHS = 10_000
 
 
@@ -27,6 +29,8 @@ class GraphReport:
     tuned_kernels: int = 0  # the distinct ones whose schedule is not the heuristic's
     seconds: float = 0.0  # in Hagane, without Dynamo's and AOTAutograd's tracing
     fallbacks: list[Fallback] = field(default_factory=list)
+    peak_bytes: int = 0  # the most that one of its programs allocates, beyond its inputs
+    largest_buffers: list[str] = field(default_factory=list)  # at that peak
 
     def __str__(self) -> str:
         tuned = f", {self.tuned_kernels} tuned" if self.tuned_kernels else ""
@@ -36,7 +40,10 @@ class GraphReport:
             f"{counted(len(self.fallbacks), 'fallback')}, compiled in {self.seconds:.3f} s"
         )
         repeats = Counter(self.fallbacks).items()
-        return "\n".join([summary, *(f"  fallback{f' x{n}' if n > 1 else ''} {item}" for item, n in repeats)])
+        lines = [summary, *(f"  fallback{f' x{n}' if n > 1 else ''} {item}" for item, n in repeats)]
+        if self.largest_buffers:
+            lines += [f"  peak memory {_core.byte_size(self.peak_bytes)}", *(f"    {x}" for x in self.largest_buffers)]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, repr=False)

@@ -147,8 +147,11 @@ class FunctionNode : public TapeNode {
             const variable_list& adopted) {
     Saved& saved = saved_.emplace_back();
     if (!tensor.defined()) return;
-    saved = {
-        kept(read(impl_of(tensor)).value), tensor.device(), {}, position_of(tensor, arguments), position_of(tensor, outputs)};
+    saved = {kept(read(impl_of(tensor)).value),
+             tensor.device(),
+             {},
+             position_of(tensor, arguments),
+             position_of(tensor, outputs)};
     if (saved.result >= 0 && (saved.argument >= 0 || !adopted[saved.result].requires_grad())) saved.result = -1;
     saved.watch = watch_version(*impl_of(saved.result >= 0 ? adopted[saved.result] : tensor).storage);
   }

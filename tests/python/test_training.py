@@ -3,8 +3,8 @@
 import copy
 import re
 import weakref
-from functools import partial
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch

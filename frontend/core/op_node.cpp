@@ -47,7 +47,8 @@ OpNode::OpNode(std::vector<Edge> edges, const Value& result)
   for (const Value& operand : result.node->operands) types_.push_back(operand.type());
   if (is_linear(op_)) return;
   saved_ = result.node->operands;
-  saved_.push_back(op_ == Op::Matmul ? Value{} : result);
+  for (int index = 0; index < results; ++index)
+    saved_.push_back(op_ == Op::Matmul ? Value{} : Value{result.node, index});
   std::ranges::transform(saved_, saved_.begin(), kept);
 }
 
@@ -93,7 +94,10 @@ std::vector<Variable> OpNode::backward(std::vector<Variable> gradients) {
   }
   const ir::Value first =
       graph.append({op_, operands, attributes_, {types_.begin(), types_.begin() + results}, current_origin()});
-  if (!saved_.empty() && saved_.back()) known.back() = results_of(saved_.back(), shared_from_this());
+  for (int result = 0; result < results && !saved_.empty() && saved_.back(); ++result) {
+    const Edge edge = is_floating_point(types_[result].dtype) ? Edge{shared_from_this(), result} : Edge{};
+    known.back().push_back({saved_[inputs.size() + result], edge});
+  }
 
   std::vector<ir::Value> outputs;
   std::vector<ir::Value> tangents;

@@ -75,7 +75,9 @@ class Offloader : public Keeper {
   bool is_worth_storing(const Value& value) const {
     const Node& node = *value.node;
     if (node.is_leaf() ? !activations_.contains(node.serial) : node.operands.empty()) return false;
-    return size_hint(ir::byte_count(value.type())) >= kFewestBytes;
+    const auto is_large = [](const ir::TensorType& type) { return size_hint(ir::byte_count(type)) >= kFewestBytes; };
+    // A node that has been computed holds all its results, so a small one would keep a large one in memory.
+    return context().trace != nullptr ? is_large(value.type()) : std::ranges::any_of(node.types, is_large);
   }
 
   Value store(const Value& value) {

@@ -73,7 +73,7 @@ TEST_CASE("every budget from the least that is reported is met, and a larger one
 
 TEST_CASE("what is computed again behind a barrier joins no kernel of the first time") {
   const Graph graph = passes::optimize(hir(R"(
-    input x : f32[64, 64]
+    input x : f32[128, 128]
     h = exp(x)
     product = matmul(sum(h, axes=[0]), matmul(h, x))
     output y = matmul(product, exp(barrier(x)))

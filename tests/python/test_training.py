@@ -187,7 +187,7 @@ def test_a_checkpoint_draws_the_same_dropout_again():
     assert torch.equal(x.grad, y)
 
 
-def deep_stack(blocks=8):
+def deep_stack(blocks):
     return nn.Sequential(*(nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8)) for _ in range(blocks)))
 
 
@@ -217,14 +217,18 @@ def test_checkpoints_save_only_what_lies_between_them_or_what_their_policy_keeps
 
 
 def test_a_graph_keeps_within_its_memory_budget_or_says_what_the_least_is():
-    model, x = deep_stack(), leaf(512, 8)
+    model, x = deep_stack(8), leaf(512, 8)
+
+    def function(x, *_parameters):
+        return model(x)
+
     with pytest.raises(BackendCompilerFailed, match=r"within its memory_budget: .* can reach is \d+ ") as failure:
-        compiled(model, memory_budget=1000)(x)
+        compiled(function, memory_budget=1000)(x)
     least = int(re.findall(r"can reach is (\d+)", str(failure.value))[0])
     assert least < 8 * 512 * 32 * 4
 
-    ours = compiled(model, memory_budget=least)
-    check(model, x, ours=ours)
+    ours = compiled(function, memory_budget=least)
+    check(function, x, *model.parameters(), ours=ours)
     _result, saved = saved_by(ours, x, *model.parameters())
     forward, backward = hagane.explain().graphs
     assert max(forward.peak_bytes, sum(storage().nbytes() for storage in saved) + backward.peak_bytes) == least

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "ir/callee.h"
+#include "ir/call_bounds.h"
 #include "ir/composites.h"
 #include "ir/interpreter.h"
 #include "ir/pointwise.h"
@@ -164,8 +164,6 @@ class Radii {
 
   Reals compute() const {
     if (is_pointwise(node_.op)) return pointwise();
-    if (node_.op == Op::Invoke)
-      return everywhere(exact_ && node_.attributes[attr::kCallee]->is_external() ? 0 : kUnknown);
     const bool rounds = is_floating_point(result_.dtype());
     if (rounds && node_.op == Op::Sum) return sum();
     if (rounds && node_.op == Op::Prod) return product();
@@ -440,8 +438,22 @@ bool Bounded::allows(int64_t position, const Literal& actual) const {
   return radius[position] > 0 && std::abs(actual.real() - expected.real()) <= radius[position];
 }
 
+Bounded bound_node(const Node& node, std::span<const Bounded* const> operands, std::span<const int64_t> symbols,
+                   Latitude latitude) {
+  if (node.op == Op::Invoke) return bound_invoke(node, operands, symbols, latitude);
+  if (node.op == Op::Matmul) return interpret_matmul(node, operands, symbols, latitude);
+  return interpret_node(node, operands, symbols, latitude.gpu);
+}
+
 std::vector<Bounded> interpret_bounded(const Graph& graph, std::span<const Array> inputs,
                                        std::span<const int64_t> symbols, Latitude latitude) {
+  std::vector<Bounded> exact(inputs.size());
+  std::ranges::transform(inputs, exact.begin(), Bounded::exactly);
+  return bound_graph(graph, std::move(exact), symbols, latitude);
+}
+
+std::vector<Bounded> bound_graph(const Graph& graph, std::vector<Bounded> inputs, std::span<const int64_t> symbols,
+                                 Latitude latitude) {
   const Graph primitives = latitude.gpu ? expand_composites(mark_half_attentions(graph)) : expand_composites(graph);
   const std::vector<Value> roots = roots_of(primitives);
   std::vector<int> uses(primitives.size());
@@ -456,13 +468,7 @@ std::vector<Bounded> interpret_bounded(const Graph& graph, std::span<const Array
     const Node& node = primitives[id];
     std::vector<const Bounded*> operands;
     for (const Value operand : node.operands) operands.push_back(&values[operand.node]);
-    if (node.op == Op::Input) {
-      values[id] = Bounded::exactly(*input++);
-    } else if (node.op == Op::Matmul) {
-      values[id] = interpret_matmul(node, operands, symbols, latitude);
-    } else {
-      values[id] = interpret_node(node, operands, symbols, latitude.gpu);
-    }
+    values[id] = node.op == Op::Input ? std::move(*input++) : bound_node(node, operands, symbols, latitude);
     for (const Value operand : node.operands) {
       if (--uses[operand.node] == 0) values[operand.node] = {};
     }

@@ -4,6 +4,7 @@
 #include "ir/verifier.h"
 #include "tests/catch.h"
 #include "tests/support/arrays.h"
+#include "tests/support/block_graph.h"
 #include "tests/support/compiled_runner.h"
 #include "tests/support/hir.h"
 #include "tests/support/temporary_folder.h"
@@ -59,11 +60,25 @@ TEST_CASE("a random graph gives the same inside a branch") {
     ir::Graph& graph = outer.graph;
     graph.symbols = inner.symbols;
     std::vector<ir::Value> operands = {graph.add_input("which", {DType::Bool, {}})};
-    for (const ir::Port& input : inner.inputs()) operands.push_back(graph.add_input(input.name, inner.type(input.value)));
-    const ir::NodeId call = graph.add(ir::Op::Call, operands, ir::call_attributes({ir::Callee::Kind::Branch, {inner, inner}}, {})).node;
+    for (const ir::Port& input : inner.inputs())
+      operands.push_back(graph.add_input(input.name, inner.type(input.value)));
+    const ir::NodeId call =
+        graph.add(ir::Op::Call, operands, ir::call_attributes({ir::Callee::Kind::Branch, {inner, inner}}, {})).node;
     for (int i = 0; i < std::ssize(inner.outputs); ++i) graph.outputs.push_back({inner.outputs[i].name, {call, i}});
     CHECK(find_disagreement(outer, seed, compiled_runner) == "");
   }
+}
+
+TEST_CASE("a random graph gives the same as a block kernel, if it can be one") {
+  int checked = 0;
+  for (const uint64_t seed : fuzz_seeds(400)) {
+    const std::optional<RandomGraph> sample = as_block_kernel(random_graph(seed, false));
+    if (!sample) continue;
+    const codegen::Target target = varied_targets()[checked++ % varied_targets().size()];
+    CHECK(find_disagreement(*sample, seed,
+                            [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); }) == "");
+  }
+  CHECK(checked > 20);
 }
 
 TEST_CASE("a damaged callee is a graph or a user's error, never a crash") {

@@ -182,7 +182,10 @@ TEST_CASE("a dispatch mode replaces ops, around a function or inside it") {
   CHECK(values((hg::DispatchModeGuard(mode), f(counting({2})))) == Values{1, 3});
   CHECK(mode.seen == std::vector<std::string>{"exp", "add"});
   CHECK(values(f(hg::zeros({1}))) == Values{2});
-  const auto inside = both_ways([&](Tensor x) { return hg::exp((hg::DispatchModeGuard(mode), hg::exp(x))); });
+  const auto inside = both_ways([&](Tensor x) {
+    const Tensor replaced = (hg::DispatchModeGuard(mode), hg::exp(x));
+    return hg::exp(replaced);
+  });
   CHECK(close(inside(counting({2})), hg::exp(counting({2}) * 2)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "codegen/lower/blocks/elements.h"
 #include "codegen/lower/gpu/points.h"
@@ -20,17 +21,17 @@ using ir::Shape;
 using ir::loop::Value;
 
 constexpr int64_t kPointsOfTask = 16384;
-constexpr int kVectorsAtOnce = 2;
+constexpr int kRegistersOfVector = 8;  // that a stage may want for each of the vectors that it has at once
 constexpr int kMostThreads = 256;
 
 int64_t power_of_two_for(int64_t count, int64_t most) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
 }
 
-/// The stages of one program, with `width` lanes on a CPU or that many threads on a GPU.
+/// The stages of one program. On a GPU the lanes of `width` are threads.
 class StageWriter {
  public:
-  StageWriter(BlockProgram& program, int width, std::span<const int64_t> hints)
+  StageWriter(BlockProgram& program, Width width, std::span<const int64_t> hints)
       : program_(program), emit_(program.emit), body_(program.body), width_(width), hints_(hints) {}
 
   void run() {
@@ -44,18 +45,26 @@ class StageWriter {
  private:
   using Step = std::function<void(BlockElements&, const Position&)>;
 
-  int lanes_along(const Shape& shape) const {
-    return shape.empty() ? 1 : static_cast<int>(power_of_two_for(evaluate(shape.back(), hints_), width_));
+  /// A stage that is written in the loop of the reduction after it.
+  struct Joined {
+    NodeId id;
+    ir::loop::Memory scratch;
+  };
+
+  Width width_along(const Shape& shape) const {
+    const int64_t extent = shape.empty() ? 1 : evaluate(shape.back(), hints_);
+    const int64_t lanes = power_of_two_for(extent, width_.lanes);
+    return {static_cast<int>(lanes), static_cast<int>(power_of_two_for(extent / lanes / 2 + 1, width_.unroll))};
   }
 
-  void in_vectors(const Shape& shape, int lanes, const Step& step) {
+  void in_vectors(const Shape& shape, const Step& step) {
     const Shape rows(shape.begin(), shape.end() - (shape.empty() ? 0 : 1));
     emit_.loop(ir::element_count(rows), [&](const Expr& row) {
-      vector_loop(emit_, shape.empty() ? 1 : shape.back(), {lanes}, {}, [&](const Lanes& at) {
-        const Expr lane = lanes == 1 ? 0 : emit_.variable(emit_.ramp(DType::Int64, lanes), lanes);
+      vector_loop(emit_, shape.empty() ? 1 : shape.back(), width_along(shape), {}, [&](const Lanes& at) {
+        const Expr lane = at.count == 1 ? 0 : emit_.variable(emit_.ramp(DType::Int64, at.count), at.count);
         Position position = ir::unflatten(row, rows);
         if (!shape.empty()) position.push_back(at.first + lane);
-        BlockElements elements(program_, lanes, lane, at.mask);
+        BlockElements elements(program_, at.count, lane, at.mask);
         step(elements, position);
       });
     });
@@ -72,8 +81,8 @@ class StageWriter {
   }
 
   void for_each_element(const Shape& shape, const Step& step) {
-    if (emit_.on_gpu()) return in_turns(shape, emit_.thread(), width_, {}, step);
-    in_vectors(shape, lanes_along(shape), step);
+    if (emit_.on_gpu()) return in_turns(shape, emit_.thread(), width_.lanes, {}, step);
+    in_vectors(shape, step);
   }
 
   /// That of an earlier stage which nothing needs any more, if one fits.
@@ -81,8 +90,8 @@ class StageWriter {
     const ir::TensorType& type = body_[id].types[0];
     for (auto held = program_.held.begin(); held != program_.held.end(); ++held) {
       const ir::TensorType& other = body_[held->first].types[0];
-      if (held->second.scalar || program_.staging.last_reader[held->first] >= id || other.dtype != type.dtype ||
-          ir::element_count(other.shape) != ir::element_count(type.shape))
+      if (held->second.scalar || program_.staging.last_reader[held->first] >= (joined_ ? joined_->id : id) ||
+          other.dtype != type.dtype || ir::element_count(other.shape) != ir::element_count(type.shape))
         continue;
       return program_.held.extract(held).mapped().scratch;
     }
@@ -106,12 +115,31 @@ class StageWriter {
     } else if (held.scratch.id < 0) {
       BlockElements elements(program_, 1, 0, {});
       held.scalar = element_of_stage(id, elements, Position(shape.size()));
+    } else if (joins_next_stage(id)) {
+      joined_ = {id, held.scratch};
+      return;
     } else {
       for_each_element(shape, [&](BlockElements& elements, const Position& position) {
-        elements.hold(held.scratch, flatten(position, shape), element_of_stage(id, elements, position));
+        hold(id, held.scratch, elements, position, element_of_stage(id, elements, position));
       });
     }
+    if (const auto joined = std::exchange(joined_, {})) program_.held[joined->id] = {.scratch = joined->scratch};
     program_.held[id] = held;
+  }
+
+  bool joins_next_stage(NodeId id) const {
+    const std::vector<bool>& is_stage = program_.staging.is_stage;
+    const auto next = std::find(is_stage.begin() + id + 1, is_stage.end(), true);
+    if (emit_.on_gpu() || !is_pointwise(body_[id].op) || next == is_stage.end()) return false;
+    const ir::Node& node = body_[static_cast<NodeId>(next - is_stage.begin())];
+    return info(node.op).kind == ir::OpKind::Reduction && node.operands[0].node == id && reduces_last_axis(node);
+  }
+
+  /// Memory is idle during the first costly stage, so that asks for what the next program will access.
+  void hold(NodeId id, ir::loop::Memory scratch, BlockElements& elements, const Position& position, Value value) {
+    const Shape& shape = body_[id].types[0].shape;
+    if (!emit_.on_gpu() && id == program_.staging.first_costly) elements.prefetch_for_next_program(shape, position);
+    elements.hold(scratch, flatten(position, shape), value);
   }
 
   Value element_of_stage(NodeId id, BlockElements& elements, const Position& position) {
@@ -170,8 +198,10 @@ class StageWriter {
                   const Position& inner) {
     const ir::Axes& axes = node.attributes[ir::attr::kAxes];
     for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = inner[i];
+    const Value element = elements.at(node.operands[0], position);
+    if (joined_) hold(joined_->id, joined_->scratch, elements, position, element);
     const Reducer reducer = reducer_for(node);
-    Reducer::State next = {convert(elements.at(node.operands[0], position), reducer.dtype())};
+    Reducer::State next = {convert(element, reducer.dtype())};
     if (reducer.locates()) next.place = emit_.evaluate(flatten(inner, reduced_shape(node)));
     next = reducer.each(next, [&](Value value) { return emit_.splat(value, elements.lanes()); });
     const Reducer::State so_far = reducer.get(partial);
@@ -185,32 +215,41 @@ class StageWriter {
     held.scalar = result;
   }
 
+  Reducer::State fold(const Reducer& reducer, Reducer::State state, int from_lanes, int to_lanes) {
+    for (int half = from_lanes / 2; half >= to_lanes; half /= 2) {
+      const auto part = [&](int first) {
+        std::vector<int> picks(half);
+        std::ranges::generate(picks, [&] { return first++; });
+        return reducer.each(state, [&](Value value) { return emit_.shuffle(value, value, picks); });
+      };
+      state = reducer.combine(part(half), part(0));
+    }
+    return state;
+  }
+
   void reduce_across_lanes(const ir::Node& node, BlockProgram::Held& held) {
     const Reducer reducer = reducer_for(node);
     const Shape inner = reduced_shape(node);
+    const Width width = width_along(inner);
+    const bool has_narrow_tail = width.unroll > 1 && !divide_exactly(inner.back(), width.wide());
     emit_.loop(ir::element_count(node.types[0].shape), [&](const Expr& row) {
-      const Reducer::Partial partial = reducer.partial(reducer.identity(lanes_along(inner)));
-      in_vectors(inner, lanes_along(inner), [&](BlockElements& elements, const Position& point) {
-        accumulate(node, partial, elements, ir::unflatten(row, node.types[0].shape), point);
+      const Reducer::Partial wide = reducer.partial(reducer.identity(width.wide()));
+      const Reducer::Partial tail = has_narrow_tail ? reducer.partial(reducer.identity(width.lanes)) : wide;
+      in_vectors(inner, [&](BlockElements& elements, const Position& point) {
+        accumulate(node, elements.lanes() == width.wide() ? wide : tail, elements,
+                   ir::unflatten(row, node.types[0].shape), point);
       });
-      Reducer::State state = reducer.get(partial);
-      for (int half = lanes_along(inner) / 2; half > 0; half /= 2) {
-        const auto part = [&](int first) {
-          std::vector<int> picks(half);
-          std::ranges::generate(picks, [&] { return first++; });
-          return reducer.each(state, [&](Value value) { return emit_.shuffle(value, value, picks); });
-        };
-        state = reducer.combine(part(half), part(0));
-      }
-      finish_row(node, state, row, {}, held);
+      Reducer::State state = fold(reducer, reducer.get(wide), width.wide(), width.lanes);
+      if (has_narrow_tail) state = reducer.combine(reducer.get(tail), state);
+      finish_row(node, fold(reducer, state, width.lanes, 1), row, {}, held);
     });
   }
 
   void reduce_in_teams(const ir::Node& node, BlockProgram::Held& held) {
     const Reducer reducer = reducer_for(node);
     const Expr rows = ir::element_count(node.types[0].shape);
-    const int count = static_cast<int>(power_of_two_for(evaluate(rows, hints_), width_));
-    const gpu::Team team(emit_, {width_, width_ / count, reduces_last_axis(node)});
+    const int count = static_cast<int>(power_of_two_for(evaluate(rows, hints_), width_.lanes));
+    const gpu::Team team(emit_, {width_.lanes, width_.lanes / count, reduces_last_axis(node)});
     emit_.loop(ceil_div(rows, count), [&](const Expr& turn) {
       const Expr row = turn * count + team.number();
       const Value exists = gpu::below(emit_, row, rows);
@@ -229,8 +268,9 @@ class StageWriter {
   BlockProgram& program_;
   ir::loop::Builder& emit_;
   const ir::Graph& body_;
-  int width_;
+  Width width_;
   std::span<const int64_t> hints_;
+  std::optional<Joined> joined_;
 };
 
 /// A block kernel in the symbols of the graph that calls it.
@@ -257,10 +297,10 @@ class BlockKernel {
     return largest;
   }
 
-  void write_program(ir::loop::Builder& emit, const Expr& number, int width) const {
+  void write_program(ir::loop::Builder& emit, const Expr& number, Width width) const {
     const Staging staging(body_);
     const Position point = ir::unflatten(number, grid_);
-    BlockProgram program = {emit, body_, staging, {point.rbegin(), point.rend()}, operand_buffers(kernel_), {}};
+    BlockProgram program = {emit, body_, staging, number, {point.rbegin(), point.rend()}, operand_buffers(kernel_), {}};
     int position = 0;
     for (NodeId id = 0; id < body_.size(); ++id) {
       if (!is_checked(body_[id])) continue;
@@ -289,7 +329,7 @@ ir::loop::Function lower_blocks(const ir::Kernel& kernel, const Target& target, 
   const Expr first = emit.task(tasks) * in_task;
   emit.loop(min(programs - first, in_task), [&](const Expr& step) {
     blocks.write_program(emit, emit.variable(emit.evaluate(first + step), programs),
-                         target.vector_bytes / 4 * kVectorsAtOnce);
+                         {target.vector_bytes / 4, target.vector_registers / kRegistersOfVector});
   });
   return std::move(emit).finish(tasks);
 }
@@ -299,7 +339,7 @@ ir::loop::Function lower_blocks_for_gpu(const ir::Kernel& kernel, std::span<cons
   const int threads = static_cast<int>(
       std::max<int64_t>(power_of_two_for(blocks.largest_block() / 4, kMostThreads), ir::loop::kWarpThreads));
   ir::loop::Builder emit(kernel.buffers, threads);
-  if (blocks.programs() != 0) blocks.write_program(emit, emit.task(blocks.programs()), threads);
+  if (blocks.programs() != 0) blocks.write_program(emit, emit.task(blocks.programs()), {threads});
   return std::move(emit).finish(blocks.programs());
 }
 

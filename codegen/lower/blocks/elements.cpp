@@ -1,6 +1,7 @@
 #include "codegen/lower/blocks/elements.h"
 
 #include "codegen/lower/pointwise.h"
+#include "codegen/lower/schedule.h"
 #include "ir/callee.h"
 #include "passes/fusion/view_index.h"
 
@@ -130,10 +131,14 @@ void BlockElements::fail_if(NodeId id, Value failed, Value value, Value bound) {
   emit_.fail_if(failed ? failed : emit_.constant({DType::Bool, true}), program_.checks.at(id), value, bound);
 }
 
+ir::loop::Memory BlockElements::memory_of(NodeId id) const {
+  return emit_.buffer(program_.buffers[program_.staging.memory[id] - ir::kGridAxes]);
+}
+
 BlockElements::Access BlockElements::checked_access(NodeId id, const Position& position) {
   const ir::Node& node = program_.body[id];
   const Expr& size = program_.body.type(node.operands[0]).shape[0];
-  const ir::loop::Memory memory = emit_.buffer(program_.buffers[program_.staging.memory[id] - ir::kGridAxes]);
+  const ir::loop::Memory memory = memory_of(id);
   const Value mask = both(at(node.operands[2], position), active_);
   const auto check = [&](Value index) {
     const Value bound = emit_.evaluate(size);
@@ -160,6 +165,19 @@ void BlockElements::store(NodeId id, const Position& position) {
 
 void BlockElements::hold(ir::loop::Memory scratch, const Expr& place, Value value) {
   emit_.store(scratch, lanes_ == 1 ? place : place - lane_, emit_.splat(value, lanes_), active_);
+}
+
+void BlockElements::prefetch_for_next_program(const ir::Shape& shape, const Position& position) {
+  const ir::Atom* number = program_.number.as_atom();
+  for (NodeId id = 0; number != nullptr && id < program_.body.size(); ++id) {
+    const ir::Node& node = program_.body[id];
+    if (info(node.op).kind != ir::OpKind::Call || program_.body.type(node.operands[1]).shape != shape) continue;
+    const std::optional<Expr> index = as_index(node.operands[1], position);
+    const std::optional<Expr> ahead = index ? stride_of(*index, number->id) : std::nullopt;
+    if (!ahead || *ahead == 0 || step_of(*index) != Expr(1)) continue;
+    for (int lane = 0; lane < lanes_; lane += kLineBytes / element_size(node.types[0].dtype))
+      emit_.prefetch(memory_of(id), *index - lane_ + *ahead + lane);
+  }
 }
 
 }  // namespace hagane::codegen

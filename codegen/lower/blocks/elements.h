@@ -20,6 +20,7 @@ struct BlockProgram {
   ir::loop::Builder& emit;
   const ir::Graph& body;
   const Staging& staging;
+  ir::Expr number;  // among all the programs
   std::vector<ir::Expr> ids;
   std::vector<int> buffers;          // of the kernel, for each operand of the callee
   std::map<ir::NodeId, int> checks;  // the status that each checked node fails with
@@ -44,6 +45,8 @@ class BlockElements {
   void store(ir::NodeId id, const ir::Position& position);
   /// Into scratch that has the whole block.
   void hold(ir::loop::Memory scratch, const ir::Expr& place, ir::loop::Value value);
+  /// Asks for what the loads and stores of blocks of that shape will find there.
+  void prefetch_for_next_program(const ir::Shape& shape, const ir::Position& position);
 
  private:
   struct Access {
@@ -58,6 +61,7 @@ class BlockElements {
   std::optional<ir::Expr> step_of(const ir::Expr& index) const;
   ir::loop::Value is_positive(const ir::Expr& index);
   ir::loop::Value both(ir::loop::Value a, ir::loop::Value b);
+  ir::loop::Memory memory_of(ir::NodeId id) const;
   Access checked_access(ir::NodeId id, const ir::Position& position);
   void fail_if(ir::NodeId id, ir::loop::Value failed, ir::loop::Value value, ir::loop::Value bound);
 

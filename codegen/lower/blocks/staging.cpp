@@ -50,7 +50,10 @@ Staging::Staging(const ir::Graph& body) : is_stage(body.size()), last_reader(bod
   std::vector<bool> is_read_again(body.size());
   for (NodeId id = body.size() - 1; id >= 0; --id) {
     const ir::Node& node = body[id];
-    if (is_costly[id] && is_read_again[id] && info(node.op).kind != OpKind::View) is_stage[id] = true;
+    if (is_costly[id] && is_read_again[id] && info(node.op).kind != OpKind::View) {
+      if (!is_stage[id]) first_costly = id;
+      is_stage[id] = true;
+    }
     const NodeId reader = is_stage[id] ? id : last_reader[id];
     for (const ir::Value operand : node.operands) {
       NodeId& last = last_reader[operand.node];

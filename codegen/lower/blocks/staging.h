@@ -15,6 +15,8 @@ struct Staging {
   std::vector<ir::NodeId> last_reader;
   /// The input that a load or a store has its memory from.
   std::vector<int> memory;
+  /// The first stage that is kept because it costs too much to compute twice, if any.
+  ir::NodeId first_costly = -1;
 };
 
 }  // namespace hagane::codegen

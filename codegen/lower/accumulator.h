@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "codegen/lower/partials.h"
 #include "codegen/lower/point.h"
-#include "codegen/lower/reducer.h"
 
 namespace hagane::codegen {
 
@@ -29,12 +29,6 @@ class Accumulator {
  private:
   using State = Reducer::State;
 
-  /// Then NaNs are noted apart, which leaves one quick instruction in the chain of comparisons.
-  bool orders_floats() const;
-  ir::loop::Value with_nans(ir::loop::Value extreme) const;
-  State combine(const State& next, const State& so_far) const;
-  State fold(State state, int lanes) const;
-  State gather_partials() const;
   void add_in_groups(Point& point, ir::loop::Local sum);
 
   ir::loop::Builder& emit_;
@@ -43,8 +37,7 @@ class Accumulator {
   std::optional<Grouping> grouping_;  // with one, a partial has a lane for each group
   Reducer reducer_;
   int result_lanes_;
-  std::vector<Reducer::Partial> partials_;  // widest first
-  std::vector<ir::loop::Local> nans_;       // for each partial, NaN in the lanes that have seen one
+  Partials partials_;
   std::optional<ir::loop::Local> total_;
   std::optional<ir::loop::Local> lost_;  // to the total's rounding, where the terms are float64 too
 };

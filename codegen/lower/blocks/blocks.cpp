@@ -7,6 +7,7 @@
 #include "codegen/lower/blocks/elements.h"
 #include "codegen/lower/gpu/points.h"
 #include "codegen/lower/gpu/team.h"
+#include "codegen/lower/partials.h"
 #include "codegen/lower/pointwise.h"
 #include "codegen/lower/vector_loop.h"
 
@@ -147,13 +148,13 @@ class StageWriter {
     if (node.op == Op::Matmul) return dot(node, elements, position);
     if (info(node.op).kind != ir::OpKind::Reduction) return elements.compute(id, position);
     const Reducer reducer = reducer_for(node);
-    const Reducer::Partial partial = reducer.partial(reducer.identity(elements.lanes()));
+    const Partials partials(emit_, reducer, {elements.lanes()});
     const Shape inner = reduced_shape(node);
     emit_.loop(ir::element_count(inner), [&](const Expr& point) {
       BlockElements inside = elements;
-      accumulate(node, partial, inside, position, ir::unflatten(point, inner));
+      accumulate(node, partials, inside, position, ir::unflatten(point, inner));
     });
-    return convert(reducer.result(reducer.get(partial)), node.types[0].dtype);
+    return convert(reducer.result(partials.result(elements.lanes())), node.types[0].dtype);
   }
 
   Value convert(Value value, DType dtype) {
@@ -194,7 +195,7 @@ class StageWriter {
   }
 
   /// Adds the element at `inner` of the row at `position`.
-  void accumulate(const ir::Node& node, const Reducer::Partial& partial, BlockElements& elements, Position position,
+  void accumulate(const ir::Node& node, const Partials& partials, BlockElements& elements, Position position,
                   const Position& inner) {
     const ir::Axes& axes = node.attributes[ir::attr::kAxes];
     for (size_t i = 0; i < axes.size(); ++i) position[axes[i]] = inner[i];
@@ -203,9 +204,8 @@ class StageWriter {
     const Reducer reducer = reducer_for(node);
     Reducer::State next = {convert(element, reducer.dtype())};
     if (reducer.locates()) next.place = emit_.evaluate(flatten(inner, reduced_shape(node)));
-    next = reducer.each(next, [&](Value value) { return emit_.splat(value, elements.lanes()); });
-    const Reducer::State so_far = reducer.get(partial);
-    reducer.set(partial, reducer.select(elements.active(), reducer.combine(next, so_far), so_far));
+    partials.add(reducer.each(next, [&](Value value) { return emit_.splat(value, elements.lanes()); }),
+                 elements.active());
   }
 
   void finish_row(const ir::Node& node, const Reducer::State& state, const Expr& row, Value active,
@@ -215,33 +215,17 @@ class StageWriter {
     held.scalar = result;
   }
 
-  Reducer::State fold(const Reducer& reducer, Reducer::State state, int from_lanes, int to_lanes) {
-    for (int half = from_lanes / 2; half >= to_lanes; half /= 2) {
-      const auto part = [&](int first) {
-        std::vector<int> picks(half);
-        std::ranges::generate(picks, [&] { return first++; });
-        return reducer.each(state, [&](Value value) { return emit_.shuffle(value, value, picks); });
-      };
-      state = reducer.combine(part(half), part(0));
-    }
-    return state;
-  }
-
   void reduce_across_lanes(const ir::Node& node, BlockProgram::Held& held) {
-    const Reducer reducer = reducer_for(node);
     const Shape inner = reduced_shape(node);
     const Width width = width_along(inner);
-    const bool has_narrow_tail = width.unroll > 1 && !divide_exactly(inner.back(), width.wide());
+    std::vector<int> widths = {width.wide()};
+    if (width.unroll > 1 && !divide_exactly(inner.back(), width.wide())) widths.push_back(width.lanes);
     emit_.loop(ir::element_count(node.types[0].shape), [&](const Expr& row) {
-      const Reducer::Partial wide = reducer.partial(reducer.identity(width.wide()));
-      const Reducer::Partial tail = has_narrow_tail ? reducer.partial(reducer.identity(width.lanes)) : wide;
+      const Partials partials(emit_, reducer_for(node), widths);
       in_vectors(inner, [&](BlockElements& elements, const Position& point) {
-        accumulate(node, elements.lanes() == width.wide() ? wide : tail, elements,
-                   ir::unflatten(row, node.types[0].shape), point);
+        accumulate(node, partials, elements, ir::unflatten(row, node.types[0].shape), point);
       });
-      Reducer::State state = fold(reducer, reducer.get(wide), width.wide(), width.lanes);
-      if (has_narrow_tail) state = reducer.combine(reducer.get(tail), state);
-      finish_row(node, fold(reducer, state, width.lanes, 1), row, {}, held);
+      finish_row(node, partials.result(1), row, {}, held);
     });
   }
 
@@ -253,12 +237,12 @@ class StageWriter {
     emit_.loop(ceil_div(rows, count), [&](const Expr& turn) {
       const Expr row = turn * count + team.number();
       const Value exists = gpu::below(emit_, row, rows);
-      const Reducer::Partial partial = reducer.partial(reducer.identity(1));
+      const Partials partials(emit_, reducer, {1});
       in_turns(reduced_shape(node), team.member(), team.size(), exists,
                [&](BlockElements& elements, const Position& point) {
-                 accumulate(node, partial, elements, ir::unflatten(row, node.types[0].shape), point);
+                 accumulate(node, partials, elements, ir::unflatten(row, node.types[0].shape), point);
                });
-      gpu::Team::Share share = {reducer, reducer.get(partial)};
+      gpu::Team::Share share = {reducer, partials.result(1)};
       team.combine({&share, 1});
       finish_row(node, share.state, row, gpu::both(emit_, exists, team.leads()), held);
       if (!prove_le(rows, count)) emit_.barrier();

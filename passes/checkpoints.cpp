@@ -14,14 +14,16 @@ using ir::Value;
 class Recomputer {
  public:
   Recomputer(const ir::Graph& joint, int primal_outputs, std::span<const int> checkpoints)
-      : old_(joint), checkpoints_(checkpoints.begin(), checkpoints.end()), first_(joint.size()), again_(joint.size()) {
+      : old_(joint), checkpoints_(checkpoints.begin(), checkpoints.end()), readers_(joint.size()), first_(joint.size()), again_(joint.size()) {
     std::vector<Value> results = roots_of(joint);
     results.erase(results.begin() + primal_outputs, results.begin() + std::ssize(joint.outputs));
     primal_ = needed_for(joint, results);
     for (NodeId id = 0; id < joint.size(); ++id) {
       if (!primal_[id] || joint[id].op == Op::Input) checkpoints_[id] = 0;
       for (const Value operand : joint[id].operands) {
-        if (checkpoints_[id] != 0 && checkpoints[operand.node] != checkpoints[id]) checkpoints_[operand.node] = 0;
+        if (checkpoints_[id] == 0 || checkpoints_[operand.node] == checkpoints_[id]) continue;
+        checkpoints_[operand.node] = 0;
+        readers_[operand.node] = checkpoints_[id];
       }
     }
   }
@@ -48,7 +50,7 @@ class Recomputer {
 
   Value for_backward(Value value) {
     const int checkpoint = checkpoints_[value.node];
-    if (checkpoint == 0) return first(value);
+    if (checkpoint == 0) return readers_[value.node] == 0 ? first(value) : barrier(value, readers_[value.node]);
     if (again_[value.node]) return again(value);
     // Those that nothing reads go with the dead nodes.
     for (NodeId id = 0; id <= value.node; ++id) {
@@ -62,6 +64,7 @@ class Recomputer {
   }
 
   Value barrier(Value value, int checkpoint) {
+    if (old_.producer(value).op == Op::Constant) return first(value);
     Value& found = barriers_[{value, checkpoint}];
     if (!found) found = graph_.add(Op::Barrier, {first(value)}, {}, old_.producer(value).origin);
     return found;
@@ -69,6 +72,7 @@ class Recomputer {
 
   const ir::Graph& old_;
   std::vector<int> checkpoints_;  // with 0 for each node that is not to be repeated
+  std::vector<int> readers_;      // the last checkpoint that starts from the node
   std::vector<bool> primal_;
   ir::Graph graph_;
   std::vector<NodeId> first_;

@@ -5,12 +5,12 @@
 namespace hagane::detail {
 namespace {
 
-/// Saves a twin of each node that was recorded under it. Twins read what comes from outside through barriers, so that
-/// the compiler does not merge them with the originals. Seeds are such values, so random numbers come out the same.
+/// Saves a twin of each node that was recorded under it. Twins and derivatives read what comes from outside through
+/// barriers, so that the compiler does not merge them with the originals. Seeds are such values, so random numbers come out the same.
 class Checkpoint : public Keeper {
  public:
   Value keep(const Value& value) override {
-    if (!has_twin(value) && !is_inside(value)) return keep_outside(value);
+    if (!has_twin(value) && !is_inside(value)) return barrier(value);
     for (std::vector<Value> path = {value}; !path.empty();) {
       const Value last = path.back();
       if (has_twin(last)) {

@@ -15,6 +15,8 @@ constexpr size_t kSearchLimit = 256;
 constexpr size_t kNearestSiblings = 2;
 /// Below this, reading a buffer once more costs too little to tie two kernels together.
 constexpr int64_t kSmallestSharedRead = 1 << 10;
+/// A reduction over so many points does not wait for checks that come after it.
+constexpr int64_t kFewestPointsNotToHold = 1 << 16;
 
 struct Candidate {
   int64_t bytes_saved;
@@ -30,6 +32,7 @@ class Merger {
     for (int id = 0; id < std::ssize(graph.kernels); ++id) {
       nodes_.push_back({.merged_into = id, .position = id, .version = id});
       attach(id);
+      if (kernel(id).fallible()) last_fallible_ = id;
     }
     versions_ = static_cast<int>(nodes_.size());
   }
@@ -134,6 +137,15 @@ class Merger {
     return found;
   }
 
+  /// An input is written only after the last kernel that can fail. A reduction would keep its operand alive until then.
+  bool would_hold_back(int first, int second) {
+    const ir::Kernel& producer = kernel(first);
+    const auto updates = [&](const ir::Store& store) { return graph_.buffers[store.buffer].updates >= 0; };
+    return first < last_fallible_ && producer.kind == ir::Kernel::Kind::Reduction &&
+           kernel(second).kind == ir::Kernel::Kind::Map && std::ranges::any_of(kernel(second).stores, updates) &&
+           graph_.estimate(producer, ~ir::AxisSet{}) >= kFewestPointsNotToHold;
+  }
+
   bool try_merge(const Candidate& candidate) {
     int first = find(candidate.first);
     int second = find(candidate.second);
@@ -141,6 +153,10 @@ class Merger {
     const std::tuple attempt(nodes_[first].version, nodes_[second].version, candidate.buffer);
     if (first == second) return false;
     if (const auto known = refusals_.find(attempt); known != refusals_.end() && known->second.lasting) return false;
+    if (would_hold_back(first, second)) {
+      refusals_[attempt] = {"an input is written only after all checks", true};
+      return false;
+    }
 
     const auto after = reachable_between(first, second);
     const auto before = std::holds_alternative<Refusal>(after) ? after : reachable_between(second, first);
@@ -203,6 +219,7 @@ class Merger {
   std::vector<std::set<int>> readers_;
   std::map<std::tuple<int, int, int>, Verdict> refusals_;
   int versions_ = 0;
+  int last_fallible_ = -1;
 };
 
 }  // namespace

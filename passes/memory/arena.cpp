@@ -75,8 +75,8 @@ void Arena::add_gap(const Range& gap) {
   gaps_by_size_.emplace(gap.bytes, gap.start);
 }
 
-std::vector<ir::Expr> Arena::slot_offsets() const {
-  std::vector<ir::Expr> offsets = {end_};
+std::vector<ir::Expr> Arena::slot_offsets(int64_t start) const {
+  std::vector<ir::Expr> offsets = {start};
   for (const ir::Expr& bytes : slot_bytes_) offsets.push_back(offsets.back() + aligned(bytes));
   return offsets;
 }

@@ -22,8 +22,8 @@ class Arena {
   Range allocate(const ir::Expr& bytes);
   void release(const Range& range, int last_use);
 
-  /// The offset of each slot and, last, the size of the whole. Ask once everything has been allocated.
-  std::vector<ir::Expr> slot_offsets() const;
+  /// The offset of each slot and, last, the size of the whole, if the constant sizes end at `start`.
+  std::vector<ir::Expr> slot_offsets(int64_t start) const;
 
  private:
   Range allocate_constant(int64_t bytes);

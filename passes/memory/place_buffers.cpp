@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "passes/memory/arena.h"
+#include "passes/memory/repack.h"
 
 namespace hagane::passes {
 namespace {
@@ -16,8 +17,7 @@ struct Block {
   std::optional<Arena::Range> range;
   int64_t likely_bytes = 0;
   int final_use = -1;
-  int last_write = -1;  // so far
-  int last_use = -1;
+  bool is_in_use = false;  // while the arena is being laid out
 };
 
 std::vector<Launch> launches_of(KernelGraph& graph) {
@@ -72,6 +72,67 @@ std::vector<Turn> turns_of(const std::vector<Launch>& launches) {
   return turns;
 }
 
+struct ArenaLayout {
+  std::vector<ir::Expr> slots;  // as `Arena::slot_offsets` gives them
+  int peak = -1;                // the launch at which it is fullest
+};
+
+/// Gives a range to each block that needs one.
+ArenaLayout lay_out_arena(const std::vector<Turn>& turns, std::vector<Block>& blocks, const KernelGraph& graph,
+                          const std::vector<int>& owners) {
+  Arena arena;
+  ArenaLayout layout;
+  std::vector<Tenancy> tenancies;
+  int64_t in_use = 0;
+  int64_t most_in_use = 0;
+  for (const Turn& turn : turns) {
+    for (const int value : turn.written) {
+      Block& block = blocks[owners[value]];
+      if (block.placement.space != Space::Arena || block.range) continue;
+      const ir::Expr bytes = graph.buffers[value].elements * element_size(graph.buffers[value].dtype);
+      block.range = arena.allocate(bytes);
+      if (block.range->bytes > 0) tenancies.push_back({&*block.range, turn.last, block.final_use});
+      block.likely_bytes = graph.estimate(bytes);
+      block.is_in_use = true;
+      in_use += block.likely_bytes;
+    }
+    if (in_use > most_in_use) {
+      most_in_use = in_use;
+      layout.peak = turn.last;
+    }
+    for (const int value : turn.values) {
+      Block& block = blocks[owners[value]];
+      if (block.final_use != turn.last || !std::exchange(block.is_in_use, false)) continue;
+      arena.release(*block.range, turn.last);
+      in_use -= block.likely_bytes;
+    }
+  }
+  layout.slots = arena.slot_offsets(repack(tenancies, most_in_use));
+  return layout;
+}
+
+/// A launch waits for the writers of what it uses, and for all earlier users of the memory that it writes.
+void set_waits(const std::vector<Turn>& turns, const std::vector<Block>& blocks, const std::vector<int>& owners,
+               std::vector<Launch>& launches) {
+  std::vector<int> last_write(blocks.size(), -1);
+  std::vector<int> last_use(blocks.size());
+  std::ranges::transform(blocks, last_use.begin(), [](const Block& it) { return it.range ? it.range->last_use : -1; });
+  int last_fallible = -1;
+  for (const Turn& turn : turns) {
+    int awaited = -1;
+    for (const int value : turn.values) awaited = std::max(awaited, last_write[owners[value]]);
+    for (const int value : turn.written) {
+      const int owner = owners[value];
+      awaited =
+          std::max({awaited, last_use[owner], blocks[owner].placement.space == Space::Input ? last_fallible : -1});
+      last_write[owner] = turn.last;
+    }
+    for (int id = turn.first; id <= turn.last; ++id) launches[id].after = awaited + 1;
+    if (launches[turn.last].kernel.fallible()) last_fallible = turn.last;
+    for (const int value : turn.values) last_use[owners[value]] = turn.last;
+  }
+}
+
 /// The op that a kernel's store comes from. A mere copy has none.
 ir::Origin origin_of(const ir::Kernel& kernel, const ir::Store& store) {
   int position = store.value;
@@ -118,39 +179,10 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
     for (const int value : turn.values) blocks[owners[value]].final_use = turn.last;
   }
 
-  Arena arena;
-  int last_fallible = -1;
-  int64_t in_use = 0;
-  std::pair<int64_t, int> peak = {0, -1};  // bytes, and the launch
-  for (const Turn& turn : turns) {
-    int awaited = -1;
-    for (const int value : turn.values) awaited = std::max(awaited, blocks[owners[value]].last_write);
-    for (const int value : turn.written) {
-      Block& block = blocks[owners[value]];
-      if (block.placement.space == Space::Arena && !block.range) {
-        const ir::Expr bytes = graph.buffers[value].elements * element_size(graph.buffers[value].dtype);
-        block.range = arena.allocate(bytes);
-        block.likely_bytes = graph.estimate(bytes);
-        in_use += block.likely_bytes;
-        block.last_use = block.range->last_use;
-      }
-      awaited = std::max({awaited, block.last_use, block.placement.space == Space::Input ? last_fallible : -1});
-      block.last_write = turn.last;
-    }
-    for (int id = turn.first; id <= turn.last; ++id) plan.launches[id].after = awaited + 1;
-    if (in_use > peak.first) peak = {in_use, turn.last};
-    if (plan.launches[turn.last].kernel.fallible()) last_fallible = turn.last;
-    for (const int value : turn.values) {
-      Block& block = blocks[owners[value]];
-      if (std::exchange(block.last_use, turn.last) != turn.last && block.final_use == turn.last && block.range) {
-        arena.release(*block.range, turn.last);
-        in_use -= block.likely_bytes;
-      }
-    }
-  }
-  plan.at_peak = alive_at(peak.second, plan.launches, blocks, graph, owners);
+  const auto [slots, peak] = lay_out_arena(turns, blocks, graph, owners);
+  plan.at_peak = alive_at(peak, plan.launches, blocks, graph, owners);
+  set_waits(turns, blocks, owners, plan.launches);
 
-  const std::vector<ir::Expr> slots = arena.slot_offsets();
   plan.arena_bytes = slots.back();
   for (size_t value = 0; value < graph.buffers.size(); ++value) {
     Block& block = blocks[owners[value]];

@@ -10,6 +10,15 @@
 enum class Saving : uint8_t { All, Checkpoints, NestedCheckpoints, Offloaded, OffloadedCheckpoints };
 enum class Compiled : uint8_t { Nothing, Model, Step };
 
+/// The highest in what `explain()` says, in bytes.
+inline double peak_in(const std::string& report) {
+  const std::regex pattern("peak memory ([0-9.]+) ([KM])iB");
+  double highest = 0;
+  for (std::sregex_iterator found(report.begin(), report.end(), pattern), end; found != end; ++found)
+    highest = std::max(highest, std::stod((*found)[1]) * ((*found)[2] == "K" ? 1 << 10 : 1 << 20));
+  return highest;
+}
+
 struct DeepStack {
   static constexpr int kWidth = 16;
 
@@ -63,14 +72,7 @@ struct DeepStack {
     return hg::tensor(all);
   }
 
-  /// The highest in the report, in bytes.
-  double peak() const {
-    const std::regex pattern("peak memory ([0-9.]+) ([KM])iB");
-    double highest = 0;
-    for (std::sregex_iterator found(report.begin(), report.end(), pattern), end; found != end; ++found)
-      highest = std::max(highest, std::stod((*found)[1]) * ((*found)[2] == "K" ? 1 << 10 : 1 << 20));
-    return highest;
-  }
+  double peak() const { return peak_in(report); }
 
   Tensor input;
   std::vector<Tensor> weights;

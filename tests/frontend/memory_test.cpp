@@ -118,6 +118,53 @@ TEST_CASE("a step keeps within its memory budget, and says what the least is") {
   CHECK_ERROR(hg::compile([] {}, {.memory_budget = -1}), "compile: memory_budget cannot be -1");
 }
 
+TEST_CASE("whole steps of attention and of convolutions train alike in half the memory") {
+  const bool has_attention = GENERATE(true, false);
+  const auto train = [&](bool checkpoints, std::optional<int64_t> budget) {
+    hg::manual_seed(3);
+    nn::Embedding tokens(16, 16);
+    std::vector<Tensor> parameters = tokens.parameters();
+    std::vector<nn::Sequential> blocks(8);
+    for (nn::Sequential& block : blocks) {
+      if (has_attention) {
+        block.append(nn::TransformerEncoderLayer(16, 2, {.dim_feedforward = 64, .batch_first = true}));
+      } else {
+        block.append(nn::Sequential(nn::Conv1d(16, 64, 3, {.padding = 1}), nn::BatchNorm1d(64), nn::ReLU(),
+                                    nn::Conv1d(64, 16, 1)));
+      }
+      std::ranges::copy(block.parameters(), std::back_inserter(parameters));
+    }
+    hg::optim::SGD optimizer(parameters, {.lr = 0.1, .momentum = 0.9});
+    const auto step = hg::compile(
+        [&](Tensor text) {
+          optimizer.zero_grad();
+          const auto narrow = hg::autocast("cpu", DType::BFloat16, has_attention);
+          Tensor x = tokens(text);
+          for (nn::Sequential& block : blocks) x = checkpoints ? hg::checkpoint(block, x) : block(x);
+          hg::cross_entropy(x.flatten(0, 1), text.flatten()).backward();
+          optimizer.step();
+        },
+        {.fullgraph = true, .memory_budget = budget});
+    step(hg::randint(16, {256, 16}));
+    return std::pair(tokens.weight.grad(), peak_in(step.explain()));
+  };
+  const auto [expected, plain] = train(false, {});
+  for (const auto& [gradient, peak] : {train(true, {}), train(false, static_cast<int64_t>(0.45 * plain))}) {
+    CHECK(values(gradient) == values(expected));
+    CHECK(peak < plain / 2);
+  }
+}
+
+TEST_CASE("a derivative shares nothing that it computes from a checkpoint's input with the forward pass") {
+  const Tensor w = hg::eye(64).requires_grad_();
+  const auto step = hg::compile([&](Tensor x) {
+    for (int i = 0; i < 16; ++i) x = hg::checkpoint([&](Tensor y) { return hg::matmul(hg::gelu(y), w); }, x);
+    x.sum().backward();
+  });
+  step(hg::randn({1024, 64}));
+  CHECK(peak_in(step.explain()) < 20 * 1024 * 64 * 4);
+}
+
 TEST_CASE("explain lists the largest buffers at the peak with their lines") {
   const Tensor w = counting({8, 512});
   std::string line;

@@ -1,9 +1,11 @@
 #include "passes/memory_budget.h"
 
+#include <random>
 #include <regex>
 
 #include "ir/term.h"
 #include "ir/verifier.h"
+#include "passes/memory/repack.h"
 #include "passes/memory/timeline.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
@@ -85,6 +87,64 @@ TEST_CASE("what is computed again behind a barrier joins no kernel of the first 
     with_exp += std::ranges::count(launch.kernel.body, Op::Exp, &ir::Instruction::op) > 0 ? 1 : 0;
   CHECK(count_nodes(graph, Op::Exp) == 3);
   CHECK(with_exp == 3);
+}
+
+TEST_CASE("gradients that are added to inputs do not wait for each other") {
+  const Graph graph = hir(R"(
+    input x : f32[512, 512]; input a : f32[512, 512]; input b : f32[512, 512]; input c : f32[512, 512]
+    da = matmul(x, x)
+    db = matmul(x, neg(x))
+    dc = matmul(neg(x), x)
+    update a = add(a, da); update b = add(b, db); update c = add(c, dc)
+  )");
+  CHECK(passes::planned_peak(graph, Processor::Cpu) == 512 * 512 * 4);
+}
+
+TEST_CASE("a sum that is added to an input does not keep its operand alive until the last check") {
+  const Graph graph = hir(R"(
+    input x : f32[65536, 64]; input w : f32[64, 64]; input i : i64[65536, 64]
+    input a : f32[64]; input b : f32[64]; input c : f32[64]
+    p = matmul(x, w); da = sum(p, axes=[0])
+    q = matmul(p, w); db = sum(q, axes=[0])
+    r = matmul(q, w); dc = sum(r, axes=[0])
+    output y = gather(matmul(r, w), i, axes=[0], wrap=false)
+    update a = add(a, reshape(da, shape=[64])); update b = add(b, reshape(db, shape=[64]))
+    update c = add(c, reshape(dc, shape=[64]))
+  )");
+  CHECK(passes::planned_peak(graph, Processor::Cpu) < 3.1 * 65536 * 64 * 4);
+}
+
+TEST_CASE("ranges that are placed anew overlap no live one, wait for the last user, and waste less") {
+  constexpr int kRanges = 200;
+  std::mt19937 random(GENERATE(1, 2, 3));
+  passes::Arena arena;
+  std::vector<passes::Arena::Range> ranges(kRanges);
+  std::vector<passes::Tenancy> tenancies;
+  int64_t most_in_use = 0;
+  for (int time = 0; time < kRanges; ++time) {
+    const bool is_large = random() % 2 == 0;
+    ranges[time] = arena.allocate(int64_t{is_large ? 32 : 3} << 20);
+    tenancies.push_back({&ranges[time], time, time + 1 + static_cast<int>(random() % (is_large ? 3 : kRanges))});
+    int64_t in_use = 0;
+    for (const passes::Tenancy& tenancy : tenancies) {
+      if (tenancy.last >= time) in_use += tenancy.range->bytes;
+      if (tenancy.last == time) arena.release(*tenancy.range, time);
+    }
+    most_in_use = std::max(most_in_use, in_use);
+  }
+  int64_t before = 0;
+  for (const passes::Arena::Range& range : ranges) before = std::max(before, range.start + range.bytes);
+  CHECK(passes::repack(tenancies, most_in_use) < before);
+
+  int clashes = 0;
+  for (const auto& [later, first, later_last] : tenancies) {
+    for (const auto& [earlier, earlier_first, last] : tenancies) {
+      const bool overlap =
+          later->start < earlier->start + earlier->bytes && earlier->start < later->start + later->bytes;
+      if (earlier_first < first && overlap && (last >= first || later->last_use < last)) ++clashes;
+    }
+  }
+  CHECK(clashes == 0);
 }
 
 TEST_CASE("dropping all that can be dropped keeps the results of a random graph", "[fuzz]") {

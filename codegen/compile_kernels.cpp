@@ -47,12 +47,15 @@ void make_code(const Workload& workload, const std::optional<DiskCache>& disk, b
   KernelCode code;
   Decider decider(job.distinct->choices);
   if (with_listings) decider.notes = &job.schedule;
-  for (const ir::loop::Function& function : lower_variants(*job.distinct->kernel, workload, decider)) {
+  const std::vector<ir::loop::Function> functions = lower_variants(*job.distinct->kernel, workload, decider);
+  for (const ir::loop::Function& function : functions) {
     const std::string object =
         disk ? find_or_compile(function, *disk, job) : compile_afresh(function, with_listings, job);
     code.variants.push_back({cpu::load_object(object), function.tasks, function.scratch_bytes});
-    if (with_listings)
-      job.schedule += fmt::format("tasks: {}, with {} bytes of scratch\n", function.tasks, function.scratch_bytes);
+    if (!with_listings) continue;
+    const std::string which = functions.size() > 1 ? fmt::format(" of size class {}", code.variants.size()) : "";
+    job.schedule +=
+        fmt::format("tasks{}: {}, with {} bytes of scratch\n", which, function.tasks, function.scratch_bytes);
   }
   if (with_listings) job.schedule += describe_decisions(decider, job.distinct->choices);
   job.code = std::make_shared<const KernelCode>(std::move(code));

@@ -83,7 +83,7 @@ Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& l
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning, spent);
   const auto kernels = compile_kernels(workload, distinct, log);
-  const auto compile_region = [&](const ir::Graph& region) { return compile(region, target, {}, tuning).program; };
+  const auto compile_region = [&](const ir::Graph& region) { return compile(region, target, log, tuning).program; };
   const auto program = std::make_shared<runtime::Program>(link(plan, kernels.code, compile_region));
   program->instruments = instruments_for({blueprint, program.get()}, std::move(captured), log, tuning);
   return with_figures({.program = program, .blueprint = blueprint}, distinct, kernels, start);
@@ -108,7 +108,7 @@ Compiled compile(ir::Graph graph, const gpu::Target& target, int device, const p
   choose_schedules(workload, device, distinct, tuning);
   const auto kernels = cuda::compile_kernels(workload, distinct, log);
   const auto compile_region = [&](const ir::Graph& region) {
-    return compile(region, target, device, {}, tuning).cuda_program;
+    return compile(region, target, device, log, tuning).cuda_program;
   };
   const auto program = cuda::link(blueprint->graph, plan, kernels.code, device, compile_region);
   const LinkedProgram linked = {blueprint, nullptr, program.get(), {.gpu = true, .tf32 = target.tf32}};

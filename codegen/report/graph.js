@@ -118,7 +118,9 @@ function drawEdges(edges, boxes, rows) {
   const paths = [...edges].sort((a, b) => span(a) - span(b)).map((edge) => {
     const [from, to] = [boxes[edge.from], boxes[edge.to]];
     const [x1, y1] = [from.x + from.pills[edge.maker].x, from.y + from.height];
-    const [x2, y2] = [to.x + to.pills[edge.user].x, to.y + to.pills[edge.user].y];
+    // An op further down in its box is reached from the side, past those above it.
+    const pill = to.pills[edge.user];
+    const [x2, y2] = [to.x + (pill.row === 0 ? pill.x : (to.width - PAD) / 2), to.y + pill.y];
     const [below, above] = [rows[from.row + 1].top - GAP, to.y];
     const isFar = span(edge) > LONGEST_EDGE;
     let d = `M${x1} ${y1} V${below} `;
@@ -130,10 +132,8 @@ function drawEdges(edges, boxes, rows) {
       d += `C${x1} ${below + GAP * 0.7} ${lane} ${below} ${lane} ${below + GAP} V${above - GAP} `;
       d += `C${lane} ${above} ${x2} ${above - GAP * 0.7} ${x2} ${above}`;
     }
-    // An op further down in its box is reached from the side.
-    const pill = to.pills[edge.user];
-    const side = x2 + pill.width / 2;
-    d += pill.row === 0 ? ` V${y2}` : ` C${side + 40} ${above + 20} ${side + 24} ${y2 + OP_HEIGHT / 2} ${side} ${y2 + OP_HEIGHT / 2}`;
+    const middle = y2 + OP_HEIGHT / 2;
+    d += pill.row === 0 ? ` V${y2}` : ` V${y2} Q${x2} ${middle} ${x2 - PAD / 2} ${middle} H${to.x + pill.x + pill.width / 2}`;
     return svg("path", { class: isFar ? "edge far" : "edge", "data-from": edge.from, "data-to": edge.to, d });
   });
   return { paths, right: taken.reduce((most, x) => Math.max(most, x), 0) + 2 * LANE };

@@ -63,30 +63,52 @@ Json describe_program(const Blueprint& blueprint) {
   return {{"kernels", std::move(kernels)}, {"values", std::move(values)}};
 }
 
-class Timer {
+class Timer : public std::enable_shared_from_this<Timer> {
  public:
   Timer(LinkedProgram program, passes::PassLog log, std::string stage)
       : program_(std::move(program)), log_(std::move(log)), stage_(std::move(stage)) {}
 
   void time(const runtime::WatchedCall& watched, const std::function<void()>& call) {
     if (calls_ >= kReportedCalls || runtime::is_recording() || program_.is_captured(watched)) return call();
-    const auto& [arguments, arena, stream] = watched;
-    std::vector<double> seconds = program_.on_cpu != nullptr ? program_.on_cpu->time_kernels(arguments)
-                                                             : program_.on_gpu->time_kernels(arguments, arena, stream);
+    // Writing the report would count towards the time of a program whose branch or loop this one is.
+    thread_local std::vector<std::shared_ptr<Timer>> unrecorded;
+    thread_local int depth = 0;
+    std::vector<double> seconds;
+    {
+      const struct Nested {
+        Nested() { ++depth; }
+        ~Nested() { --depth; }
+      } nested;
+      const auto& [arguments, arena, stream] = watched;
+      seconds = program_.on_cpu != nullptr ? program_.on_cpu->time_kernels(arguments)
+                                           : program_.on_gpu->time_kernels(arguments, arena, stream);
+    }
+    keep_best(std::move(seconds), watched.arguments.symbols);
+    unrecorded.push_back(shared_from_this());
+    if (depth > 0) return;
+    for (const auto& timer : std::exchange(unrecorded, {})) timer->record();
+  }
+
+ private:
+  void keep_best(std::vector<double> seconds, std::span<const int64_t> symbols) {
     const std::scoped_lock lock(mutex_);
-    if (!best_.empty() && std::ranges::equal(symbols_, arguments.symbols))
+    if (!best_.empty() && std::ranges::equal(symbols_, symbols))
       std::ranges::transform(seconds, best_, seconds.begin(), std::ranges::min);
     best_ = std::move(seconds);
-    symbols_.assign(arguments.symbols.begin(), arguments.symbols.end());
+    symbols_.assign(symbols.begin(), symbols.end());
+    ++calls_;
+  }
+
+  void record() {
+    const std::scoped_lock lock(mutex_);
     try {
       log_.record(stage_, "json", text_of(describe_times()));
     } catch (const Error&) {
       calls_ = kReportedCalls;  // the folder has gone since the compile, which is no fault of this call
     }
-    if (++calls_ >= kReportedCalls) log_ = {};
+    if (calls_ >= kReportedCalls) log_ = {};
   }
 
- private:
   Json describe_times() const {
     Json kernels = Json::array();
     for (int kernel = 0; kernel < std::ssize(best_); ++kernel) {

@@ -40,8 +40,8 @@ function connect(program) {
   });
 }
 
-function finishProgram(program, listings) {
-  program.listings = listings;
+function finishProgram(program) {
+  const { listings } = program;
   program.arena = listings.kernels.header.match(/, (.*) bytes of arena/)?.[1];
   program.kernels.forEach((kernel, number) => {
     kernel.number = number;
@@ -58,23 +58,30 @@ function addTimes(program, { kernels, sizes }) {
   program.sizes = sizes;
 }
 
-/** A program's listings come before it, and its times at some point after. */
+/**
+ * A program's listings come first, then all the stages of its branches and loops, then the program itself, and at
+ * some later point its times.
+ */
 function readPrograms(stages) {
-  const programs = new Map();
-  let listings = {};
+  const programs = [];
+  const unfinished = [];
+  const byNumber = new Map();
   for (const { name, extension, text } of stages) {
     const [word, number] = name.split(" ");
+    if (name === "kernels") {
+      programs.push({ listings: {}, outer: unfinished.at(-1) });
+      unfinished.push(programs.at(-1));
+    }
     if (Object.hasOwn(LISTINGS, name)) {
-      listings[name] = { header: text.slice(0, text.indexOf("\n")), parts: splitListing(name, text) };
+      unfinished.at(-1).listings[name] = { header: text.slice(0, text.indexOf("\n")), parts: splitListing(name, text) };
     } else if (extension === "json" && word === "program") {
-      programs.set(number, JSON.parse(text));
-      finishProgram(programs.get(number), listings);
-      listings = {};
+      byNumber.set(number, Object.assign(unfinished.pop(), JSON.parse(text)));
+      finishProgram(byNumber.get(number));
     } else if (extension === "json") {
-      addTimes(programs.get(number), JSON.parse(text));
+      addTimes(byNumber.get(number), JSON.parse(text));
     }
   }
-  return [...programs.values()];
+  return programs.filter((program) => program.kernels);
 }
 
 /** A pass names how many nodes it began with, which tells the graph that it began from. */

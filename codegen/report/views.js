@@ -76,7 +76,7 @@ function passTable() {
 function describeTime(kernel, program) {
   const [first, last] = kernel.inBand ?? [];
   const band = kernel.inBand ? `Kernels ${first} to ${last} run as a band, whose time stands at the last. ` : "";
-  if (program.seconds === undefined) return band + "The program has not been called, so it has no times.";
+  if (program.seconds === undefined) return band + "It has no times, since the program has not been called outside a profile.";
   if (!kernel.seconds) return band;
   const rates = [[kernel.operations, "GFLOP/s"], [kernel.bytes, "GB/s"]]
     .filter(([amount]) => amount > 0)
@@ -108,7 +108,7 @@ function kernelDetails(kernel, program, wanted) {
     html("p", { class: "faint" }, kernel.domain + ". ", neighbours("Reads from", "to", "from"), neighbours("Read by", "from", "to")),
     html("h3", {}, "Source"),
     sourceTable(kernel),
-    schedule ? [html("h3", {}, LISTINGS.schedules), html("pre", {}, schedule)] : [],
+    schedule ? [html("h3", {}, LISTINGS.schedules), html("pre", { class: "wrapped" }, schedule)] : [],
     html("nav", {}, names.map((name) => link({ code: name }, LISTINGS[name], name === shown))),
     listing(plainLines(partOf(shown) ?? "")),
   ];
@@ -179,9 +179,10 @@ function show() {
 }
 
 document.title = document.querySelector("h1").textContent = data.title;
-programs.forEach(({ kernels }, number) => {
+programs.forEach(({ kernels, outer }, number) => {
   const isBackward = kernels.filter((it) => it.name.includes("_backward")).length > kernels.length / 2;
-  const role = isBackward && number > 0 ? " (backward)" : "";
+  let role = isBackward && number > 0 ? " (backward)" : "";
+  if (outer) role = ` (called by ${programs.indexOf(outer) + 1})`;
   chooser.append(html("option", { value: number }, `Program ${number + 1}${role}`));
 });
 chooser.hidden = programs.length < 2;

@@ -6,12 +6,14 @@
 #include "codegen/verify/verify.h"
 #include "frontend/compile/entry.h"
 #include "frontend/compile/retrace.h"
+#include "frontend/core/compile_site.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::detail {
 namespace {
 
-Items run_uncompiled(const Call& call) {
+Items run_uncompiled(const Call& call, const Location& site) {
+  const ScopedValue blamed(compile_site, &site);
   Items arguments;
   for (const Argument& argument : call.arguments) {
     std::visit(
@@ -67,14 +69,14 @@ class Function {
   Items call(const Call& call) {
     if (Trace* outer = context().trace) {
       const ScopedValue strict(outer->fullgraph, outer->fullgraph || options_.fullgraph);
-      return run_uncompiled(call);
+      return run_uncompiled(call, where_);
     }
     if (context().in_kernel) ir::fail(origin(), "the kernel of an opaque op cannot call a compiled function");
-    if (context().enclosure != nullptr || context().modes != nullptr) return run_uncompiled(call);
-    if (context().keeper != nullptr) return run_uncompiled(call);  // what a program saves is fixed
+    if (context().enclosure != nullptr || context().modes != nullptr) return run_uncompiled(call, where_);
+    if (context().keeper != nullptr) return run_uncompiled(call, where_);  // what a program saves is fixed
     if (has_wrapped_argument(call)) {
       if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: an argument is wrapped");
-      return run_uncompiled(call);
+      return run_uncompiled(call, where_);
     }
     const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
     Binding& binding = binding_of_this_thread();
@@ -94,10 +96,10 @@ class Function {
         }
       }
     }
-    if (entry == nullptr || !entry->break_reason.empty()) return run_uncompiled(call);
+    if (entry == nullptr || !entry->break_reason.empty()) return run_uncompiled(call, where_);
     if (std::optional<Items> results = run_entry(*entry, call, binding)) return std::move(*results);
     if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: two tensors wrap memory that is written");
-    return run_uncompiled(call);
+    return run_uncompiled(call, where_);
   }
 
   int64_t compile_count() {
@@ -171,6 +173,7 @@ class Function {
 
   /// If it throws, what the function did until then has happened, as it would have uncompiled.
   Items run_traced(Trace& trace, const Call& call, DynamicSizes& dynamic_sizes) {
+    const ScopedValue blamed(compile_site, &where_);
     Items results;
     try {
       Items arguments;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "frontend/core/compile_site.h"
 #include "frontend/core/flush.h"
 #include "frontend/dispatch.h"
 
@@ -17,6 +18,12 @@ std::mutex& recorder_lock() {
   return mutex;
 }
 
+/// Whether it is a file from which `compile` calls what it is given.
+bool is_plumbing(std::string_view file) {
+  return file.ends_with("hagane/compile.h") || file.ends_with("bits/invoke.h") ||
+         file.ends_with("__type_traits/invoke.h");
+}
+
 }  // namespace
 
 OpScope::OpScope(std::string_view name, Location where) : outer_site_(context().site) {
@@ -25,6 +32,7 @@ OpScope::OpScope(std::string_view name, Location where) : outer_site_(context().
   current.site.is_own = false;
   if (current.scope_depth++ > 0) return;
   recorder_lock().lock();
+  if (compile_site != nullptr && is_plumbing(where.file_name())) where = *compile_site;
   current.origin = {name, where.file_name(), static_cast<int>(where.line()), current.in_backward, current.scope_name};
   current.op = unique_number();
 }

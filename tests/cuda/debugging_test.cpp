@@ -53,6 +53,9 @@ TEST_CASE("detect_anomaly looks on a GPU, forward and backward", "[debugging]") 
   CHECK_NOTHROW(f(from(2)).backward());
   CHECK_THAT(error_of([&] { f(from(1)).backward(); }), ContainsSubstring("the derivative of sqrt"));
   CHECK_THAT(error_of([&] { values(f(from(0))); }), ContainsSubstring("detect_anomaly: sqrt made a NaN"));
+
+  const auto loop = compile([&](Tensor x) { return while_loop([](Tensor y) { return y > 0; }, root, {x})[0]; });
+  CHECK_THAT(error_of([&] { loop(full({}, 3.0).cuda()); }), ContainsSubstring("detect_anomaly: sqrt made a NaN"));
 }
 
 TEST_CASE_METHOD(FaultFolder, "verify names a GPU's wrong kernel", "[debugging]") {

@@ -98,6 +98,14 @@ TEST_CASE("detect_anomaly looks into loops and branches, and blames other calls 
   CHECK(complaint(blocks, {1, 0}) == at_line("launch made an infinity", line + 6));
 }
 
+TEST_CASE("a layer that is compiled by itself has the line of that") {
+  const auto guard = detect_anomaly();
+  const Tensor x = floats({-std::numeric_limits<float>::infinity()});
+  hg::nn::GELU layer;
+  CHECK_ERROR(hg::compile(layer)(x), "detect_anomaly: gelu made a NaN");
+  CHECK_ERROR(hg::compile(hg::nn::GELU())(x), "detect_anomaly: gelu made a NaN");
+}
+
 TEST_CASE("a step with an anomaly writes nothing") {
   const Tensor weight = floats({0, 4}).requires_grad_();
   hg::optim::SGD optimizer({weight}, {.lr = 0.5});

@@ -17,6 +17,17 @@ hidden = gelu(matmul(x, w), approximate=false)
 odd = neg(hidden)  @ "</script><b id=injected>" "secret.txt":1
 output y = softmax(matmul(odd, permute(odd, axes=[1, 0])), axis=1)
 """
+LOOP = """hir 1
+input x : f32[]
+callee grow = loop {
+  input t : f32[]
+  output goes_on = lt(t, 100)
+} {
+  input t : f32[]
+  update t = mul(t, 2)
+}
+output y = call(exp(x), callee=grow, sizes=[])
+"""
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 in_a_browser = pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 
@@ -82,3 +93,12 @@ def test_a_browser_draws_the_kernels_and_shows_one(report):
 def test_a_browser_shows_what_a_pass_changed_and_not_what_it_renumbered(report):
     removed = re.findall(r'class="removed">- %\d+ = (\w+)', shown(report, "view=passes&pass=1"))
     assert removed == ["gelu", "softmax"]
+
+
+@in_a_browser
+def test_a_browser_shows_the_regions_of_a_loop_as_programs(tmp_path):
+    (tmp_path / "model.hir").write_text(LOOP)
+    assert dump(tmp_path, "model.hir", "--html").returncode == 0
+    outer, body = (shown(tmp_path / "report.html", view) for view in ("kernel=1", "program=2&code=loops"))
+    assert "Program 3 (called by 1)" in outer and "Kernel 1: call" in outer
+    assert "Kernel 0: mul" in body and "of a call" in body and "# ==== kernel 0" in body

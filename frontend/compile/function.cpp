@@ -81,7 +81,7 @@ class Function {
     const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
     Binding& binding = binding_of_this_thread();
     const Entry* entry = find_entry(call, binding);
-    if (entry != nullptr && entry->retraced_with) [[unlikely]] {
+    if (entry != nullptr && entry->retraced_with && !has_new_aliases(*entry, binding)) [[unlikely]] {
       retrace(*entry, call);
       entry = find_entry(call, binding);
     }

@@ -1,5 +1,7 @@
 #include "frontend/compile/retrace.h"
 
+#include <set>
+
 #include "ir/rewrite.h"
 
 namespace hagane::detail {
@@ -69,6 +71,17 @@ struct FixedNumber {
 };
 
 }  // namespace
+
+bool has_new_aliases(const Entry& entry, const Binding& binding) {
+  std::set<const void*> seen;
+  for (const Slot& slot : entry.guards.slots) {
+    if (!seen.insert(binding.inputs[slot.first_input]->storage.get()).second) return true;
+  }
+  for (size_t i = 0; i < entry.guards.inputs.size(); ++i) {
+    if (entry.guards.inputs[i].same_as < 0 && !seen.insert(binding.inputs[i]).second) return true;
+  }
+  return false;
+}
 
 void report_change(ir::Origin origin, std::string_view change) {
   origin.op = "verify";

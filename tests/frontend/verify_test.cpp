@@ -148,6 +148,15 @@ TEST_CASE("verify notices a captured C++ value that has changed") {
   CHECK(f.compile_count() == 1);
 }
 
+TEST_CASE("verify takes arguments that alias each other or a captured tensor for no change") {
+  const Tensor weight = counting({3});
+  const auto f = hg::compile([&](Tensor a, Tensor b) { return a * weight + b; }, {.verify = true});
+  const Tensor other = counting({3});
+  f(other, counting({3}));
+  CHECK(values(f(other, other)) == Values{0, 2, 6});
+  CHECK(values(f(weight, other)) == Values{0, 2, 6});
+}
+
 TEST_CASE("verify tells a changed value from changed sizes") {
   double shift = 1;
   const auto f = hg::compile([&](Tensor x) { return hg::softmax(x.t() + shift, 0).flatten(); }, {.verify = true});

@@ -96,14 +96,11 @@ std::string find_wrong_kernel(const LinkedProgram& program, const CallRecord& ca
     std::vector<ir::NodeId> nodes;
     for (const int value : values) nodes.push_back(plan.values[value].node);
     const auto [part, inputs] = cut_out(graph, nodes, known);
-    std::vector<ir::Bounded> expected = interpret_bounded(part, inputs, call.symbols, program.latitude);
-    // The programs of a branch or a loop have been verified by themselves. Other callees have no bounds, nor has
-    // cuBLASLt, so there a fault has to be past the tolerance.
+    const std::vector<ir::Bounded> expected = interpret_bounded(part, inputs, call.symbols, program.latitude);
+    // Opaque ops have no bounds, nor has cuBLASLt, so there a fault has to be past the tolerance.
     const auto& callee = plan.launches[kernel].kernel.callee;
-    const bool is_unbounded = callee && (callee->is_external() || callee->kind == ir::Callee::Kind::Blocks);
-    for (size_t i = 0; i < expected.size() && is_unbounded; ++i)
-      expected[i] = ir::Bounded::exactly(std::move(expected[i].value));
-    const double tolerance = is_unbounded || program.on_gpu != nullptr ? tolerance_of(part, program.latitude.tf32) : 0;
+    const bool is_unbounded = program.on_gpu != nullptr || (callee && callee->is_external());
+    const double tolerance = is_unbounded ? tolerance_of(part, program.latitude.tf32) : 0;
     for (size_t i = 0; i < values.size(); ++i) {
       const Array& actual = rehearsal.values.at(values[i]);
       if (const auto excess = find_excess(actual, expected[i], tolerance))

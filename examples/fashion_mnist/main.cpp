@@ -1,8 +1,6 @@
 // Trains a convolutional network on Fashion-MNIST, and quantises it both by calibration and by further training.
 #include <fmt/format.h>
 #include <hagane/hagane.h>
-#include <hagane/quantization.h>
-#include <hagane/training_state.h>
 
 #include <CLI/CLI.hpp>
 #include <chrono>
@@ -87,20 +85,20 @@ void train(nn::Sequential& model, const Dataset& data, const Recipe& recipe, con
   model.train();
   const Clock::time_point start = Clock::now();
   for (auto done = saved_steps.item<int64_t>(); done < recipe.steps;) {
-    double loss = 0;
+    std::optional<double> loss;
     for (const std::vector<Tensor>& batch : loader) {
       // Up for a tenth of the way, and then down.
       const double way = (static_cast<double>(done) + 0.5) / static_cast<double>(recipe.steps);
       optimizer.set_lr(recipe.learning_rate * std::min(way / 0.1, (1 - way) / 0.9));
       loss = step(batch[0], batch[1]).item<double>();
-      ++done;
-      if (!recipe.checkpoint.empty() && done % arguments.checkpoint_steps == 0) {
+      const bool is_last = ++done == recipe.steps;
+      if (!recipe.checkpoint.empty() && (is_last || done % arguments.checkpoint_steps == 0)) {
         saved_steps.fill_(done);
         hg::save_training_state(state, recipe.checkpoint);
       }
-      if (done == recipe.steps) break;
+      if (is_last) break;
     }
-    fmt::print("step {:4} of {}  loss {:.3f}  {:.1f} s\n", done, recipe.steps, loss, seconds_since(start));
+    if (loss) fmt::print("step {:4} of {}  loss {:.3f}  {:.1f} s\n", done, recipe.steps, *loss, seconds_since(start));
     static_cast<void>(std::fflush(stdout));
   }
 }
@@ -111,12 +109,10 @@ void report(std::string_view name, nn::Sequential& model, const Dataset& data, c
   const auto mixed = hg::autocast("cpu", hg::DType::BFloat16, name == "bfloat16");
   model.eval();
   const auto classify = hg::compile([&](const Tensor& images) { return model(images).argmax(1); }, {.fullgraph = true});
-  const std::vector<Tensor> batches = normalized(data.images).split(kTestBatch);
-  hg::synchronize();
   std::vector<int64_t> guesses;
   std::vector<double> seconds;
-  for (const Tensor& batch : batches) {
-    const Tensor images = batch.clone();
+  for (const Tensor& batch : data.images.split(kTestBatch)) {
+    const Tensor images = normalized(batch);
     hg::synchronize();
     const Clock::time_point start = Clock::now();
     const std::vector<int64_t> classes = classify(images).to_vector<int64_t>();

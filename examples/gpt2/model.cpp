@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <hagane/quantization.h>
 
 #include "examples/gpt2/json_file.h"
 

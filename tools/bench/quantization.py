@@ -91,7 +91,7 @@ def main() -> None:
         resumed.mkdir()
         data = ["--data", options.data]
         run_example(*data, "--save", whole)
-        again = [*data, "--save", resumed, "--checkpoint", resumed / "run", "--checkpoint-steps", 52]
+        again = [*data, "--save", resumed, "--checkpoint", resumed / "run"]
         kill_half_way(*again)
         rows = {f"hagane {key}": [figures] for key, figures in run_example(*again).items()}
         if any(path.read_bytes() != (resumed / path.name).read_bytes() for path in whole.iterdir()):

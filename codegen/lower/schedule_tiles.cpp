@@ -278,7 +278,9 @@ class TileChooser {
   Packing row_packing() const {
     const Side& rows = schedule_.rows;
     const bool is_narrow = grouping_ || under_widening(kernel_, rows.value) != rows.value;
-    return is_narrow && packing(rows) == Packing::AlongRuns ? Packing::Straight : packing(rows);
+    const auto loads = accesses_.feeding(rows.value);
+    const bool lies_along_steps = contiguous(loads, schedule_.steps) >= std::max(contiguous(loads, rows.axes), 1);
+    return is_narrow && lies_along_steps ? Packing::Straight : packing(rows);
   }
 
   Packing choose_row_packing() {

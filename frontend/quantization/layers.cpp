@@ -19,6 +19,16 @@ Tensor precise(const Tensor& tensor, double absent = 0) {
   return tensor.defined() ? cast(tensor, DType::Float64) : scalar_tensor(absent, DType::Float64);
 }
 
+/// How many taps of zeros fill up the last group of four bytes in each row of filters [out, height, width, channels].
+/// Kernels can then read the windows of a grey or a colour image where they lie.
+int64_t spare_taps(const Tensor& filters, const nn::ConvOptions& options) {
+  const int64_t channels = filters.size(3);
+  const int64_t missing = -(static_cast<int64_t>(filters.size(2)) * channels) & 3;
+  const bool is_dense =
+      options.groups == 1 && std::ranges::all_of(options.dilation, [](int64_t it) { return it == 1; });
+  return is_dense && missing % channels == 0 ? missing / channels : 0;
+}
+
 }  // namespace
 
 PreparedLayer::PreparedLayer(const FloatLayer& layer, std::shared_ptr<nn::BatchNorm> norm, bool rounds)
@@ -97,15 +107,18 @@ Tensor IntegerLayer::convolve(const Tensor& bytes) const {
   Tensor image = bytes.permute({0, 2, 3, 1});
   const int64_t top = options.padding.front();
   const int64_t left = options.padding.back();
-  if (top + left > 0) {
+  const int64_t spare = spare_taps(weight_, options);
+  if (top + left + spare > 0) {
     const Sizes sizes = image.sizes();
-    const Tensor bordered = empty({sizes[0], sizes[1] + 2 * top, sizes[2] + 2 * left, sizes[3]}, image.options());
+    const Tensor bordered =
+        empty({sizes[0], sizes[1] + 2 * top, sizes[2] + 2 * left + spare, sizes[3]}, image.options());
     bordered.copy_(input_zero_point_);
     bordered.narrow(1, top, sizes[1]).narrow(2, left, sizes[2]).copy_(image);
     image = bordered;
   }
   const auto operand = [](const Tensor& x) { return cast(x, DType::Int32).permute({0, 3, 1, 2}); };
-  return conv2d(operand(image), operand(weight_), {}, options.stride, 0, options.dilation, options.groups);
+  const Tensor filters = spare > 0 ? pad(weight_, {0, 0, 0, spare}) : Tensor(weight_);
+  return conv2d(operand(image), operand(filters), {}, options.stride, 0, options.dilation, options.groups);
 }
 
 Tensor IntegerLayer::forward(const Tensor& input) {

@@ -35,8 +35,11 @@ Tensor weight_scales(const Tensor& weight) {
 
 namespace detail {
 
-// Through int32 it is one instruction, where a float becomes a uint8 through int64.
-Tensor to_bytes(const Tensor& x) { return cast(cast(round(clamp(x, 0, 255)), DType::Int32), DType::UInt8); }
+// A NaN and all that is too low become the least int32. `clamp` would read `x` twice, and so not fuse as readily.
+Tensor to_bytes(const Tensor& x) {
+  const Tensor whole = cast(round(minimum(x, scalar_tensor(255, x.dtype()))), DType::Int32);
+  return cast(maximum(whole, scalar_tensor(0, DType::Int32)), DType::UInt8);
+}
 
 // The greatest weight of a channel lies half a step past the grid, and must not lose its gradient for that.
 Tensor fake_quantize_weight(const Tensor& weight) {

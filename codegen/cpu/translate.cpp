@@ -38,6 +38,12 @@ std::optional<int> leading_lanes(Value* mask, int lanes) {
   return count;
 }
 
+std::vector<int> counting(int first, int count) {
+  std::vector<int> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
 class Translator {
  public:
   Translator(const ir::loop::Function& function, const TranslateOptions& options, llvm::Module& module)
@@ -284,7 +290,8 @@ class Translator {
       case Kind::Cast: return cast(at(0), operand_type(instruction, 0).dtype, instruction.type);
       case Kind::Bitcast: return emit_.CreateBitCast(at(0), type);
       case Kind::MultiplyAdd: return emit_.CreateIntrinsic(intrinsic::fmuladd, {type}, {at(0), at(1), at(2)});
-      case Kind::AddProducts: return add_products(instruction.literal.dtype(), instruction.type, at(0), at(1), at(2));
+      case Kind::AddProducts:
+        return add_products(instruction.literal.dtype(), instruction.type.lanes, at(0), at(1), at(2));
       case Kind::Call: return call(instruction);
       case Kind::Get: return emit_.CreateLoad(type, locals_[instruction.target]);
       case Kind::Load: return load(instruction);
@@ -393,24 +400,34 @@ class Translator {
     return emit_.CreateIntrinsic(signature->getReturnType(), id, arguments);
   }
 
-  // Bytes never go through pmaddubsw, whose sums saturate.
-  Value* add_products(DType elements, Type type, Value* a, Value* b, Value* c) {
-    using namespace llvm::Intrinsic;
-    const auto fits = [&](int most) { return type.lanes >= 4 && type.lanes <= most; };
+  int most_product_lanes(DType elements) const {
     const ProductLanes& most = options_.product_lanes;
-    if (elements == DType::UInt8 && fits(most.vnni))
-      return call_x86({x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512}, type.lanes,
+    if (elements == DType::BFloat16) return most.bfloat16;
+    return elements == DType::Int16 ? std::max(most.vnni, most.pmaddwd) : most.vnni;
+  }
+
+  // Bytes never go through pmaddubsw, whose sums saturate.
+  Value* add_products(DType elements, int lanes, Value* a, Value* b, Value* c) {
+    using namespace llvm::Intrinsic;
+    const int most = most_product_lanes(elements);
+    if (most == 0 || lanes < 4) return add_products_in_turn(elements, a, b, c);
+    if (lanes > most) {
+      const auto half = [&](int first) {
+        const auto of = [&](Value* whole) { return emit_.CreateShuffleVector(whole, counting(first, lanes / 2)); };
+        return add_products(elements, lanes / 2, of(a), of(b), of(c));
+      };
+      Value* low = half(0);
+      return emit_.CreateShuffleVector(low, half(lanes / 2), counting(0, lanes));
+    }
+    if (elements == DType::UInt8)
+      return call_x86({x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512}, lanes, {c, a, b});
+    if (elements == DType::BFloat16) {
+      return call_x86({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512}, lanes,
                       {c, a, b});
-    if (elements == DType::Int16 && fits(most.vnni))
-      return call_x86({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}, type.lanes,
-                      {c, a, b});
-    if (elements == DType::Int16 && fits(most.pmaddwd))
-      return emit_.CreateAdd(
-          c, call_x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, type.lanes, {a, b}));
-    if (elements == DType::BFloat16 && fits(most.bfloat16))
-      return call_x86({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512},
-                      type.lanes, {c, a, b});
-    return add_products_in_turn(elements, a, b, c);
+    }
+    if (lanes <= options_.product_lanes.vnni)
+      return call_x86({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}, lanes, {c, a, b});
+    return emit_.CreateAdd(c, call_x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, lanes, {a, b}));
   }
 
   /// From the last element of a group to the first, as x86 adds those of bfloat16.
@@ -523,8 +540,7 @@ class Translator {
     Value* picked = llvm::Constant::getNullValue(access.type);
     for (int next = 0; next < access.lanes;) {
       const int start = std::min(next * stride, last_start);
-      std::vector<int> picks(access.lanes);
-      std::iota(picks.begin(), picks.end(), 0);
+      std::vector<int> picks = counting(0, access.lanes);
       for (; next < access.lanes && next * stride < start + access.lanes; ++next)
         picks[next] = access.lanes + next * stride - start;
       Value* address = emit_.CreateConstGEP1_64(access.element, access.base, start);
@@ -590,9 +606,7 @@ class Translator {
       }
       return;
     }
-    std::vector<int> picks(count);
-    std::iota(picks.begin(), picks.end(), 0);
-    emit_.CreateAlignedStore(count == access.lanes ? value : shuffle(value, value, picks), access.base,
+    emit_.CreateAlignedStore(count == access.lanes ? value : shuffle(value, value, counting(0, count)), access.base,
                              access.alignment);
   }
 

@@ -64,7 +64,8 @@ class SweepChooser {
     schedule.task_points = std::max<int64_t>(task_cost * schedule.width.lanes / point_cost_, 1);
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
-    if (waits_for_memory(schedule) && decider.decide("prefetch", 1, {0}) != 0) schedule.prefetch_pass = busiest_pass();
+    const bool waits = waits_for_memory(schedule) || streams_narrow_matrix(schedule);
+    if (waits && decider.decide("prefetch", 1, {0}) != 0) schedule.prefetch_pass = busiest_pass();
     if (has_short_rows(schedule)) schedule.row_block = decider.decide("row_block", 8, {1, 4, 16});
     if (sums_wide_columns(schedule)) take_turns(schedule, decider);
     return schedule;
@@ -119,6 +120,15 @@ class SweepChooser {
     const int64_t row_bytes = 4 * accesses_.points(inner_);
     return schedule.along_rows && !schedule.outer.empty() && revisits_rows(kernel_) && row_bytes <= l2_bytes_ / 8 &&
            row_bytes * accesses_.points(outer_axes(kernel_)) >= l2_bytes_;
+  }
+
+  /// Widening takes so many instructions that the processor does not look far enough ahead by itself.
+  bool streams_narrow_matrix(const SweepSchedule& schedule) const {
+    if (kernel_.kind != Kernel::Kind::Contraction || !schedule.along_rows || schedule.outer.empty()) return false;
+    return std::ranges::any_of(kernel_.body, [&](const Instruction& it) {
+      return it.kind == Instruction::Kind::Load && element_size(it.dtype) < 4 &&
+             element_size(it.dtype) * accesses_.points(accesses_.dependence().axes(it.index)) >= l2_bytes_ / 4;
+    });
   }
 
   int busiest_pass() const {

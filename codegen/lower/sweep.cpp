@@ -14,6 +14,8 @@ using ir::Expr;
 
 /// How many terms one lane adds up before they move to the float64 total.
 constexpr int64_t kBlockSteps = 256;
+/// How many points of a product of narrow factors are done in the time that memory takes to answer.
+constexpr int64_t kPointsInFlight = 4096;
 
 class Sweep {
  public:
@@ -204,6 +206,12 @@ class Sweep {
     });
   }
 
+  int64_t rows_ahead() const {
+    const Expr row = ir::element_count(longest_row_);
+    const bool multiplies = kernel_.kind == ir::Kernel::Kind::Contraction && row.is_constant() && row != 0;
+    return multiplies ? ir::ceil_div(kPointsInFlight, row).constant() : schedule_.row_block;
+  }
+
   /// Asks for what the point will access when it is `distance` further along `axis`.
   void prefetch(Point& point, int axis, int64_t distance, int vector_axis) const {
     const auto ask_for = [&](int buffer, const Expr& index) {
@@ -224,7 +232,7 @@ class Sweep {
     const Expr cached = schedule_.along_rows ? place : place * lanes;
     for (const int position : pass.restored) point.define(position, emit_.load(caches_.at(position), cached, lanes));
     if (&pass - stages_.passes.data() == schedule_.prefetch_pass)
-      prefetch(point, schedule_.outer.back(), schedule_.row_block, schedule_.inner.back());
+      prefetch(point, schedule_.outer.back(), rows_ahead(), schedule_.inner.back());
     if (scan_) scan_->step(point);
     for (const int position : pass.needed) point.value(position);
     for (const int position : pass.saved) emit_.store(caches_.at(position), cached, point.vector(position));

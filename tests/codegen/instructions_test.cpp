@@ -97,12 +97,12 @@ Function micro_kernel(int rows, int vectors, int lanes, bool packed = true) {
 
 /// The loop that has the `multiplying` instructions, of a large product with the second factor transposed.
 Instructions product_loop(std::string_view left, std::string_view right, std::string_view wide, const Target& target,
-                          const cpu::Machine& machine, std::string_view multiplying) {
+                          const cpu::Machine& machine, std::string_view multiplying, int rows = 480) {
   const ir::Graph graph = ir::parse_graph(fmt::format(R"(hir 1
-    input a : {0}[480, 256]
-    input b : {1}[192, 256]
+    input a : {0}[{3}, 1024]
+    input b : {1}[192, 1024]
     output c = matmul(cast(a, dtype={2}), permute(cast(b, dtype={2}), axes=[1, 0])))",
-                                                      left, right, wide));
+                                                      left, right, wide, rows));
   const passes::Plan plan = passes::plan(passes::optimize(graph, {}));
   REQUIRE(plan.launches.size() == 1);
   Decider decider;
@@ -149,6 +149,9 @@ TEST_CASE("bytes are multiplied by VNNI, or else as pairs of 16 bits, which cann
   const Instructions quads = product_loop("u8", "i8", "i32", vnni, {kAvx512.triple, "cascadelake"}, "vpdpbusd");
   CHECK(quads.count("vpdpbusd") == 24);
   CHECK(quads.count() <= 24 + 6 + 4 + 5);
+  const Instructions one_row = product_loop("u8", "i8", "i32", vnni, {kAvx512.triple, "cascadelake"}, "vpdpbusd", 1);
+  CHECK(one_row.count("vpdpbusd") == 4);
+  CHECK(one_row.count() <= 4 + 8 + 4 + 5);
   CHECK(product_loop("u8", "i8", "i32", {.multiplies_bytes = true}, {kAvx2.triple, "alderlake"}, "vpdpbusd").count() <=
         12 + 6 + 2 + 5);
 

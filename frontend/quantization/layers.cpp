@@ -87,6 +87,7 @@ IntegerLayer::IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, cons
   shift_ = register_buffer("shift", cast(shift, DType::Float32));
   input_inverse_scale_ = register_buffer("input_inverse_scale", reciprocal(input_scale));
   input_zero_point_ = register_buffer("input_zero_point", cast(zero_point, DType::Float32));
+  register_buffer("version", scalar_tensor(kVersion, DType::Int32).to(scale.device()));
   train(prepared.is_training());
 }
 

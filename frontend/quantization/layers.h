@@ -40,6 +40,9 @@ class PreparedLayer : public nn::Layer {
 /// and the weights' scales, the zero point, the bias and the batch norm.
 class IntegerLayer : public nn::Layer {
  public:
+  /// Of what its buffers mean. One of them, "version", holds it.
+  static constexpr int kVersion = 1;
+
   /// With a `reader` it gives the bytes which that layer would make of its result. With `takes_bytes` it is one.
   IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, const PreparedLayer* reader);
 

@@ -95,6 +95,58 @@ TEST_CASE("training sees the rounding that conversion makes, and goes on through
   CHECK(relative_error(model(x * 2), rounded) < 1e-3);
 }
 
+TEST_CASE("a converted convolution gives what its rounded float one does, whatever its windows") {
+  const auto [channels, width, options] = GENERATE(table<int64_t, int64_t, nn::ConvOptions>({
+      {1, 3, {}},
+      {3, 7, {.stride = 2, .padding = 3}},
+      {2, 3, {.stride = {1, 3}, .padding = {0, 2}}},
+      {5, 1, {.bias = false}},
+      {1, 2, {.padding = 1, .dilation = 2}},
+      {6, 3, {.padding = 1, .groups = 6}},
+  }));
+  CAPTURE(channels, width);
+  hg::manual_seed(4);
+  nn::Sequential model(nn::Conv2d(channels, 18, {2, width}, options));
+  const Tensor x = hg::randn({3, channels, 9, 11});
+  quantization::prepare_qat(model);
+  const Tensor expected = model(x);
+  quantization::disable_observer(model);
+  const Tensor smaller = x.slice(0, 1).slice(3, 3);
+  const Tensor expected_smaller = model(smaller);
+  quantization::convert(model);
+  CHECK(close(model(x), expected));
+  const auto compiled = hg::compile(model, {.fullgraph = true, .dynamic_dims = {{0, 0}, {0, 3}}});
+  CHECK(close(compiled(smaller), expected_smaller));
+  CHECK(model(x.slice(0, 0, 0)).numel() == 0);
+}
+
+TEST_CASE("a model that was converted to version 1 gives the answers it gave then, and later versions are refused") {
+  hg::StateDict stored = hg::load_safetensors("tests/frontend/quantized_version1.safetensors");
+  const Tensor input = stored.extract("input").mapped();
+  const Tensor output = stored.extract("output").mapped();
+  nn::Sequential model = small_convnet();
+  quantization::prepare(model);
+  stored.at("4.version").fill_(2);
+  CHECK_ERROR(quantization::convert(model, stored),
+              R"(convert: "4" was converted to version 2, but this build reads version 1)");
+  stored.at("4.version").fill_(1);
+  quantization::convert(model, stored);
+  CHECK(close(model(input), output));
+}
+
+TEST_CASE("a transformer's layers are quantised where they stand") {
+  hg::manual_seed(5);
+  nn::TransformerEncoderLayer layer(16, 2, {.dim_feedforward = 32});
+  layer.eval();
+  const Tensor x = hg::randn({5, 3, 16});
+  const Tensor expected = layer(x);
+  quantization::prepare(layer);
+  layer(x);
+  quantization::convert(layer);
+  CHECK(relative_error(layer(x), expected) < 0.02);
+  CHECK(dtype_of(layer, "self_attn.out_proj.weight") == DType::Int8);
+}
+
 TEST_CASE("the layers of any module are quantised, and fuse_modules lets a batch norm be folded") {
   hg::manual_seed(2);
   Residual model;

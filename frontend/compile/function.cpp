@@ -174,6 +174,7 @@ class Function {
   /// If it throws, what the function did until then has happened, as it would have uncompiled.
   Items run_traced(Trace& trace, const Call& call, DynamicSizes& dynamic_sizes) {
     const ScopedValue blamed(compile_site, &where_);
+    const ScopedValue verifying(is_tracing_to_verify, options_.verify);
     Items results;
     try {
       Items arguments;

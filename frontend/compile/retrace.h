@@ -4,6 +4,9 @@
 
 namespace hagane::detail {
 
+/// Whether this thread is tracing a function that has the option `verify`.
+inline constinit thread_local bool is_tracing_to_verify = false;
+
 /// Whether inputs that the entry keeps apart share memory in this call. A new trace would join them, and so differ.
 bool has_new_aliases(const Entry& entry, const Binding& binding);
 

@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "codegen/verify/verify.h"
+#include "frontend/compile/retrace.h"
 #include "frontend/compile/trace.h"
 #include "frontend/core/flush.h"
 #include "frontend/saving/keeper.h"
@@ -73,6 +75,8 @@ class Offloader : public Keeper {
  private:
   /// Parameters and the caller's data stay in memory whatever happens here.
   bool is_worth_storing(const Value& value) const {
+    // A ticket is known by its address, and verify mode works on copies.
+    if (is_tracing_to_verify || codegen::verifies_everything()) return false;
     const Node& node = *value.node;
     if (node.is_leaf() ? !activations_.contains(node.serial) : node.operands.empty()) return false;
     const auto is_large = [](const ir::TensorType& type) { return size_hint(ir::byte_count(type)) >= kFewestBytes; };

@@ -59,6 +59,13 @@ TEST_CASE("detect_anomaly names the forward line of a derivative") {
     const auto guard = detect_anomaly();
     CHECK(error_of([&] { f(x).backward(); }) == expected);
   }
+  SECTION("of values that are offloaded") {
+    const Unary spread = [&](Tensor at) { return distance(hg::tanh(at * hg::ones({20000, 1}))); };
+    const Unary f = maybe_compiled([&](Tensor at) { return hg::offload(spread, at); }, GENERATE(false, true));
+    const auto guard = detect_anomaly();
+    CHECK_NOTHROW(f(x + 1).backward());
+    CHECK(error_of([&] { f(x).backward(); }) == expected);
+  }
   SECTION("in a branch") {
     const Unary f = maybe_compiled([&](Tensor at) { return hg::cond(at.sum() < 1, distance, distance, {at}); },
                                    GENERATE(false, true));

@@ -72,7 +72,8 @@ TEST_CASE_METHOD(FaultFolder, "verify finds no fault in training, and changes no
 TEST_CASE_METHOD(FaultFolder, "verify finds no fault in calls, checkpoints and offloading") {
   const std::function<Tensor(Tensor)> layer = [](Tensor y) { return hg::tanh(y * y).exp(); };
   const std::function<Tensor(Tensor)> plain = [&](Tensor x) {
-    return (hg::offload(layer, hg::checkpoint(layer, x)) * every_call(x.detach())).sum();
+    const Tensor large = hg::checkpoint(layer, x) * hg::linspace(0, 1, 4000).unsqueeze(1);
+    return (hg::offload(layer, large).mean({0}) * every_call(x.detach())).sum();
   };
   const auto gradient_of = [](const std::function<Tensor(Tensor)>& f) {
     const Tensor x = hg::tensor(std::vector<float>{1, 0.5, 0.25, 2, 3}).requires_grad_();
@@ -80,10 +81,9 @@ TEST_CASE_METHOD(FaultFolder, "verify finds no fault in calls, checkpoints and o
     return x.grad().clone();
   };
   const Tensor expected = gradient_of(plain);
-  hg::synchronize();
+  CHECK(close(gradient_of(hg::compile(plain, {.fullgraph = true, .verify = true})), expected));
   const ScopedVariable everywhere("HAGANE_VERIFY", "1");
   CHECK(close(gradient_of(plain), expected));
-  CHECK(close(gradient_of(hg::compile(plain, {.fullgraph = true})), expected));
 }
 
 TEST_CASE("verify accuses no call whose operands or insides round otherwise than in the interpreter") {

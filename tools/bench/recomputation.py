@@ -6,6 +6,7 @@ what the activations take. Results add up in the output folder, where the chart 
 """
 
 import argparse
+import hashlib
 import json
 import os
 import re
@@ -30,7 +31,7 @@ UNITS = {"B": 1, "KiB": 2**10, "MiB": MIB, "GiB": 2**30}
 PYTORCH = ["eager", "eager-checkpoint", "backend-checkpoint"]
 OURS = [f"{saving}-{part}" for saving in ("plain", "checkpoint", "offload") for part in ("step", "model", "nothing")]
 USUAL = [*PYTORCH, "plain-step", "checkpoint-step", "checkpoint-model", "checkpoint-nothing", "offload-step"]
-USUAL += [f"budget-{mebibytes}" for mebibytes in (900, 600, 300, 200)]
+USUAL += [f"budget-{mebibytes}" for mebibytes in (1000, 600, 300, 200, 140)]
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Result:
     planned: int  # 0 without a plan
     seconds: float
     error: float  # the largest of any gradient, against the first way's, as a share of its largest element
+    digest: str  # of the gradients' bits
 
 
 def model_of(blocks: int) -> nn.Sequential:
@@ -63,13 +65,13 @@ def serve_pytorch(folder: Path, way: str, steps: int) -> None:
     function(source[:8]).backward()  # imports and threads are no part of a step
     settle()
     Path("/proc/self/clear_refs").write_text("5")
-    resident, seconds = status("VmRSS"), 0.0
+    resident, seconds = status("VmRSS"), []
     for _ in range(steps):
         model.zero_grad(set_to_none=False)
         start = time.perf_counter()
         function(source).backward()
-        seconds = time.perf_counter() - start
-    print(status("VmHWM") - resident, seconds)
+        seconds.append(time.perf_counter() - start)
+    print(status("VmHWM") - resident, min(seconds))
     save_file(gradients, folder / "gradients.safetensors")
 
 
@@ -90,7 +92,8 @@ def measure(folder: Path, way: str, steps: int, reference: Path) -> Result:
     if not reference.exists():
         save_file(found, reference)
     errors = ((found[name] - it).abs().max() / it.abs().max() for name, it in load_file(reference).items())
-    return Result(int(measured), int(max(peaks, default=0)), float(seconds), float(max(errors)))
+    digest = hashlib.sha256((folder / "gradients.safetensors").read_bytes()).hexdigest()[:6]
+    return Result(int(measured), int(max(peaks, default=0)), float(seconds), float(max(errors)), digest)
 
 
 def svg(results: dict[str, Result]) -> str:
@@ -126,7 +129,7 @@ def svg(results: dict[str, Result]) -> str:
 
 def line(way: str, result: Result) -> list[str]:
     planned = f"{result.planned / MIB:.0f}" if result.planned else ""
-    return [way, f"{result.measured / MIB:.0f}", planned, f"{result.seconds:.1f}", f"{result.error:.0e}"]
+    return [way, f"{result.measured / MIB:.0f}", planned, f"{result.seconds:.1f}", f"{result.error:.0e}", result.digest]
 
 
 def main() -> None:
@@ -134,7 +137,7 @@ def main() -> None:
     parser.add_argument("ways", nargs="*", default=USUAL, help=f"{', '.join(PYTORCH + OURS)}, or budget-MEBIBYTES")
     parser.add_argument("--blocks", type=int, default=24)
     parser.add_argument("--batch", type=int, default=4096)
-    parser.add_argument("--steps", type=int, default=2, help="the last one is timed")
+    parser.add_argument("--steps", type=int, default=2, help="the quickest counts")
     parser.add_argument("--output", type=Path, default=Path("build/bench-recomputation"))
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -157,7 +160,7 @@ def main() -> None:
             record.write_text(json.dumps({name: asdict(result) for name, result in results.items()}, indent=1))
     if any(way.startswith("budget") for way in results):
         (output / "budget.svg").write_text(svg(results))
-    heading = ["Way", "Measured MiB", "Planned MiB", "Seconds", "Error of the gradients"]
+    heading = ["Way", "Measured MiB", "Planned MiB", "Seconds", "Error of the gradients", "Their digest"]
     return print(table(heading, (line(*item) for item in results.items())))
 
 

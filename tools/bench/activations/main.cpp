@@ -2,13 +2,14 @@
 //
 // FOLDER/model.safetensors has the input and the blocks' weights, and FOLDER/gradients.safetensors gets the gradients.
 // SAVING is plain, checkpoint or offload. COMPILED is step, model or nothing. BUDGET is in bytes, and 0 for none.
-// It prints how far the resident set has grown, the seconds of the last step, and what `explain()` says.
+// It prints how far the resident set has grown, the seconds of the quickest step, and what `explain()` says.
 #include <hagane/autograd.h>
 #include <hagane/checkpoint.h>
 #include <hagane/compile.h>
 #include <hagane/files.h>
 #include <hagane/ops.h>
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <iostream>
@@ -59,7 +60,7 @@ void measure(std::span<const std::string> arguments) {
   const auto compiled_model = hg::compile(model, options);
   const auto compiled_step = hg::compile([&](Tensor x) { model(x).backward(); }, options);
   const int64_t resident = status_bytes("VmRSS");
-  std::chrono::duration<double> seconds{};
+  auto seconds = std::chrono::duration<double>::max();
   for (int left = std::stoi(arguments[4]); left > 0; --left) {
     for (const auto& [name, gradient] : gradients) gradient.zero_();
     hg::synchronize();
@@ -70,7 +71,7 @@ void measure(std::span<const std::string> arguments) {
       (compiled == "model" ? compiled_model(input) : model(input)).backward();
     }
     hg::synchronize();
-    seconds = std::chrono::steady_clock::now() - start;
+    seconds = std::min<std::chrono::duration<double>>(seconds, std::chrono::steady_clock::now() - start);
   }
   std::cout << status_bytes("VmHWM") - resident << ' ' << seconds.count() << '\n'
             << compiled_step.explain() << compiled_model.explain();

@@ -7,6 +7,7 @@
 #include "frontend/compile/entry.h"
 #include "frontend/compile/retrace.h"
 #include "frontend/core/compile_site.h"
+#include "frontend/core/odd_sizes.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::detail {
@@ -202,9 +203,10 @@ class Function {
     entry->cause = cause(call);
     passes::PassLog log;
     CapturedGraph captured;
+    DynamicSizes& dynamic_sizes = are_sizes_odd() ? odd_sizes_ : usual_sizes_;
     {
       Trace trace(call, options_.fullgraph);
-      Items results = run_traced(trace, call, dynamic_sizes_);
+      Items results = run_traced(trace, call, dynamic_sizes);
       // The settings of a module that lived only inside the function are new at each call.
       std::erase_if(trace.guards.settings, [](const SettingUse& use) { return use.cell.use_count() == 1; });
       if (!trace.is_running()) {
@@ -222,7 +224,7 @@ class Function {
     }
     restore_settings(entry->guards);
     if (options_.verify || codegen::verifies_everything()) {
-      entry->retraced_with = dynamic_sizes_;
+      entry->retraced_with = dynamic_sizes;
       if (captured.tangents > 0) entry->joint_check.emplace(captured.graph, captured.site, captured.tangents);
     }
     captured.site.replays = options_.mode == Mode::ReduceOverhead;
@@ -255,7 +257,8 @@ class Function {
 
   std::recursive_mutex mutex_;  // after a graph break, the function may call itself
   std::vector<std::unique_ptr<Entry>> entries_;
-  DynamicSizes dynamic_sizes_;
+  DynamicSizes usual_sizes_;
+  DynamicSizes odd_sizes_;
   int64_t calls_past_limit_ = 0;
   std::string cause_past_limit_;
 };

@@ -9,6 +9,7 @@
 #include "codegen/verify/verify.h"
 #include "frontend/core/generalize.h"
 #include "frontend/core/node.h"
+#include "frontend/core/odd_sizes.h"
 #include "ir/callee.h"
 
 namespace hagane::detail {
@@ -25,6 +26,7 @@ class StructureHasher {
   StructureHasher(const ir::Graph& graph, const Site& site) {
     add(names_every_line_);
     add(codegen::verifies_everything());
+    add(are_sizes_odd());
     add(site.device);
     if (site.device.is_cuda()) {
       add(site.tf32);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "frontend/compile/trace.h"
+#include "frontend/core/odd_sizes.h"
 #include "frontend/core/random.h"
 #include "frontend/data/collate.h"
 #include "frontend/data/prefetcher.h"
@@ -76,8 +77,13 @@ struct DataLoader::State {
     prefetcher.emplace(std::move(make), position, batches(), options.prefetch);
   }
 
-  void end_epoch() {
+  void leave_epoch() {
     prefetcher.reset();
+    odd_sizes.reset();
+  }
+
+  void end_epoch() {
+    leave_epoch();
     ++epoch;
     position = 0;
   }
@@ -91,6 +97,7 @@ struct DataLoader::State {
   int64_t position = 0;                          // how many of the epoch's batches have been handed out
   uint64_t pass = 0;                             // tells the iterators of different loops apart
   std::optional<detail::Prefetcher> prefetcher;  // during an epoch
+  std::shared_ptr<void> odd_sizes;               // during a smaller batch
 };
 
 DataLoader::DataLoader(std::vector<Tensor> tensors, const DataLoaderOptions& options, Location where) {
@@ -157,6 +164,7 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
   } else {
     ++state.position;
     batch_ = state.prefetcher->take();
+    if (state.position > state.examples / state.options.batch_size) state.odd_sizes = detail::expect_odd_sizes();
   }
   return *this;
 }
@@ -176,7 +184,7 @@ void DataLoader::load_state_dict(const StateDict& state, Location where) {
     if (place[0] < 0 || place[0] == INT64_MAX || place[1] < 0 || place[1] > size())
       fail("a loader of {} batches cannot be at batch {} of epoch {}", size(), place[1], place[0]);
   }
-  state_->prefetcher.reset();
+  state_->leave_epoch();
   state_->epoch = place[0];
   state_->position = place[1];
 }

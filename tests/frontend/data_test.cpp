@@ -32,7 +32,7 @@ struct Training {
       scaler.update();
       count += 1;
     };
-    const auto compiled_step = hg::compile(step, {.fullgraph = true, .dynamic = true});
+    const auto compiled_step = hg::compile(step, {.fullgraph = true});
     while (loader.epoch() < 3) {
       for (const std::vector<Tensor>& batch : loader) {
         compiled ? compiled_step(batch[0]) : step(batch[0]);

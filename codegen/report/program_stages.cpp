@@ -79,9 +79,9 @@ class Timer : public std::enable_shared_from_this<Timer> {
         Nested() { ++depth; }
         ~Nested() { --depth; }
       } nested;
-      const auto& [arguments, arena, stream] = watched;
-      seconds = program_.on_cpu != nullptr ? program_.on_cpu->time_kernels(arguments)
-                                           : program_.on_gpu->time_kernels(arguments, arena, stream);
+      seconds = program_.on_cpu != nullptr
+                    ? program_.on_cpu->time_kernels(watched.arguments)
+                    : program_.on_gpu->time_kernels(watched.arguments, watched.arena, watched.stream);
     }
     keep_best(std::move(seconds), watched.arguments.symbols);
     unrecorded.push_back(shared_from_this());

@@ -30,8 +30,8 @@ class Verifier {
 
   void check(const runtime::WatchedCall& watched, const std::function<void()>& call) const {
     if (program_.is_captured(watched)) return call();
-    const auto& [arguments, arena, stream] = watched;
-    CallRecord record = {.symbols = arguments.symbols.first(graph_.symbols.size()), .stream = stream};
+    const runtime::Arguments& arguments = watched.arguments;
+    CallRecord record = {.symbols = arguments.symbols.first(graph_.symbols.size()), .stream = watched.stream};
     const auto fetch = [&](ir::Value value, const void* address) {
       ir::Array array(graph_.type(value), record.symbols);
       if (needed_[value.node]) program_.read(array, address, record.stream);
@@ -47,7 +47,7 @@ class Verifier {
     const std::string fault = judge(record);
     if (fault.empty()) return;
     for (const ir::Update& update : graph_.updates)
-      program_.write(arguments.inputs[update.input], record.inputs[update.input], stream);
+      program_.write(arguments.inputs[update.input], record.inputs[update.input], watched.stream);
     throw Mismatch(fmt::format("verify: {}. {}", fault, write_reproducer(graph_, record, flags_)));
   }
 

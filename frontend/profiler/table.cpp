@@ -3,10 +3,10 @@
 #include <hagane/profiler.h>
 
 #include <algorithm>
-#include <span>
 #include <array>
 #include <cmath>
 #include <map>
+#include <span>
 #include <tuple>
 
 #include "codegen/duration.h"
@@ -52,8 +52,8 @@ void sort(std::vector<Event>& events, const std::string& sort_by, const ir::Orig
     for (const SortKey& other : kSortKeys) known.append(known.empty() ? "" : ", ").append(other.name);
     ir::fail(origin, "cannot sort by `{}`; the keys are {}", sort_by, known);
   }
-  std::ranges::stable_sort(events, {}, [&](const Event& it) {
-    return std::tuple(on_gpu != it.device.is_cuda(), -key->value(it), std::string_view(it.name));
+  std::ranges::sort(events, {}, [&](const Event& it) {
+    return std::tuple(on_gpu != it.device.is_cuda(), -key->value(it), std::string_view(it.name), it.start);
   });
 }
 

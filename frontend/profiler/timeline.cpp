@@ -50,8 +50,6 @@ class Builder {
   Timeline build() && {
     for (const Recording::Span& span : recording_.spans) add(span);
     for (const Recording::Run& run : recording_.runs) add(run);
-    std::ranges::stable_sort(intervals_, {},
-                             [](const Interval& it) { return std::tuple(it.track(), it.start, -it.end); });
     Timeline timeline = {nest()};
     for (const auto& [time, gpu, thread, bytes, in_use] : recording_.memory)
       timeline.memory.push_back({seconds(time - recording_.start), device_of(gpu), in_use});
@@ -115,11 +113,20 @@ class Builder {
     }
   }
 
+  /// Of two with the same times, the one that was added first is around the other.
+  std::vector<const Interval*> outermost_first() const {
+    std::vector<const Interval*> order;
+    for (const Interval& interval : intervals_) order.push_back(&interval);
+    std::ranges::sort(order, {}, [](const Interval* it) { return std::tuple(it->track(), it->start, -it->end, it); });
+    return order;
+  }
+
   /// Works out the times, and adds each kernel's work to what is around it.
   profiler::EventList nest() {
     profiler::EventList events;
     std::vector<std::pair<const Interval*, size_t>> around;  // each with its place among the events
-    for (const Interval& interval : intervals_) {
+    for (const Interval* next : outermost_first()) {
+      const Interval& interval = *next;
       const auto holds = [&](const Interval& outer) {
         return outer.track() == interval.track() && interval.start < outer.end && interval.end <= outer.end;
       };

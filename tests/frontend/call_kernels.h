@@ -9,7 +9,7 @@ inline Tensor opaque_root(const Tensor& x, hg::Location where = hg::Location::cu
   [[maybe_unused]] static const hg::Library& defined =
       library.define("root(Tensor x) -> Tensor")
           .register_fake("root", [](Tensor like) { return hg::empty_like(like); })
-          .kernel("root", hg::Device(), [](hg::KernelBuffer in, hg::KernelBuffer out) {
+          .kernel("root", hg::Device(), [](const hg::KernelBuffer& in, const hg::KernelBuffer& out) {
             for (int64_t i = 0; i < in.numel(); ++i) out.data_ptr<float>()[i] = std::sqrt(in.data_ptr<float>()[i]);
           });
   return hg::call_op("seen::root", {x}, where);

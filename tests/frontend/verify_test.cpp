@@ -103,7 +103,8 @@ TEST_CASE_METHOD(FaultFolder, "verify names an opaque op that is not a pure func
   hg::Library library("impure");
   library.define("count(Tensor x) -> Tensor")
       .register_fake("count", [](Tensor x) { return x; })
-      .kernel("count", hg::Device(), [&](hg::KernelBuffer, hg::KernelBuffer y) { *y.data_ptr<float>() = ++calls; });
+      .kernel("count", hg::Device(),
+              [&](const hg::KernelBuffer&, const hg::KernelBuffer& y) { *y.data_ptr<float>() = ++calls; });
   const auto f = hg::compile([](Tensor x) { return hg::call_op("impure::count", {x + 1}) * 2; }, {.verify = true});
   CHECK_THAT(error_of([&] { f(counting({1})); }), ContainsSubstring("kernel 1 (impure::count at verify_test.cpp:"));
 }

@@ -300,7 +300,9 @@ def test_the_variable_verifies_by_bounds_that_allow_any_order_of_summation(monke
     monkeypatch.setenv("HAGANE_VERIFY", "1")
     path = model("input x : f32[1, 2]", "input w : f32[2, 1]", "output y = matmul(x, w)")
     a, step = 1 + 2**-12, 2**-23
-    assert "y : f32[1, 1]" in hagane("run", path, *inputs(x=np.float32([[a, a + step]]), w=np.float32([[a], [step - a]])))
+    assert "y : f32[1, 1]" in hagane(
+        "run", path, *inputs(x=np.float32([[a, a + step]]), w=np.float32([[a], [step - a]]))
+    )
 
 
 def test_a_folder_gives_the_inputs_and_int16_stands_for_the_bits_of_bfloat16():

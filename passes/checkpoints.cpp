@@ -14,7 +14,11 @@ using ir::Value;
 class Recomputer {
  public:
   Recomputer(const ir::Graph& joint, int primal_outputs, std::span<const int> checkpoints)
-      : old_(joint), checkpoints_(checkpoints.begin(), checkpoints.end()), readers_(joint.size()), first_(joint.size()), again_(joint.size()) {
+      : old_(joint),
+        checkpoints_(checkpoints.begin(), checkpoints.end()),
+        readers_(joint.size()),
+        first_(joint.size()),
+        again_(joint.size()) {
     std::vector<Value> results = roots_of(joint);
     results.erase(results.begin() + primal_outputs, results.begin() + std::ssize(joint.outputs));
     primal_ = needed_for(joint, results);

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <utility>
 #include <cstdlib>
 #include <mutex>
 #include <system_error>
+#include <utility>
 
 #include "runtime/offload.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/offload.h"
 
 #include <atomic>
-#include <utility>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "ir/external.h"
 #include "runtime/cuda/pinned_stash.h"

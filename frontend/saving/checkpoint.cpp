@@ -6,7 +6,8 @@ namespace hagane::detail {
 namespace {
 
 /// Saves a twin of each node that was recorded under it. Twins and derivatives read what comes from outside through
-/// barriers, so that the compiler does not merge them with the originals. Seeds are such values, so random numbers come out the same.
+/// barriers, so that the compiler does not merge them with the originals. Seeds are such values, so random numbers come
+/// out the same.
 class Checkpoint : public Keeper {
  public:
   Value keep(const Value& value) override {

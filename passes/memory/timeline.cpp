@@ -227,7 +227,8 @@ Timeline::Timeline(const ir::Graph& graph, Processor processor, std::optional<in
   results.erase(results.begin() + *primal_outputs, results.begin() + std::ssize(graph.outputs));
   const std::vector<bool> primal = needed_for(graph, results);
   const auto is_early = [&](int step) { return primal[steps_[step].node] || graph[steps_[step].node].op == Op::Input; };
-  backward_ = static_cast<int>(std::ranges::stable_partition(order_, is_early).begin() - order_.begin());
+  std::ranges::sort(order_, {}, [&](int step) { return std::pair(!is_early(step), step); });
+  backward_ = static_cast<int>(std::ranges::count_if(order_, is_early));
 }
 
 void Timeline::note_stored(NodeId id, const std::vector<int64_t>& hints) {

@@ -124,7 +124,9 @@ def svg(results: dict[str, Result]) -> str:
         label = "eager PyTorch" if way == "eager" else way.removesuffix("-step")
         below = -8 if way == "offload-step" else 20  # it lies right above the checkpoints
         marks += [box(x - 3, y - 3, 6, 6, "#d4760a"), text(x, y + below, label, INK, "middle")]
-    start = '<svg xmlns="http://www.w3.org/2000/svg" width="760" height="335" font-family="Helvetica, Arial, sans-serif">'
+    start = (
+        '<svg xmlns="http://www.w3.org/2000/svg" width="760" height="335" font-family="Helvetica, Arial, sans-serif">'
+    )
     return "\n".join([start, *marks, "</svg>"]) + "\n"
 
 

@@ -18,7 +18,7 @@ constexpr int64_t kMostPieceBytes = 512 << 10;
 constexpr int64_t kFewestPieceBytes = 32 << 10;
 constexpr int64_t kFewestPieces = 8;
 /// Instructions for each element, on average: about what its way to memory and back takes.
-constexpr int64_t kMostRepeatedWork = 16;
+constexpr int64_t kMostRepeatedWork = 24;
 constexpr int64_t kLine = 64;
 
 /// A piece holds its rows of the producer's as a lower image with the same margins. All pieces have equally many, so

@@ -15,6 +15,7 @@ using ir::Kernel;
 using ir::Op;
 
 constexpr int64_t kMostWindows = 7;
+constexpr int64_t kLongestStride = 2;  // in taps
 constexpr int64_t kMostInstructions = 320;
 constexpr int64_t kMathInstructions = 16;
 /// Of the domain. A smaller kernel would not repay the time that it takes to compile.
@@ -49,7 +50,7 @@ std::optional<int> find_reduction(const Kernel& kernel) {
   return static_cast<int>(reduce - kernel.body.begin());
 }
 
-/// The last outer axis along which the windows of a load are one tap apart. Another must be left for the vectors.
+/// The last outer axis along which the windows of a load overlap. Another must be left for the vectors.
 std::optional<int> find_sliding_axis(const Kernel& kernel, const Expr& index) {
   std::optional<int> sliding;
   bool has_channels = false;
@@ -58,7 +59,11 @@ std::optional<int> find_sliding_axis(const Kernel& kernel, const Expr& index) {
     if (kernel.axes[axis].inner || !step || *step == 0) continue;
     has_channels |= *step == 1;
     for (int tap = 0; tap < std::ssize(kernel.axes) && *step != 1; ++tap) {
-      if (kernel.axes[tap].inner && stride_of(index, tap) == step) sliding = axis;
+      const std::optional<Expr> spacing = kernel.axes[tap].inner ? stride_of(index, tap) : std::nullopt;
+      for (int64_t taps = 1; spacing && taps < std::min(kernel.axes[tap].extent.constant(), kLongestStride + 1);
+           ++taps) {
+        if (*spacing * taps == *step) sliding = axis;
+      }
     }
   }
   return has_channels ? sliding : std::nullopt;

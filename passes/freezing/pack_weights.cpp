@@ -1,6 +1,8 @@
 #include "passes/freezing/pack_weights.h"
 
+#include <algorithm>
 #include <map>
+#include <optional>
 
 #include "ir/composites/windows.h"
 #include "ir/rewrite.h"
@@ -14,6 +16,9 @@ using ir::Op;
 using ir::Shape;
 using ir::Term;
 using ir::expansion::joined;
+
+constexpr int64_t kFewPanels = 16;
+constexpr int64_t kFewRows = 128;
 
 /// Exchanges the two axes before the last.
 Term swap_panels_and_depth(const Term& x) {
@@ -46,19 +51,32 @@ class Packer {
       const Term repeated = broadcast(panels, joined(batch_of(y), Shape{weights.size(-2), count / tile, tile}));
       return matmul(left, cast(reshape(repeated, joined(batch_of(y), Shape{weights.size(-2), count})), y.dtype()));
     };
-    for (const int64_t width : widths_) {
-      if (columns % (width / bytes) == 0) return part(0, columns, width / bytes);
-    }
+    const int64_t rows = evaluate(left.size(-2), hints_);
+    if (const std::optional<int64_t> tile = dividing_tile(rows, columns, bytes)) return part(0, columns, *tile);
 
     // Setting the last columns apart spares a copy of the weights, but what follows is then no epilogue.
     const int64_t tile = widths_[0] / bytes;
     const int64_t rest = columns % tile;
-    if (columns == rest || 2 * evaluate(left.size(-2), hints_) > weights.size(-2).constant())
-      return part(0, columns, columns);
+    if (columns == rest || 2 * rows > weights.size(-2).constant()) return part(0, columns, columns);
     return ir::concat({part(0, columns - rest, tile), part(columns - rest, rest, rest)}, y.rank() - 1);
   }
 
  private:
+  /// The best width that leaves no columns over. Threads would share a small, odd number of panels by cutting the rows,
+  /// and then each read all the weights, which takes long beside the work on a few rows.
+  std::optional<int64_t> dividing_tile(int64_t rows, int64_t columns, int64_t bytes) const {
+    std::optional<int64_t> odd;
+    for (const int64_t width : widths_) {
+      const int64_t tile = width / bytes;
+      if (columns % tile != 0) continue;
+      const int64_t panels = columns / tile;
+      if (odd && width == std::ranges::min(widths_)) break;  // the narrowest tile loses more than that
+      if (panels % 2 == 0 || panels > kFewPanels || rows > kFewRows) return tile;
+      if (!odd) odd = tile;
+    }
+    return odd;
+  }
+
   /// Weights are kept once for a whole batch, and as narrow as they are.
   static Term weights_under(Term x) {
     if (x.op() == Op::Broadcast && x.operand(0).size(-1) == x.size(-1) && x.operand(0).size(-2) == x.size(-2))

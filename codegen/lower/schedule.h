@@ -91,6 +91,7 @@ struct TileSchedule {
   int64_t step_block = 1;         // and so many steps of each
   bool prefetch = false;          // whether a pass asks for the columns of the next while it multiplies
   bool prefetch_results = false;  // whether a tile asks for the memory that its epilogue will write
+  bool finishes_tiles = false;    // whether the epilogue takes a tile from its registers, and not a strip from scratch
 };
 
 ir::Shape extents(const ir::Kernel& kernel, const AxisList& axes);

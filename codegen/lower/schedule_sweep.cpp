@@ -16,6 +16,7 @@ using ir::Kernel;
 // Costs count vector instructions.
 constexpr int kMathCost = 16;
 constexpr int kHorizontalCost = 12;              // of combining the lanes of one accumulator
+constexpr int kLeastPointCost = 8;               // of fetching a vector that another core has written
 constexpr int64_t kTaskCost = int64_t{1} << 14;  // a few microseconds, against tens of nanoseconds to hand a task out
 constexpr int64_t kLongestCachedRow = int64_t{1} << 18;
 constexpr int64_t kShortRowVectors = 32;
@@ -61,7 +62,8 @@ class SweepChooser {
       if (schedule.along_rows && kernel_.kind == Kernel::Kind::Contraction) multiply_groups(schedule, decider);
     }
     const int64_t task_cost = decider.decide("task_cost", kTaskCost, {kTaskCost / 4, 4 * kTaskCost});
-    schedule.task_points = std::max<int64_t>(task_cost * schedule.width.lanes / point_cost_, 1);
+    schedule.task_points =
+        std::max<int64_t>(task_cost * schedule.width.lanes / std::max(point_cost_, kLeastPointCost), 1);
     schedule.cache_rows =
         accesses_.points(inner_) * (schedule.along_rows ? 1 : schedule.width.wide()) <= kLongestCachedRow;
     const bool waits = waits_for_memory(schedule) || streams_narrow_matrix(schedule);

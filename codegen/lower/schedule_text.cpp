@@ -52,6 +52,7 @@ std::string to_string(const TileSchedule& schedule) {
     text += fmt::format("  runs: {} of {} to a pass\n", schedule.run_block, names_of(schedule.runs));
   if (!schedule.batch.empty()) text += fmt::format("  batch: {}\n", names_of(schedule.batch));
   if (schedule.prefetch) text += "  prefetches the next columns\n";
+  if (schedule.finishes_tiles) text += "  finishes each tile in its registers\n";
   if (schedule.prefetch_results) text += "  prefetches the results\n";
   return text;
 }

@@ -18,6 +18,9 @@ constexpr int64_t kSymbolicBlockRows = 256;
 constexpr int64_t kSmallestTask = int64_t{1} << 17;  // multiplications
 constexpr int64_t kMostInterleavedRuns = 64;
 constexpr int64_t kShallowDepth = 192;
+constexpr int64_t kLongestTileEpilogue = 8;  // instructions
+constexpr int64_t kDeepestTileEpilogue = 512;
+constexpr int64_t kPageBytes = 4096;
 constexpr int kChainsInFlight = 8;  // two multipliers, with a latency of four
 
 // What moving one element costs, in multiplications of a vector.
@@ -70,6 +73,7 @@ class TileChooser {
     choose_depth_blocks();
     choose_prefetch();
     choose_result_prefetch();
+    choose_epilogue();
     choose_blocks();
     return std::move(schedule_);
   }
@@ -188,12 +192,16 @@ class TileChooser {
 
   /// The sums fill the registers, but for one vector of each column, one broadcast, and a product if integers cannot
   /// be multiplied and added at once. Rows that are not a constant way apart each need a register for their address
-  /// too.
+  /// too, and those that are whole pages apart compete for the ways of one set of L1.
   int tile_rows(int vectors) const {
-    const bool evenly_spaced =
-        schedule_.rows.axes.size() == 1 && is_static(schedule_.steps) && is_static(schedule_.rows.axes);
-    const int spare = schedule_.rows.element == DType::Int16 && !target_.multiplies_bytes ? 2 : 1;
-    return std::min((target_.vector_registers - vectors - spare) / vectors, evenly_spaced && vectors < 3 ? 12 : 8);
+    const Side& rows = schedule_.rows;
+    const bool evenly_spaced = rows.axes.size() == 1 && is_static(schedule_.steps) && is_static(rows.axes);
+    const bool collide =
+        evenly_spaced && is_plain_load(rows) &&
+        accesses_.stride(accesses_.feeding(rows.value)[0], rows.axes[0]).value_or(1) * bytes_ % kPageBytes == 0;
+    const int spare = rows.element == DType::Int16 && !target_.multiplies_bytes ? 2 : 1;
+    return std::min((target_.vector_registers - vectors - spare) / vectors,
+                    evenly_spaced && !collide && vectors < 3 ? 12 : 8);
   }
 
   // A symbolic size is taken to be large, and to waste nothing at the edge.
@@ -321,10 +329,19 @@ class TileChooser {
     schedule_.run_block = interleaved ? runs : is_static(schedule_.runs) ? even_block(runs, most_runs, 1) : most_runs;
   }
 
-  /// With few rows, waiting for columns that are too many for L2 would be a good part of the time.
+  /// Whether the rows are read in place and stay in L2, so that going over them again costs next to nothing.
+  bool has_light_rows() const {
+    const Side& rows = schedule_.rows;
+    return rows.packing == Packing::None && !kernel_.serial && points(rows.axes) <= kMostBlockRows &&
+           points(rows.axes) * all_steps() * bytes_ <= target_.l2_bytes / 2;
+  }
+
+  /// With few rows, waiting for the columns would be a good part of the time. Even those that fit in L2 are seldom
+  /// there, since a model's other weights have passed through it.
   void choose_prefetch() {
     const int64_t bytes = points(schedule_.batch) * points(schedule_.columns.axes) * all_steps() * bytes_;
-    if (bytes < target_.l2_bytes / 2 || accesses_.feeding(schedule_.columns.value).empty()) return;
+    if (bytes < target_.l2_bytes / (has_light_rows() ? 8 : 2) || accesses_.feeding(schedule_.columns.value).empty())
+      return;
     schedule_.prefetch = decide_flag("prefetch", points(schedule_.rows.axes) <= kMostBlockRows);
   }
 
@@ -338,22 +355,67 @@ class TileChooser {
     schedule_.prefetch_results = decide_flag("prefetch_results", true);
   }
 
+  bool has_one_pass() const {
+    return is_static(schedule_.runs) && is_static(schedule_.steps) && points(schedule_.runs) <= schedule_.run_block &&
+           run_steps() <= schedule_.step_block;
+  }
+
+  /// Whether no vector of the last panel lies wholly past the end of the columns.
+  bool fills_its_vectors() const {
+    const Side& columns = schedule_.columns;
+    const ir::Expr count = ir::element_count(extents(kernel_, columns.axes));
+    return divide_exactly(count, columns.tile) ||
+           (count.is_constant() && count.constant() % columns.tile > columns.tile - schedule_.lanes);
+  }
+
+  /// Whether the epilogue is a few plain instructions on whole vectors, so that each register can have a copy of it.
+  bool has_short_epilogue() const {
+    const AxisList& columns = schedule_.columns.axes;
+    const ir::AxisSet inner = inner_axes(kernel_);
+    int64_t length = 0;
+    for (int position = 0; position < std::ssize(kernel_.body); ++position) {
+      const ir::Instruction& instruction = kernel_.body[position];
+      const ir::AxisSet axes = accesses_.dependence().axes(position);
+      if (axes == 0 || (axes & inner) != 0 || instruction.reduces()) continue;
+      if (info(instruction.op).kind == ir::OpKind::Math || instruction.op == ir::Op::Philox) return false;
+      ++length;
+    }
+    const auto is_cheap = [&](const Accesses::Access& access) {
+      return (access.axes & inner) != 0 || (access.axes & set_of(columns)) == 0 || streams(access, columns);
+    };
+    return length <= kLongestTileEpilogue && std::ranges::all_of(accesses_.all(), is_cheap);
+  }
+
+  /// The shallower a product, the more it gains if its sums skip scratch. A small one would not repay the longer code.
+  void choose_epilogue() {
+    const bool is_small =
+        !kernel_.serial && accesses_.points(inner_axes(kernel_) | outer_axes(kernel_)) < kSmallestTask * 4;
+    if (is_small || !has_one_pass() || !is_static(schedule_.rows.axes) || !fills_its_vectors() || !has_short_epilogue())
+      return;
+    schedule_.finishes_tiles = decide_flag("finish_tiles", all_steps() <= kDeepestTileEpilogue);
+  }
+
   /// A block of columns stays in L2 while the strips go by.
   void choose_blocks() {
     Side& rows = schedule_.rows;
     Side& columns = schedule_.columns;
     const int64_t depth = all_steps();
-    const int64_t share = decider_.decide("l2_share", schedule_.prefetch ? 4 : 2, {2, 4, 8});
-    const int64_t widest = std::max<int64_t>(
-        target_.l2_bytes / share / bytes_ / (schedule_.run_block * schedule_.step_block), columns.tile);
+    // Nothing asks ahead for a thread's first block, so that had better be small.
+    const bool is_narrow = has_light_rows() && points(rows.axes) <= kMostBlockRows / 4;
+    const int64_t share = decider_.decide("l2_share", schedule_.prefetch ? (is_narrow ? 16 : 4) : 2, {2, 4, 8, 16});
+    const int64_t panel_bytes = schedule_.run_block * schedule_.step_block * columns.tile * bytes_;
+    const int64_t widest = std::max<int64_t>(target_.l2_bytes / share / panel_bytes, 1) * columns.tile;
 
     const int64_t m = is_static(rows.axes) ? points(rows.axes) : kSymbolicBlockRows;
     const int64_t n = is_static(columns.axes) ? points(columns.axes) : std::min(widest, kSymbolicBlockRows);
     const int64_t batch = points(schedule_.batch);
     // Columns that are not packed cost nothing to use again, and short tasks even out among the threads.
     const bool free_columns = columns.packing == Packing::None && !schedule_.prefetch;
-    const int64_t highest = decider_.decide("block_rows", free_columns ? kMostBlockRows / 4 : kMostBlockRows,
-                                            {kMostBlockRows / 4, kMostBlockRows / 2, kMostBlockRows});
+    // In one pass no sums wait in scratch, so nothing speaks against more rows for the same packing.
+    const bool is_tall = has_one_pass() && columns.packing != Packing::None;
+    const int64_t usual = free_columns ? kMostBlockRows / 4 : is_tall ? 2 * kMostBlockRows : kMostBlockRows;
+    const int64_t highest = decider_.decide(
+        "block_rows", usual, {kMostBlockRows / 4, kMostBlockRows / 2, kMostBlockRows, 2 * kMostBlockRows});
     int64_t row_blocks = divide_up(m, highest);
     int64_t column_blocks = divide_up(n, widest);
     const int64_t strips = divide_up(m, rows.tile);
@@ -369,8 +431,10 @@ class TileChooser {
              batch * m * n * depth / tasks >= 2 * kSmallestTask && target_.threads > 1 && !kernel_.serial;
     };
     // Cutting the rows means packing the columns once more, and cutting the columns means reading the rows once more.
+    // In place, that is much the cheaper.
+    const int64_t aspect = columns.packing != Packing::None && rows.packing == Packing::None ? 4 : 1;
     while (is_unbalanced() && (can_cut_rows() || column_blocks < panels)) {
-      const bool cut_rows = can_cut_rows() && (column_blocks >= panels || m / row_blocks > n / column_blocks);
+      const bool cut_rows = can_cut_rows() && (column_blocks >= panels || m / row_blocks > aspect * n / column_blocks);
       ++(cut_rows ? row_blocks : column_blocks);
     }
   }

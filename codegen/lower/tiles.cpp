@@ -37,7 +37,7 @@ class Tiles {
         task_grid_{count(schedule.batch), ceil_div(m_, rows_.block), ceil_div(n_, columns_.block)},
         passes_(ir::element_count(pass_grid_)),
         emit_(kernel.buffers),
-        sums_(emit_.scratch(kernel.body[dot_].dtype, (passes_ == 1 ? rows_.tile : rows_.block) * columns_.block)) {
+        sums_(emit_.scratch(kernel.body[dot_].dtype, waiting_rows() * columns_.block)) {
     if (rows_.packing != Side::Packing::None) row_panels_.emplace(emit_, kernel, schedule, rows_, packed_strips_);
     if (columns_.packing != Side::Packing::None)
       column_panels_.emplace(emit_, kernel, schedule, columns_, columns_.block / columns_.tile);
@@ -72,6 +72,12 @@ class Tiles {
 
   Expr count(const AxisList& axes) const { return ir::element_count(extents(kernel_, axes)); }
 
+  /// How many rows of sums wait in scratch: a strip, or the whole block if the depth takes several passes.
+  int64_t waiting_rows() const {
+    if (schedule_.finishes_tiles) return 0;
+    return passes_ == 1 ? rows_.tile : rows_.block;
+  }
+
   Block block_at(const Expr& task, const Expr& pass) {
     const ir::Position place = ir::unflatten(task, task_grid_);
     const ir::Position depth = ir::unflatten(pass, pass_grid_);
@@ -104,16 +110,17 @@ class Tiles {
       emit_.loop(block.panels.length, [&](const Expr& panel) { multiply_tile(block, rows, row_panel, panel, sums); });
     };
 
-    // The last strip has a lower tile of its own, unless repeating its last row wastes next to nothing.
+    // The last strip has a lower tile of its own, unless repeating its last row wastes next to nothing. An epilogue
+    // that works in place must not see a row twice.
     const Expr rest = mod(m_, rows_.tile);
-    if (rest == 0 || prove_le(64 * (rows_.tile - rest), m_)) {
+    if (rest == 0 || (!schedule_.finishes_tiles && prove_le(64 * (rows_.tile - rest), m_))) {
       multiply(rows_.tile, rest != 0);
     } else {
       const bool exact = rest.is_constant();
       const int low = exact ? static_cast<int>(rest.constant()) : rows_.tile / 2;
       emit_.if_less(first + low, m_, [&] { multiply(rows_.tile, !exact); }, [&] { multiply(low, !exact); });
     }
-    emit_.if_less(passes_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
+    if (!schedule_.finishes_tiles) emit_.if_less(passes_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
   }
 
   void each_step(const Expr& steps, const std::function<void(const Expr&)>& body) {
@@ -180,6 +187,7 @@ class Tiles {
       });
     });
 
+    if (schedule_.finishes_tiles) return finish_tile(rows, block.panels.start + panel, tile);
     const auto place = [&](int i) {
       return strip_sums + i / vectors * columns_.block + panel * columns_.tile + i % vectors * lanes;
     };
@@ -191,17 +199,30 @@ class Tiles {
     for (int i = 0; i < std::ssize(tile); ++i) emit_.store(sums_, place(i), emit_.get(tile[i]));
   }
 
+  void finish(Point point, Value sum) const {
+    point.define(dot_, sum);
+    for (const ir::Store& store : kernel_.stores) point.value(store.value);
+    for (const ir::Store& store : kernel_.stores) point.store(store);
+  }
+
+  void finish_tile(const std::vector<Point>& rows, const Expr& panel, const std::vector<Local>& tile) {
+    auto sum = tile.begin();
+    for (const Point& row : rows) {
+      for (int column = 0; column < columns_.tile; column += schedule_.lanes) {
+        const Lanes lanes = lanes_below(emit_, panel * columns_.tile + column, schedule_.lanes, n_);
+        finish(row.at(columns_.axes, lanes), emit_.get(*sum++));
+      }
+    }
+  }
+
   void finish_strip(const Block& block, const Expr& first, const Expr& strip_sums) {
     const Width width = {schedule_.lanes, columns_.tile % (2 * schedule_.lanes) == 0 ? 2 : 1};
     const Chunk chunk = {block.column_block, columns_.block / width.wide()};
     emit_.loop(min(rows_.tile, m_ - first), [&](const Expr& i) {
       const Point row = block.batch.at(rows_.axes, first + i);
       vector_loop(emit_, n_, width, chunk, [&](const Lanes& lanes) {
-        Point point = row.at(columns_.axes, lanes);
-        point.define(
-            dot_, emit_.load(sums_, strip_sums + (i - block.column_block) * columns_.block + lanes.first, lanes.count));
-        for (const ir::Store& store : kernel_.stores) point.value(store.value);
-        for (const ir::Store& store : kernel_.stores) point.store(store);
+        const Expr place = strip_sums + (i - block.column_block) * columns_.block + lanes.first;
+        finish(row.at(columns_.axes, lanes), emit_.load(sums_, place, lanes.count));
       });
     });
   }
@@ -220,7 +241,7 @@ class Tiles {
   ir::Shape task_grid_;
   Expr passes_;
   ir::loop::Builder emit_;
-  ir::loop::Memory sums_;  // of one strip, or of the whole block if the depth takes several passes
+  ir::loop::Memory sums_;
   std::optional<Panels> row_panels_;
   std::optional<Panels> column_panels_;
   std::optional<Lookahead> lookahead_;

@@ -42,6 +42,18 @@ TEST_CASE("tiles are right for every kind of element") {
   check_on_all_targets(product(GENERATE("f64", "bf16", "i8", "i64"), {"11", "37", "21"}, false, true));
 }
 
+TEST_CASE("tiles that finish in their registers are right at ragged edges, and add to a result in place once") {
+  const auto [m, n] = GENERATE(table<int, int>({{389, 128}, {1501, 27}, {97, 380}}));
+  const std::string text = fmt::format(R"(
+    input a : f32[{0}, 16]
+    input b : f32[16, {1}]
+    input d : f32[16, {1}]
+    first = matmul(a, b)
+    output y = maximum(add(matmul(a, d), first), 0))",
+                                       m, n);
+  check_on_all_targets(text);
+}
+
 TEST_CASE("a contraction may have several axes of each role") {
   check_on_all_targets(R"(
     input x : f32[3, 2, 10, 24]

@@ -160,7 +160,7 @@ TEST_CASE("a separable convolution is a band, with whole or ragged blocks") {
   const std::string text = around_windows(rows, fmt::format("convolution(wide, taps, groups=64, {})", settings));
   const std::string plan = checked_plan(text + kNarrow, {{rows == "36" ? 2 : 1}, {0}});
   CHECK_THAT(plan, ContainsSubstring("starts a band"));
-  CHECK_THAT(plan, ContainsSubstring(" 0 bytes of arena"));
+  CHECK_THAT(plan, ContainsSubstring(" 4608 bytes of arena"));  // only the 64 * 9 transposed taps
 }
 
 TEST_CASE("the margins of a band's pieces hold the padding of its pool") {

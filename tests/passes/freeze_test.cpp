@@ -111,6 +111,8 @@ TEST_CASE("frozen weights are stored in panels that a matmul reads in place") {
   const auto [rows, columns, types, kernels] = GENERATE(table<std::string, int, Types, int>({
       {"5", 32, {"f32[2, 12, 16]"}, 1},
       {"n", 72, {"f32[3, 12, 24]"}, 1},
+      {"5", 48, {"f32[2, 12, 24]"}, 1},
+      {"200", 48, {"f32[3, 12, 16]"}, 1},
       {"1", 7, {"f32[1, 12, 7]"}, 1},
       {"9", 35, {"f32[1, 12, 35]"}, 1},
       {"1", 35, {"f32[2, 12, 16]", "f32[1, 12, 3]"}, 2},

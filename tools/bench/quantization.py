@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import onnxruntime
 import torch
-from onnxruntime.quantization import QuantType, quantize_static
+from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
 
 from bench.fashion_model import load_data, load_model
 from bench.tables import table
@@ -54,7 +54,8 @@ def export_to_onnx(folder: Path, data: Path) -> dict[str, Path]:
     torch.onnx.export(model, (samples[0],), paths["float32"], input_names=["x"], external_data=False, verbose=False)
     feeds = ({"x": batch.numpy()} for batch in samples)
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-    quantize_static(paths["float32"], paths["int8"], reader, per_channel=True, activation_type=QuantType.QUInt8)
+    quant_pre_process(paths["float32"], folder / "prepared.onnx", skip_symbolic_shape=True)
+    quantize_static(folder / "prepared.onnx", paths["int8"], reader, per_channel=True, activation_type=QuantType.QUInt8)
     return paths
 
 

@@ -93,7 +93,7 @@ Model::Model(const std::string& folder, hg::Device device, bool int8) : config_(
   }
 }
 
-// These features reach 200 where the others are near 1, so the rounding of their weights would blur all logits.
+// These features reach 200 where most are below 1, so the rounding of their weights would blur all logits.
 void Model::quantize_head() {
   constexpr int64_t kOutliers = 8;
   outliers_ = std::get<1>(norm_.weight.abs().topk(std::min(kOutliers, config_.width)));

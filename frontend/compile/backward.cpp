@@ -1,6 +1,7 @@
 #include "frontend/compile/backward.h"
 
 #include "frontend/anomaly/checks.h"
+#include "frontend/compile/partial_backward.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/context.h"
 #include "frontend/core/flush.h"
@@ -51,7 +52,9 @@ class CompiledNode : public TapeNode {
  private:
   std::vector<Variable> run_program(std::vector<Value> tangents) const {
     const std::vector<int64_t>& symbols = saved_.program_symbols;
+    std::vector<bool> is_given;
     for (int i = 0; i < results; ++i) {
+      is_given.push_back(bool(tangents[i]));
       if (tangents[i]) continue;
       const ir::TensorType type = at_symbols(backward_->tangent_types[i], symbols);
       tangents[i] = make_constant(ir::Literal(type.dtype, 0), type.shape);
@@ -70,7 +73,11 @@ class CompiledNode : public TapeNode {
       gradients.push_back({make_leaf(type, std::make_shared<Memory>(device, concrete_bytes(type), current_origin()))});
       destinations.push_back(gradients.back().value.memory()->data());
     }
-    backward_->program().run(sources, destinations, symbols);
+    const Backward::Program& program = backward_->program(is_given);
+    program.executable.run(sources, destinations, symbols);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!program.is_reached[i]) gradients[i] = {};
+    }
     return gradients;
   }
 
@@ -90,13 +97,14 @@ class CompiledNode : public TapeNode {
 
 }  // namespace
 
-const Executable& Backward::program() {
-  if (!is_compiled_) {
-    compiled_ = Executable(graph_, site, log_, tuning_);
-    graph_ = {};
-    is_compiled_ = true;
-  }
-  return compiled_;
+const Backward::Program& Backward::program(const std::vector<bool>& is_given) {
+  auto found = programs_.find(is_given);
+  if (found != programs_.end()) return found->second;
+  PartialBackward partial = without_missing_tangents(graph_, is_given);
+  found =
+      programs_.emplace(is_given, Program{{std::move(partial.graph), site, log_, tuning_}, partial.is_reached}).first;
+  if (first_ == nullptr) first_ = &found->second.executable;
+  return found->second;
 }
 
 std::shared_ptr<TapeNode> make_backward_node(std::shared_ptr<Backward> backward, std::vector<Edge> inputs,

@@ -3,6 +3,7 @@
 // The backward half of a compiled function, and its place on the tape.
 
 #include <atomic>
+#include <map>
 
 #include "frontend/compile/traced_tape.h"
 #include "frontend/core/executable.h"
@@ -19,10 +20,15 @@ class Backward {
         log_(std::move(log)),
         tuning_(std::move(tuning)) {}
 
-  /// It needs an OpScope.
-  const Executable& program();
-  /// Null until it is compiled.
-  const Executable* compiled() const { return is_compiled_ ? &compiled_ : nullptr; }
+  struct Program {
+    Executable executable;
+    std::vector<bool> is_reached;  // for each gradient
+  };
+
+  /// For gradients at those of the results. It needs an OpScope.
+  const Program& program(const std::vector<bool>& is_given);
+  /// The first that was compiled, or null.
+  const Executable* compiled() const { return first_; }
 
   Site site;
   std::vector<int> saved_inputs;  // of the forward program
@@ -37,8 +43,8 @@ class Backward {
   ir::Graph graph_;
   passes::PassLog log_;
   codegen::Tuning tuning_;
-  Executable compiled_;
-  std::atomic<bool> is_compiled_ = false;
+  std::map<std::vector<bool>, Program> programs_;
+  std::atomic<const Executable*> first_ = nullptr;
 };
 
 /// An input of the backward program, at some bytes into a computed value. Holding the node and not its memory is what

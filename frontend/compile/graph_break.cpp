@@ -3,6 +3,7 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/enclosure.h"
+#include "frontend/core/hooks.h"
 #include "frontend/core/linearize.h"
 #include "frontend/core/random.h"
 
@@ -147,6 +148,7 @@ void Trace::break_unless_replayable(const Items& results) {
     const Base& base = *result_impl.base;
     if (is_running()) report_failure(*result_impl.storage);
     if (is_running() && (base.retains_grad || result_impl.retained)) break_graph("a result retains its grad");
+    if (is_running() && has_hooks_of_a_view(result_impl)) break_graph("a result is a view with a hook");
     if (is_running() && result_impl.handler) break_graph("a result is wrapped");
     if (is_running() && base.input < 0 && (base.is_leaf || base.grad))
       break_graph("a result is a new leaf that requires grad");

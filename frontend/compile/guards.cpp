@@ -221,8 +221,10 @@ std::string Guards::input_name(int input) const {
 
 InputGuard::History history_of(const TensorImpl& tensor) {
   const Base& base = *tensor.base;
-  const bool has_hooks = base.is_leaf && !tensor.is_view && base.edge.node->hooks;
-  return {tensor.is_view, base.is_leaf, has_hooks ? base.edge.node->hooks->stamp : 0};
+  const Hooks* hooks = base.edge ? base.edge.node->hooks.get() : nullptr;
+  // Only the hooks of a leaf become part of a trace.
+  if (tensor.is_view) return {true, base.is_leaf, has_hooks_of_a_view(tensor) ? 1U : 0U};
+  return {false, base.is_leaf, hooks == nullptr ? 0 : base.is_leaf ? hooks->stamp : 1};
 }
 
 ir::Literal literal_of(const Argument& argument) {

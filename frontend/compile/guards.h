@@ -27,7 +27,7 @@ struct InputGuard {
   struct History {
     bool is_view;
     bool is_leaf;
-    uint64_t hooks;  // the stamp of those of a leaf, or 0
+    uint64_t hooks;  // the stamp of those of a leaf, or whether another has any
     bool operator==(const History&) const = default;
   };
 

@@ -105,7 +105,12 @@ void Trace::watch_if_outside(const Tensor& handle) {
 TensorImpl& Trace::capture(const Tensor& handle) {
   watch_if_outside(handle);
   TensorImpl& real = *Access::impl(handle);
-  if (captured_.contains(&real)) return *inputs[input_by_identity_.at(real.identity())].stand_in;
+  // What a hook or a derivative captures counts as saved, so that a write before `backward` does not go unnoticed.
+  const auto noted = [&](TensorImpl& stand_in) -> TensorImpl& {
+    if (is_speculating && context().in_backward) watch_version(*stand_in.storage).version->is_needed = true;
+    return stand_in;
+  };
+  if (captured_.contains(&real)) return noted(*inputs[input_by_identity_.at(real.identity())].stand_in);
 
   const OpScope scope("compile", Location());
   if (real.handler) {
@@ -123,7 +128,7 @@ TensorImpl& Trace::capture(const Tensor& handle) {
   }
   if (stand_in == nullptr) stand_in = &add_input({guard, real, real.layout->sizes});
   captured_.insert(&real);
-  return *stand_in;
+  return noted(*stand_in);
 }
 
 void Trace::before_reading_grad(Base& base) {

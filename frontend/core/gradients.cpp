@@ -28,15 +28,21 @@ void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad) {
   base.grad = std::move(grad);
 }
 
-/// A trace can hold a backward pass only if that ends at the trace's inputs.
-void break_if_gradients_leave_trace(std::span<const Edge> edges) {
-  if (context().trace == nullptr) return;
+/// A trace can hold a backward pass only if that ends at the trace's inputs. One for `grad` does, unless it goes
+/// through an input that has a history on its way to another, or meets the hooks of such an input.
+void break_if_gradients_leave_trace(std::span<const Edge> edges, const std::vector<Tensor>* targets = nullptr) {
+  Trace* trace = context().trace;
+  if (trace == nullptr) return;
   for (TapeNode* node : reachable_nodes(edges)) {
     const Sink* sink = as_sink(*node);
-    if (sink != nullptr && context().trace->has_earlier_history(*sink)) {
-      break_graph("backward reaches a tensor that was computed outside the function");
-      return;
-    }
+    if (sink == nullptr) continue;
+    const auto may_lie_beyond = [&](const Tensor& target) {
+      const std::shared_ptr<Base>& base = impl_of(target).base;
+      if (base->input < 0 || base != sink->base.lock()) return base->input >= 0;
+      return history_of(*trace->inputs[base->input].real).hooks != 0;
+    };
+    if (trace->has_earlier_history(*sink) && (targets == nullptr || std::ranges::any_of(*targets, may_lie_beyond)))
+      return break_graph("backward reaches a tensor that was computed outside the function");
   }
 }
 
@@ -111,6 +117,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
   const OpScope scope("requires_grad_", where);
   if (requires_grad == this->requires_grad()) return *this;
   if (!is_floating_point(dtype())) fail("only floating-point tensors can require grad, not {}", describe(*this));
+  detail::require_made_here(impl_of(*this).base->enclosure, "requires_grad is changed on a tensor from outside");
   if (!is_leaf()) fail("only a leaf can stop requiring grad; use detach()");
   if (const detail::Trace* trace = detail::context().trace; trace != nullptr && trace->is_input(impl_of(*this))) {
     detail::break_graph("requires_grad is changed on a tensor from outside the function");
@@ -186,14 +193,14 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std
 
   std::vector<Edge> edges;
   for (size_t i = 0; i < outputs.size(); ++i) edges.push_back(start_at(outputs[i], given[i]));
-  break_if_gradients_leave_trace(edges);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].requires_grad()) fail("input {}, {}, does not require grad", i, describe(inputs[i]));
+  }
+  break_if_gradients_leave_trace(edges, &inputs);
   std::vector<Variable> seeds;
   for (size_t i = 0; i < outputs.size(); ++i) seeds.push_back(first_gradient(outputs[i], given[i]));
   std::vector<Edge> targets;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].requires_grad()) fail("input {}, {}, does not require grad", i, describe(inputs[i]));
-    targets.push_back(own_edge(inputs[i]));
-  }
+  for (const Tensor& input : inputs) targets.push_back(own_edge(input));
 
   const std::vector<Variable> arrived =
       propagate_to(targets, edges, std::move(seeds), options.retain_graph.value_or(options.create_graph));

@@ -1,6 +1,7 @@
 #include "frontend/core/hooks.h"
 
 #include "frontend/compile/trace.h"
+#include "frontend/core/enclosure.h"
 #include "frontend/core/grads.h"
 
 namespace hagane {
@@ -25,6 +26,7 @@ uint64_t attach(const Edge& edge, Hook hook) {
 /// A cached call could not repeat what is done to the hooks of a tensor from outside.
 Edge edge_to_hook(const Tensor& tensor) {
   if (!tensor.requires_grad()) fail("{} does not require grad", describe(tensor));
+  require_made_here(impl_of(tensor).base->enclosure, "the hooks of a tensor from outside change");
   const Trace* trace = context().trace;
   if (trace != nullptr && trace->is_input(impl_of(tensor))) break_graph("the hooks of a tensor from outside change");
   return own_edge(tensor);
@@ -42,6 +44,13 @@ void run_hooks(const Hooks& hooks, std::vector<Variable>& gradients) {
     const Tensor returned = (UserScope(), hook.call(given));
     gradient = as_gradient(returned.defined() ? returned : given, gradient.type());
   }
+}
+
+bool has_hooks_of_a_view(const TensorImpl& tensor) {
+  const auto has_hooks = [](const std::shared_ptr<ViewHistory>& history) {
+    return history && history->edge && history->edge.node->hooks;
+  };
+  return has_hooks(tensor.anchor_history) || std::ranges::any_of(tensor.steps, has_hooks, &ViewStep::history);
 }
 
 void move_retention(const std::shared_ptr<Base>& base, const Edge& from) {
@@ -69,11 +78,14 @@ void Tensor::remove_hook(uint64_t hook, Location where) const {
   std::shared_ptr<const detail::Hooks> old;  // what the hook has captured goes when no lock is held
   const OpScope scope("remove_hook", where);
   const detail::Edge edge = detail::edge_to_hook(*this);
-  old = edge.node->hooks;
-  change_hooks(*edge.node, [&](std::vector<detail::Hook>& all) {
-    if (std::erase_if(all, [&](const detail::Hook& other) { return other.id == hook; }) == 0)
-      detail::fail("{} has no hook {}", detail::describe(*this), hook);
-  });
+  // A write in place leaves the hook with the history from before it.
+  for (detail::TapeNode* node : detail::reachable_nodes({&edge, 1})) {
+    if (!node->hooks || std::ranges::count(node->hooks->all, hook, &detail::Hook::id) == 0) continue;
+    old = node->hooks;
+    return change_hooks(
+        *node, [&](std::vector<detail::Hook>& all) { all.erase(std::ranges::find(all, hook, &detail::Hook::id)); });
+  }
+  detail::fail("{} has no hook {}", detail::describe(*this), hook);
 }
 
 void Tensor::retain_grad(Location where) const {

@@ -24,6 +24,10 @@ struct Hooks {
 /// Those that retain a gradient come last.
 void run_hooks(const Hooks& hooks, std::vector<Variable>& gradients);
 
+struct TensorImpl;
+/// Whether a view, or one that it was made from, has hooks. Those of its base do not count.
+bool has_hooks_of_a_view(const TensorImpl& tensor);
+
 /// Moves the hook that retains the base's grad, if it has one, on to its new edge.
 void move_retention(const std::shared_ptr<Base>& base, const Edge& from);
 

@@ -61,6 +61,7 @@ class BlockTracer {
     ir::Shape grid = to_shape(sizes);
     grid.resize(ir::kGridAxes, 1);
     BlockTracer tracer;
+    tracer.is_taping_ = is_grad_enabled();
     {
       Enclosure enclosure("a block kernel", tracer.region_);
       enclosure.allows_random = false;
@@ -84,6 +85,8 @@ class BlockTracer {
     std::optional<ir::Shape> shape = ir::Shape();
     for (const Tensor& part : parts) shape = shape ? broadcast_shapes(*shape, shape_of(part)) : shape;
     if (!shape) fail("cannot broadcast {}, {} and {} together", describe(offsets), describe(parts[1]), describe(value));
+    if (op == Op::Store && is_taping_ && memory.requires_grad())
+      fail("{} requires grad, but autograd cannot see the write; launch inside a Function", describe(memory));
     Target& target = target_for(memory);
     std::vector<Value> operands = {target.latest};
     for (const Tensor& part : parts) operands.push_back(crop(read(impl_of(broadcast_to(part, *shape))), *shape).value);
@@ -199,6 +202,7 @@ class BlockTracer {
 
   uint64_t region_ = unique_number();
   uint64_t enclosure_ = 0;
+  bool is_taping_ = false;
   std::vector<Target> targets_;
 };
 

@@ -137,6 +137,7 @@ class FunctionNode : public TapeNode {
       const Variable result = {read(impl_of(output)).value,
                                is_differentiable ? Edge{shared_from_this(), results} : Edge{}};
       adopted.push_back(make_tensor(result, memory_order(*impl_of(output).layout), output.device()));
+      impl_of(adopted.back()).handler = impl_of(output).handler;
       results_.push_back({result.type(), output.device()});
       ++results;
     }

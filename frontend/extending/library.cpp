@@ -1,4 +1,5 @@
 #include <hagane/library.h>
+#include <hagane/setting.h>
 
 #include "frontend/core/memory.h"
 #include "frontend/dispatch.h"
@@ -17,11 +18,12 @@ struct Definition {
   std::map<std::optional<Device::Type>, std::optional<Boxed>> implementations = {};
   std::optional<Boxed> shape_rule = {};
   std::optional<Boxed> derivative = {};
+  Setting is_outdated{"the definition of an op"};  // which makes the functions that have called it compile again
 };
 
 /// It needs an OpScope. A change makes a new Definition, so that calls and the tape can hold on to theirs.
 auto& definitions() {
-  static auto& all = *new std::map<std::string, std::shared_ptr<const Definition>, std::less<>>;
+  static auto& all = *new std::map<std::string, std::shared_ptr<Definition>, std::less<>>;
   return all;
 }
 
@@ -92,6 +94,7 @@ std::vector<Tensor> run(const Definition& op, const Boxed::Values& arguments, Lo
 
 std::vector<Tensor> call_op(std::string_view name, const std::vector<OpArgument>& arguments, Location where) {
   const std::shared_ptr<const Definition> op = (OpScope("call_op", where), definition_of(name));
+  op->is_outdated.get();
   const std::string_view lasting_name = ir::intern(name);
   const Boxed::Values values = (OpScope(lasting_name, where), bind_arguments(op->schema, arguments));
   if (!op->derivative) return run(*op, values, where);
@@ -126,7 +129,7 @@ Library::Library(std::string name_space, Location where) : name_space_(std::move
 Library::~Library() {
   const OpScope scope("Library", Location());
   for (const std::string& name : defined_) {
-    definitions().erase(name);
+    definitions().extract(name).mapped()->is_outdated.set(1);
     for (const auto memory : {ir::ExternalMemory::Host, ir::ExternalMemory::Gpu}) ir::bind_external(name, memory, {});
   }
 }
@@ -138,7 +141,7 @@ Library& Library::define(std::string_view schema, Location where) {
   if (!parsed.name.starts_with(name_space_ + "::")) fail("{} is not in the namespace {}", parsed.name, name_space_);
   if (definitions().contains(parsed.name)) fail("{} is defined already", parsed.name);
   defined_.push_back(parsed.name);
-  definitions()[defined_.back()] = std::make_shared<const detail::Definition>(detail::Definition{std::move(parsed)});
+  definitions()[defined_.back()] = std::make_shared<detail::Definition>(detail::Definition{std::move(parsed)});
   return *this;
 }
 
@@ -170,7 +173,7 @@ Library& Library::add(std::string_view name, Role role, std::optional<Device::Ty
     op.implementations[device] = std::nullopt;
     ir::bind_external(full, detail::memory_of(*device), detail::as_external(op.schema, std::move(function)));
   }
-  definitions()[full] = std::make_shared<const detail::Definition>(std::move(op));
+  std::exchange(definitions()[full], std::make_shared<detail::Definition>(std::move(op)))->is_outdated.set(1);
   return *this;
 }
 

@@ -99,6 +99,7 @@ std::vector<Tensor> record_opaque(const Schema& schema, const Boxed& shape_rule,
 
   const std::vector<Tensor> results =
       (NoGradGuard(), record_all(ir::Op::Call, operands, call_attributes(std::move(callee), current_origin())));
+  context().must_flush = true;  // the kernel, and whatever it has captured, may not last
   const auto taped = without_derivative(std::move(edges), static_cast<int>(results.size()),
                                         "has no derivative; give it one with register_autograd");
   for (int i = 0; taped && i < std::ssize(results); ++i) {
@@ -115,6 +116,8 @@ ir::ExternalFunction as_external(Schema schema, Boxed kernel) {
       kernel.call(arguments);
     } catch (const std::exception& error) {
       ir::throw_error(call.origin, error.what());
+    } catch (...) {
+      ir::throw_error(call.origin, "the kernel has thrown something that is not a std::exception");
     }
   };
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "frontend/dispatch.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 
@@ -22,7 +23,8 @@ Tensor filled(std::string_view name, Location where, const Sizes& sizes, const S
 Tensor filled_like(std::string_view name, Location where, const Tensor& input, const Scalar& value,
                    std::optional<DType> dtype) {
   const OpScope scope(name, where);
-  return to_stored_value(value, dtype.value_or(input.dtype()), shape_of(input));
+  const Tensor filled = to_stored_value(value, dtype.value_or(input.dtype()), shape_of(input));
+  return make_tensor(read(impl_of(filled)), memory_order(*impl_of(input).layout));
 }
 
 [[noreturn]] void refuse_range(const Scalar& start, const Scalar& end, const Scalar& step) {
@@ -64,7 +66,9 @@ Tensor full(const Sizes& sizes, const Scalar& value, TensorOptions options, Loca
 
 Tensor empty_like(const Tensor& input, std::optional<DType> dtype, Location where) {
   const OpScope scope("empty_like", where);
-  return empty(input.sizes(), dtype.value_or(input.dtype()));
+  Tensor result = zeros_like(input, dtype);
+  impl_of(result).storage->is_unspecified = true;
+  return result;
 }
 
 Tensor zeros_like(const Tensor& input, std::optional<DType> dtype, Location where) {

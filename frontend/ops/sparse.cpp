@@ -1,8 +1,10 @@
+#include <hagane/function.h>
 #include <hagane/ops.h>
 #include <hagane/sparse.h>
 
 #include "frontend/core/memory.h"
 #include "frontend/dispatch.h"
+#include "frontend/ops/autocast.h"
 
 namespace hagane {
 namespace {
@@ -50,10 +52,55 @@ std::vector<Tensor> coordinates(const SparseTensor& sparse) {
 /// The place of each value in row-major order. Looking each index up is what checks it.
 Tensor places(const SparseTensor& sparse) {
   const std::vector<Tensor> indices = coordinates(sparse);
+  double count = 1;
+  for (const Size& size : sparse.sizes()) count *= static_cast<double>(detail::size_hint(detail::to_expr(size)));
+  if (count >= 0x1p63) fail("the sizes {} have more than 2^63 elements", describe(detail::to_shape(sparse.sizes())));
   Tensor flat = zeros_like(indices[0]);
   for (size_t dim = 0; dim < indices.size(); ++dim)
     flat = flat * sparse.sizes()[dim] + index_select(arange(sparse.sizes()[dim], flat.options()), 0, indices[dim]);
   return flat;
+}
+
+/// One kernel gathers each value's row of `dense`, scales it, and adds it to its row of the result. The derivative of
+/// those ops would save all the gathered rows.
+struct SparseMm : autograd::Function<SparseMm> {
+  static Tensor forward(autograd::AutogradContext* context, const Tensor& values, const Tensor& dense,
+                        const Tensor& rows, const Tensor& columns, const Size& height) {
+    context->save_for_backward({values, dense, rows, columns});
+    const Tensor terms = values.unsqueeze(1) * index_select(dense, 0, columns);
+    return index_add(zeros({height, dense.size(1)}, terms.options()), 0, rows, terms);
+  }
+
+  static autograd::variable_list backward(autograd::AutogradContext* context,
+                                          const autograd::variable_list& gradients) {
+    const autograd::variable_list& saved = context->get_saved_variables();
+    const auto& [values, dense, rows, columns] = std::tie(saved[0], saved[1], saved[2], saved[3]);
+    autograd::variable_list found(5);
+    if (context->needs_input_grad(0))
+      found[0] = (index_select(gradients[0], 0, rows) * index_select(dense, 0, columns)).sum(1);
+    if (context->needs_input_grad(1)) found[1] = apply(values, gradients[0], columns, rows, dense.size(0));
+    return found;
+  }
+};
+
+/// `is_left` says on which side of the product the sparse matrix stands.
+Tensor multiply(const SparseTensor& sparse, const Tensor& given, bool is_left) {
+  require_matrix(sparse);
+  const Tensor values = detail::autocast_operand("matmul", sparse.values());
+  const Tensor dense = detail::autocast_operand("matmul", given);
+  const int inner = is_left ? 1 : 0;
+  if (dense.dim() < 1 || dense.dim() > 2 || dense.size(inner - 1) != sparse.sizes()[inner] ||
+      dense.dtype() != values.dtype()) {
+    const std::string name = fmt::format("a sparse {}{}", values.dtype(), describe(detail::to_shape(sparse.sizes())));
+    fail("cannot multiply {} by {}", is_left ? name : describe(dense), is_left ? describe(dense) : name);
+  }
+  const std::vector<Tensor> at = coordinates(sparse);
+  const DType wide = ir::compute_dtype(values.dtype());
+  const Tensor matrix = dense.dim() == 1 ? dense.unsqueeze(1) : is_left ? dense : dense.t();
+  const Tensor product =
+      SparseMm::apply(values.to(wide), matrix.to(wide), at[1 - inner], at[inner], sparse.sizes()[1 - inner])
+          .to(values.dtype());
+  return dense.dim() == 1 ? product.squeeze(1) : is_left ? product : product.t();
 }
 
 }  // namespace
@@ -155,26 +202,14 @@ SparseTensor to_sparse_csr(const Tensor& dense, Location where) {
   return to_sparse(dense).to_sparse_csr();
 }
 
-/// One kernel gathers each value's row of `dense`, scales it, and adds it to its row of the result.
 Tensor matmul(const SparseTensor& sparse, const Tensor& dense, Location where) {
   const OpScope scope("matmul", where);
-  require_matrix(sparse);
-  const Tensor& values = sparse.values();
-  if (dense.dim() < 1 || dense.dim() > 2 || dense.size(0) != sparse.sizes()[1] || dense.dtype() != values.dtype()) {
-    fail("cannot multiply a sparse {}[{}, {}] by {}", values.dtype(),
-         detail::size_hint(detail::to_expr(sparse.sizes()[0])), detail::size_hint(detail::to_expr(sparse.sizes()[1])),
-         describe(dense));
-  }
-  if (dense.dim() == 1) return matmul(sparse, dense.unsqueeze(1)).squeeze(1);
-  const std::vector<Tensor> at = coordinates(sparse);
-  const DType wide = ir::compute_dtype(values.dtype());
-  const Tensor terms = values.to(wide).unsqueeze(1) * index_select(dense.to(wide), 0, at[1]);
-  return index_add(zeros({sparse.sizes()[0], dense.size(1)}, terms.options()), 0, at[0], terms).to(values.dtype());
+  return multiply(sparse, dense, true);
 }
 
 Tensor matmul(const Tensor& dense, const SparseTensor& sparse, Location where) {
   const OpScope scope("matmul", where);
-  return matmul(sparse.t(), dense.t()).t();
+  return multiply(sparse, dense, false);
 }
 
 }  // namespace hagane

@@ -98,11 +98,13 @@ std::vector<Variable> record_cond(const Value& predicate, const Branches& branch
 struct Given {
   std::vector<Variable> variables;
   std::vector<Device> devices;
+  std::vector<std::shared_ptr<DispatchMode>> handlers;
 
   explicit Given(const std::vector<Tensor>& tensors) {
     for (const Tensor& tensor : tensors) {
       variables.push_back(read_result(tensor));
       devices.push_back(tensor.device());
+      handlers.push_back(impl_of(tensor).handler);
     }
   }
 
@@ -124,8 +126,10 @@ struct Given {
 
   std::vector<Tensor> tensors_for(const std::vector<Variable>& results) const {
     std::vector<Tensor> tensors;
-    for (size_t i = 0; i < results.size(); ++i)
+    for (size_t i = 0; i < results.size(); ++i) {
       tensors.push_back(make_tensor(results[i], identity_order(results[i].type().rank()), devices[i]));
+      impl_of(tensors.back()).handler = handlers[i];
+    }
     return tensors;
   }
 };
@@ -133,6 +137,13 @@ struct Given {
 std::vector<Tensor> call_user(const TensorFunction& function, const std::vector<Tensor>& arguments) {
   const UserScope scope;
   return function(arguments);
+}
+
+/// As a call gives them: new, and contiguous.
+std::vector<Tensor> copies_of(const std::vector<Tensor>& tensors) {
+  Given given(tensors);
+  std::ranges::transform(given.variables, given.variables.begin(), with_own_edge);
+  return given.tensors_for(given.variables);
 }
 
 Tensor condition_of(const TensorFunction& condition, const std::vector<Tensor>& carried) {
@@ -182,7 +193,7 @@ std::vector<Tensor> cond(const Tensor& predicate, const TensorFunction& if_true,
                          const std::vector<Tensor>& operands, Location where) {
   const OpScope scope("cond", where);
   const Tensor flag = as_predicate(predicate);
-  if (has_values()) return call_user(flag.item<bool>() ? if_true : if_false, operands);
+  if (has_values()) return copies_of(call_user(flag.item<bool>() ? if_true : if_false, operands));
 
   const std::array regions = {unique_number(), unique_number()};
   const auto record = [&](const TensorFunction& branch, uint64_t region) {
@@ -205,11 +216,11 @@ std::vector<Tensor> while_loop(const TensorFunction& condition, const TensorFunc
   const OpScope scope("while_loop", where);
   if (carried.empty()) fail("has to carry at least one tensor");
   if (!has_values()) return record_loop(condition, body, Given(carried));
-  for (Tensor& tensor : carried) tensor = tensor.clone();
+  carried = copies_of(carried);
   while (condition_of(condition, carried).item<bool>()) {
     std::vector<Tensor> next = call_user(body, carried);
     Given(next).require_like(Given(carried), 0, "the body", "the loop carries");
-    carried = std::move(next);
+    carried = copies_of(next);
   }
   return carried;
 }

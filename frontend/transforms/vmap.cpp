@@ -6,6 +6,7 @@
 #include "autograd/batch.h"
 #include "frontend/core/addressing.h"
 #include "frontend/core/enclosure.h"
+#include "frontend/core/interception.h"
 #include "frontend/core/replay.h"
 #include "frontend/core/symbols.h"
 #include "frontend/dispatch.h"
@@ -21,6 +22,7 @@ struct Example {
   std::vector<Variable> batches = {};     // the arguments, with the examples along their first axis
   std::vector<Variable> parameters = {};  // one example of each
   std::vector<Variable> results = {};
+  std::shared_ptr<DispatchMode> handler = {};  // of a wrapped argument
 
   /// Inside the region.
   Variable add_parameter(const Variable& batch) {
@@ -30,6 +32,13 @@ struct Example {
     const Edge sink = batch.edge ? Edge{std::make_shared<Sink>(std::weak_ptr<Base>())} : Edge{};
     return parameters.emplace_back(Variable{make_placeholder(type), sink});
   }
+};
+
+/// Dispatch modes see the ops of the batch, and not those of the example.
+struct OneExample : Enclosure {
+  explicit OneExample(uint64_t number) : Enclosure("vmap", number) { allows_random = false; }
+
+  ScopedValue<const DispatchModeGuard*> unseen{context().modes, nullptr};
 };
 
 std::vector<Variable> record_vmap(const Example& example);
@@ -42,13 +51,12 @@ class VmapNode : public TapeNode {
 
   std::vector<Variable> backward(std::vector<Variable> gradients) override {
     const size_t mapped = example_.parameters.size();
-    Example derivative = {example_.region, example_.count, example_.batches, example_.parameters};
+    Example derivative = {example_.region, example_.count, example_.batches, example_.parameters, {}, example_.handler};
     std::vector<Edge> targets = inputs;
     std::ranges::copy(edges_of(example_.parameters), targets.begin());
     std::vector<size_t> reached;
     {
-      Enclosure enclosure("vmap", example_.region);
-      enclosure.allows_random = false;
+      const OneExample enclosure(example_.region);
       for (Variable& gradient : gradients) {
         if (gradient.value) gradient = derivative.add_parameter(gradient);
       }
@@ -101,7 +109,11 @@ std::vector<Variable> record_vmap(const Example& example) {
   for (size_t i = 0; i < operands.size(); ++i) known[graph.inputs()[i].value.node] = {{operands[i]}};
   std::vector<ir::Value> outputs;
   for (const ir::Port& output : graph.outputs) outputs.push_back(output.value);
-  std::vector<Variable> results = record_graph(graph, std::move(known), outputs);
+  const auto finish = [&](const Value& first, const std::vector<Variable>& given) {
+    context().must_flush |= first.node->op == ir::Op::Call;  // it may be of an opaque op
+    return intercept(first, put_on_tape(first, given), example.handler);
+  };
+  std::vector<Variable> results = record_graph(graph, std::move(known), outputs, {.finish = finish});
 
   const std::vector<Edge> inner = edges_of(example.results);
   if (!context().grad_enabled || std::ranges::count(inner, Edge{}) == std::ssize(inner)) return results;
@@ -156,12 +168,13 @@ std::vector<Tensor> vmap(const TensorFunction& function, const VmapOptions& opti
   Example example = {unique_number(), 0};
   const std::vector<Variable> batches = batches_of(arguments, options, example.count);
   std::vector<Device> devices;
+  std::vector<std::shared_ptr<DispatchMode>> handlers;
   {
-    Enclosure enclosure("vmap", example.region);
-    enclosure.allows_random = false;
+    const OneExample enclosure(example.region);
     std::vector<Tensor> examples = arguments;
     for (size_t i = 0; i < batches.size(); ++i) {
       if (!batches[i].value) continue;
+      if (!example.handler) example.handler = impl_of(arguments[i]).handler;
       const Variable parameter = example.add_parameter(batches[i]);
       examples[i] = make_tensor(parameter, identity_order(parameter.type().rank()), arguments[i].device());
     }
@@ -173,6 +186,7 @@ std::vector<Tensor> vmap(const TensorFunction& function, const VmapOptions& opti
     for (const Tensor& result : given) {
       example.results.push_back(read_result(result));
       devices.push_back(result.device());
+      handlers.push_back(impl_of(result).handler);
     }
   }
   std::vector<Tensor> results;
@@ -180,6 +194,7 @@ std::vector<Tensor> vmap(const TensorFunction& function, const VmapOptions& opti
     const int rank = result.type().rank();
     const Variable moved = permute(result, moving(rank, 0, wrap_dim(options.out_dim, rank)));
     results.push_back(make_tensor(moved, identity_order(rank), devices[results.size()]));
+    impl_of(results.back()).handler = example.handler ? example.handler : handlers[results.size() - 1];
   }
   return results;
 }

@@ -191,3 +191,42 @@ TEST_CASE("mistakes with gradients are named") {
   CHECK_ERROR(hg::arange(2).requires_grad_(),
               "requires_grad_: only floating-point tensors can require grad, not i64[2]");
 }
+
+TEST_CASE("a result that gets no gradient gives none, even where its derivative is infinite") {
+  const auto f = BothWays()([](Tensor t, Tensor w) { return std::vector{t * 2, hg::sqrt(t) * w}; });
+  const Tensor x = leaf({0, 4});
+  const Tensor w = leaf({1, 1});
+  f(x, w)[0].sum().backward();
+  CHECK(values(x.grad()) == Values{2, 2});
+  CHECK_FALSE(w.grad().defined());
+  hg::cat(f(x, w)).sum().backward();
+  CHECK(values(x.grad()) == Values{HUGE_VAL, 4.25});
+  CHECK(values(w.grad()) == Values{0, 2});
+}
+
+TEST_CASE("hooks keep working on a returned view, after a write, and with what they capture") {
+  const Tensor x = leaf({1});
+  const Tensor scale = hg::ones({1});
+  const auto hooked = [&](Tensor t) {
+    const Tensor h = t * 2;
+    h.register_hook([&](const Tensor& gradient) { return gradient * scale; });
+    return h;
+  };
+  const auto view = hg::compile([](Tensor t) {
+    Tensor h = (t * 2).view({1, 1});
+    h.register_hook([](const Tensor& gradient) { return gradient * 5; });
+    return h;
+  });
+  view(x).backward();
+  CHECK(values(x.grad()) == Values{10});
+
+  const Tensor h = x * 1;
+  const uint64_t hook = h.register_hook([](const Tensor& gradient) { return gradient * 100; });
+  h.add_(1).remove_hook(hook);
+  h.backward();
+  CHECK(values(x.grad()) == Values{11});
+
+  const Tensor y = hg::compile(hooked)(x);
+  scale.add_(1);
+  CHECK_THAT(error_of([&] { y.backward(); }), ContainsSubstring("modified in place"));
+}

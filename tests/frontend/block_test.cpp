@@ -32,7 +32,8 @@ TEST_CASE("a block kernel gets its derivative from a Function") {
       return {y * (gradients[0] - (gradients[0] * y).sum(1, true))};
     }
   };
-  CHECK(hg::autograd::gradcheck(BothWays()([](Tensor x) { return Softmax::apply(x); }), {wavy({2, 3}).requires_grad_()}));
+  CHECK(
+      hg::autograd::gradcheck(BothWays()([](Tensor x) { return Softmax::apply(x); }), {wavy({2, 3}).requires_grad_()}));
 }
 
 TEST_CASE("mistakes with block kernels are named") {
@@ -49,5 +50,20 @@ TEST_CASE("mistakes with block kernels are named") {
              ContainsSubstring("cumsum: cannot be part of a block kernel"));
   CHECK_THAT(error_in([&] { block::store(x, block::arange(2), block::load(x.slice(0, 1), block::arange(2))); }),
              ContainsSubstring("overlaps another"));
+  const Tensor tracked = leaf({1}) * 1;
+  CHECK_THAT(error_in([&] { block::store(tracked, block::arange(1), hg::ones({1})); }),
+             ContainsSubstring("requires grad"));
   CHECK(values(x) == Values{0, 1, 2, 3});
+}
+
+TEST_CASE("a pointwise block kernel suits a transposed tensor, and a block may have a dynamic size") {
+  const auto twice = BothWays()(
+      [](Tensor x) {
+        Tensor y = hg::empty_like(x);
+        block::launch({1},
+                      [&] { block::store(y, block::arange(x.numel()), block::load(x, block::arange(x.numel())) * 2); });
+        return y;
+      },
+      {.dynamic = true});
+  for (const int rows : {2, 50}) CHECK(close(twice(counting({rows, 3}).t()), counting({rows, 3}).t() * 2));
 }

@@ -224,3 +224,36 @@ TEST_CASE("a wrapped tensor intercepts only the ops that touch it") {
     CHECK(values(outside(hg::wrap(hg::zeros({1}), handler))) == Values{0});
   }
 }
+
+TEST_CASE("modes and wrappers reach through vmap, cond and Functions") {
+  const BothWays both_ways;
+  hg::FlopCounterMode counter;
+  both_ways([&](Tensor x) {
+    const hg::DispatchModeGuard guard(counter);
+    return hg::vmap([](Tensor example) { return hg::matmul(example, hg::ones({3, 4})); })(x);
+  })(hg::ones({10, 2, 3}));
+  CHECK(counter.get_total_flops() == 480);
+
+  const auto f = both_ways([](Tensor x) {
+    const Tensor doubled = hg::vmap([](Tensor t) { return hg::exp(t); })(hg::wrap(x, std::make_shared<ExpIsDouble>()));
+    const Tensor chosen = hg::cond(x > 0, [&] { return doubled + 1; }, [&] { return doubled; });
+    return hg::unwrap(hg::exp(Cube::apply(hg::exp(chosen), 1.0)));
+  });
+  CHECK(values(f(leaf({1}))) == Values{432});
+}
+
+TEST_CASE("no op, pending or compiled, outlasts its definition") {
+  const auto f = BothWays()([](Tensor x) { return hg::call_op("test::repeat", {x}); });
+  std::vector<Tensor> results;
+  for (const int count : {1, 3}) {
+    hg::Library library("test");
+    library.define("repeat(Tensor x) -> Tensor")
+        .register_fake("repeat", [=](const Tensor& /*x*/) { return hg::empty({count}); })
+        .kernel("repeat", "cpu", [=](const KernelBuffer& x, const KernelBuffer& y) {
+          std::fill_n(y.data_ptr<float>(), count, *x.data_ptr<float>() + count);
+        });
+    results.push_back(f(hg::ones({1})));
+  }
+  CHECK(values(hg::cat(results)) == Values{2, 4, 4, 4});
+  CHECK_THAT(error_of([&] { f(hg::ones({1})); }), ContainsSubstring("no op \"test::repeat\" is defined"));
+}

@@ -79,3 +79,19 @@ TEST_CASE("mistakes with grad are named") {
   const Tensor squared = hg::compile([](Tensor t) { return t.square_(); })(x * 1);
   CHECK_THAT(error_of([&] { derivative(squared, x); }), ContainsSubstring("overwrites an input"));
 }
+
+TEST_CASE("grad inside a function needs no graph break to stop at an argument that has a history") {
+  const Tensor x = hg::tensor(1.5).requires_grad_();
+  const auto slope = [](Tensor y) { return derivative(y * y * y, y); };
+  const Tensor first = hg::compile(slope, {.fullgraph = true})(x * 2);
+  CHECK(first.item<int>() == 27);
+  CHECK(grad({first}, {x})[0].item<int>() == 36);
+  const auto scaled = [](Tensor t, Tensor p) { return hg::autograd::jacobian([&](Tensor u) { return u * u * p; }, t); };
+  CHECK(hg::compile(scaled, {.fullgraph = true})(hg::tensor(2.0), x * 2).item<int>() == 12);
+
+  const auto compiled = hg::compile(slope);
+  const Tensor hooked = x * 2;
+  hooked.register_hook([](const Tensor& gradient) { return -gradient; });
+  CHECK(compiled(x * 2).item<int>() == 27);
+  CHECK(compiled(hooked).item<int>() == -27);
+}

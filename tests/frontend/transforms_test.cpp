@@ -8,16 +8,14 @@ namespace autograd = hg::autograd;
 using Tensors = std::vector<Tensor>;
 
 Tensor cube_or_sine(const Tensor& x, const Tensor& w) {
-  return hg::cond(
-      x.sum() > 0, [&](Tensor t) { return t * t * t * w; }, [](Tensor t) { return hg::sin(t); }, {x});
+  return hg::cond(x.sum() > 0, [&](Tensor t) { return t * t * t * w; }, [](Tensor t) { return hg::sin(t); }, {x});
 }
 
 /// The steps of Collatz's sequence from n down to 1.
 Tensor collatz_steps(const Tensor& n) {
   const auto next = [](Tensor value, Tensor steps) {
-    return Tensors{hg::cond(
-                       value % 2 == 0, [&] { return hg::floor_divide(value, 2); }, [&] { return value * 3 + 1; }),
-                   steps + 1};
+    return Tensors{
+        hg::cond(value % 2 == 0, [&] { return hg::floor_divide(value, 2); }, [&] { return value * 3 + 1; }), steps + 1};
   };
   return hg::while_loop([](Tensor value, Tensor /*steps*/) { return value != 1; }, next, {n, hg::zeros_like(n)})[1];
 }
@@ -56,8 +54,7 @@ TEST_CASE("cond has derivatives of any order, also at what its branches capture"
 TEST_CASE("the branch that is not taken neither fails nor spoils a gradient") {
   const BothWays both_ways;
   const auto look_up = both_ways([](Tensor table, Tensor index) {
-    return hg::cond(
-        index < 3, [&] { return hg::index_select(table, 0, index); }, [&] { return hg::zeros({1}); });
+    return hg::cond(index < 3, [&] { return hg::index_select(table, 0, index); }, [&] { return hg::zeros({1}); });
   });
   CHECK(values(look_up(counting({3}), hg::tensor({2}))) == Values{2});
   CHECK(values(look_up(counting({3}), hg::tensor({9}))) == Values{0});
@@ -147,7 +144,8 @@ TEST_CASE("vmap takes dimensions, loops of unequal length and gradients of each 
   const BothWays both_ways;
   const Tensor a = wavy({3, 5});
   const Tensor b = wavy({3}, 1);
-  const auto product = hg::vmap([](Tensor x, Tensor y) { return x * y; }, {.in_dims = {1, std::nullopt}, .out_dim = -1});
+  const auto product =
+      hg::vmap([](Tensor x, Tensor y) { return x * y; }, {.in_dims = {1, std::nullopt}, .out_dim = -1});
   CHECK(close(both_ways(product)(a, b), a * b.unsqueeze(1)));
   CHECK(values(both_ways(hg::vmap(collatz_steps))(hg::tensor({1, 6, 27}))) == Values{0, 8, 111});
 
@@ -177,8 +175,9 @@ TEST_CASE("jvp, jacobian and hessian give the closed forms") {
               hg::matmul(jacobian, direction)));
 
   const Tensor p = hg::softmax(x, 0);
-  const auto curvature = both_ways(
-      [](Tensor t) { return autograd::hessian([](Tensor u) { return hg::logsumexp(u, {0}); }, t, /*create_graph=*/true); });
+  const auto curvature = both_ways([](Tensor t) {
+    return autograd::hessian([](Tensor u) { return hg::logsumexp(u, {0}); }, t, /*create_graph=*/true);
+  });
   CHECK(close(curvature(x), hg::eye(3, DType::Float64) * p - p.unsqueeze(1) * p));
   CHECK(autograd::gradcheck(curvature, {x.clone().requires_grad_()}));
 
@@ -194,4 +193,19 @@ TEST_CASE("gradcheck names a wrong derivative") {
   CHECK_THAT(error_of([&] { autograd::gradcheck(wrong, {x}); }), ContainsSubstring("input 0"));
   CHECK_ERROR(autograd::gradcheck(wrong, {leaf({1})}),
               "gradcheck: input 0 is f32[1], but finite differences need float64");
+}
+
+TEST_CASE("the results of control flow alias nothing, and a branch leaves no mark outside") {
+  const auto f = BothWays()([](Tensor x) {
+    const Tensor h = x * 1;
+    hg::cond(x > 0, [&] { return h; }, [&] { return -h; }).add_(10);
+    return h;
+  });
+  CHECK(values(f(hg::ones({1}))) == Values{1});
+  const auto hooks = hg::compile([](Tensor x) {
+    const Tensor h = x * 1;
+    return hg::cond(
+        x < 0, [&] { return h.register_hook([](const Tensor& g) { return -g; }), h * 2; }, [&] { return h * 3; });
+  });
+  CHECK_THAT(error_of([&] { hooks(leaf({1})); }), ContainsSubstring("not possible inside cond"));
 }

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "frontend/dispatch.h"
+#include "frontend/core/tensor_impl.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/ops/rearrange.h"
 

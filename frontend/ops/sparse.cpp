@@ -52,9 +52,7 @@ std::vector<Tensor> coordinates(const SparseTensor& sparse) {
 /// The place of each value in row-major order. Looking each index up is what checks it.
 Tensor places(const SparseTensor& sparse) {
   const std::vector<Tensor> indices = coordinates(sparse);
-  double count = 1;
-  for (const Size& size : sparse.sizes()) count *= static_cast<double>(detail::size_hint(detail::to_expr(size)));
-  if (count >= 0x1p63) fail("the sizes {} have more than 2^63 elements", describe(detail::to_shape(sparse.sizes())));
+  detail::to_shape(sparse.sizes());  // which refuses more places than an int64 can tell apart
   Tensor flat = zeros_like(indices[0]);
   for (size_t dim = 0; dim < indices.size(); ++dim)
     flat = flat * sparse.sizes()[dim] + index_select(arange(sparse.sizes()[dim], flat.options()), 0, indices[dim]);

@@ -236,7 +236,7 @@ TEST_CASE("every op that has a derivative is among the cases") {
   for (const Op op : ir::all_ops()) {
     CAPTURE(to_string(op));
     if (op == Op::Call || info(op).kind == ir::OpKind::Call) continue;  // the tape has their derivatives
-    CHECK((covered.contains(op) || is_flash_attention(op)));  // a pass makes those, after differentiation
+    CHECK((covered.contains(op) || is_flash_attention(op)));            // a pass makes those, after differentiation
   }
 }
 

@@ -60,7 +60,8 @@ TEST_CASE("groups of narrow factors are right at any depth") {
 }
 
 TEST_CASE("groups of narrow factors are right in products of one or two rows") {
-  const auto [left, right] = GENERATE(table<std::string, std::string>({{"u8", "i8"}, {"i8", "u8"}, {"i8", "i8"}, {"bf16", "bf16"}}));
+  const auto [left, right] =
+      GENERATE(table<std::string, std::string>({{"u8", "i8"}, {"i8", "u8"}, {"i8", "i8"}, {"bf16", "bf16"}}));
   check("symbol k\n" + factor("a", left, "2", "k", false) + factor("b", right, "k", "5", true) + std::string(kProduct),
         {{0}, {1}, {63}, {64}, {333}});
   check(factor("a", left, "1", "4500", false) + factor("b", right, "4500", "3", true) + std::string(kProduct));
@@ -74,10 +75,12 @@ TEST_CASE("narrow factors may have either sign on either side") {
 
 TEST_CASE("a zero point does not reach the zeros that fill up a group") {
   const std::string rows = GENERATE("1", "9");
-  check(factor("x", "u8", rows, "71", false) + factor("w", "i8", "71", "16", GENERATE(false, true)) + fmt::format(R"(
+  check(factor("x", "u8", rows, "71", false) + factor("w", "i8", "71", "16", GENERATE(false, true)) +
+        fmt::format(R"(
     input zero : u8[1, 1]
     three = constant(3) : i32[71, 16]
-    output c = matmul(sub(x, broadcast(cast(zero, dtype=i32), shape=[{}, 71])), sub(w, three)))", rows));
+    output c = matmul(sub(x, broadcast(cast(zero, dtype=i32), shape=[{}, 71])), sub(w, three)))",
+                    rows));
 }
 
 TEST_CASE("convolutions of narrow factors are right for any number of channels") {

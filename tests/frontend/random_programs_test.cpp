@@ -157,7 +157,7 @@ class Program {
       elements[i] = {a.value * b.value, a.value * b.slope + a.slope * b.value};
     }
     add_step([=](Pool& pool) {
-      const Tensor sine = hg::sin(sums ? pool[other].sum() : pool[other]);
+      const Tensor sine = hg::sin(sums ? pool[other].sum() : pool[other].clone());  // it may be overwritten
       const Tensor target = writes ? pool[chosen] : pool.emplace_back(pool[chosen].clone());
       multiplies ? target.mul_(sine) : target.copy_(sine);
     });

@@ -43,6 +43,6 @@ TEST_CASE("mistakes with sparse tensors are named") {
   CHECK_ERROR(hg::matmul(outside, hg::ones({3})), "matmul: cannot multiply a sparse f32[2, 2] by f32[3]");
   CHECK_ERROR(hg::matmul(hg::ones({2, 3}), outside), "matmul: cannot multiply f32[2, 3] by a sparse f32[2, 2]");
   const auto vast = hg::sparse_coo_tensor(outside.indices(), two, {int64_t{1} << 33, int64_t{1} << 33});
-  CHECK_THAT(error_of([&] { vast.coalesce(); }), ContainsSubstring("more than 2^63 elements"));
+  CHECK_THAT(error_of([&] { vast.coalesce(); }), ContainsSubstring("too many elements"));
   CHECK_ERROR(outside.crow_indices(), "crow_indices: needs a CSR tensor; use to_sparse_csr");
 }

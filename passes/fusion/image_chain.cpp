@@ -1,6 +1,7 @@
 #include "passes/fusion/image_chain.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace hagane::passes {
 namespace {
@@ -26,8 +27,8 @@ std::vector<Stride> strides_of(const Kernel& kernel, const Expr& index) {
     if (*stride != 0) strides.push_back({axis, stride->constant()});
   }
   if (strides.empty() || rebuilt != index) return {};
-  std::ranges::stable_sort(strides, {},
-                           [&](const Stride& it) { return std::pair(kernel.axes[it.axis].inner, -it.elements); });
+  std::ranges::sort(strides, {},
+                    [&](const Stride& it) { return std::tuple(kernel.axes[it.axis].inner, -it.elements, it.axis); });
   for (int axis = 0; axis < std::ssize(kernel.axes); ++axis) {
     if (axis != strides[0].axis && !kernel.axes[axis].extent.is_constant()) return {};
   }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "codegen/carried.h"
 #include "codegen/disk_cache.h"
 #include "codegen/lower/lower.h"
 #include "codegen/lower/schedule_text.h"
@@ -25,15 +26,20 @@ struct Job {
   bool used_llvm = false;
   std::string schedule;
   std::vector<Listings> listings;
+  std::map<Digest, std::string> objects;  // if they are wanted
 };
 
-std::string find_or_compile(const ir::loop::Function& function, const DiskCache& disk, Job& job) {
-  const Digest key = object_key(function);
-  if (std::optional<std::string> found = disk.find(key)) return std::move(*found);
-  job.used_llvm = true;
-  std::string object = cpu::compile_to_object(function);
-  disk.store(key, object);
-  return object;
+/// Where objects may be found, and what is wanted beside the code.
+struct Means {
+  const Carried* brought = nullptr;
+  std::optional<DiskCache> disk;
+  bool with_listings = false;
+  bool with_objects = false;
+};
+
+std::optional<std::string> find_object(const Digest& key, const Means& means) {
+  if (means.brought != nullptr && means.brought->objects.contains(key)) return means.brought->objects.at(key);
+  return means.disk ? means.disk->find(key) : std::nullopt;
 }
 
 std::string compile_afresh(const ir::loop::Function& function, bool with_listings, Job& job) {
@@ -43,14 +49,27 @@ std::string compile_afresh(const ir::loop::Function& function, bool with_listing
   return cpu::compile_to_object(function, &job.listings.back().machine);
 }
 
-void make_code(const Workload& workload, const std::optional<DiskCache>& disk, bool with_listings, Job& job) {
+std::string find_or_compile(const ir::loop::Function& function, const Means& means, Job& job) {
+  if (means.brought == nullptr && !means.disk && !means.with_objects)
+    return compile_afresh(function, means.with_listings, job);
+  const Digest key = object_key(function);
+  std::optional<std::string> object = find_object(key, means);
+  if (!object) {
+    object = compile_afresh(function, means.with_listings, job);
+    if (means.disk) means.disk->store(key, *object);
+  }
+  if (means.with_objects) job.objects[key] = *object;
+  return std::move(*object);
+}
+
+void make_code(const Workload& workload, const Means& means, Job& job) {
+  const bool with_listings = means.with_listings;
   KernelCode code;
   Decider decider(job.distinct->choices);
   if (with_listings) decider.notes = &job.schedule;
   const std::vector<ir::loop::Function> functions = lower_variants(*job.distinct->kernel, workload, decider);
   for (const ir::loop::Function& function : functions) {
-    const std::string object =
-        disk ? find_or_compile(function, *disk, job) : compile_afresh(function, with_listings, job);
+    const std::string object = find_or_compile(function, means, job);
     code.variants.push_back({cpu::load_object(object), function.tasks, function.scratch_bytes});
     if (!with_listings) continue;
     const std::string which = functions.size() > 1 ? fmt::format(" of size class {}", code.variants.size()) : "";
@@ -103,30 +122,35 @@ std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const W
 }
 
 CompiledKernels compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
-                                const passes::PassLog& log) {
+                                const passes::PassLog& log, const Carried* brought, Carried* to_take) {
   KernelCache& cache = KernelCache::shared();
   std::vector<Job> jobs;
   for (const DistinctKernel& distinct : kernels) jobs.push_back({&distinct, key_with_choices(distinct)});
 
   std::vector<Job*> missing;
   for (Job& job : jobs) {
-    if (!log.enabled()) job.code = cache.find(job.key);
+    if (!log.enabled() && to_take == nullptr) job.code = cache.find(job.key);
     if (!job.code) missing.push_back(&job);
   }
 
   // Without a build id, there is no telling this build's objects from another's.
-  const auto disk = log.enabled() || build_id().empty() ? std::nullopt : DiskCache::from_environment();
+  Means means = {.with_listings = log.enabled(), .with_objects = to_take != nullptr};
+  if (!log.enabled() && !build_id().empty()) {
+    means.brought = brought;
+    means.disk = DiskCache::from_environment();
+  }
   runtime::parallel_for(std::ssize(missing), [&](int64_t index) {
     Job& job = *missing[index];
-    make_code(workload, disk, log.enabled(), job);
+    make_code(workload, means, job);
     cache.insert(job.key, job.code);
   });
   if (log.enabled()) record_listings(jobs, log);
 
   CompiledKernels compiled;
   compiled.code.resize(workload.plan.launches.size());
-  for (const Job& job : jobs) {
+  for (Job& job : jobs) {
     for (const int launch : job.distinct->launches) compiled.code[launch] = job.code;
+    if (to_take != nullptr) to_take->objects.merge(job.objects);
   }
   for (const Job* job : missing) {
     if (!job->code->variants.empty()) ++(job->used_llvm ? compiled.new_kernels : compiled.disk_kernels);

@@ -26,9 +26,12 @@ std::vector<ir::loop::Function> lower_variants(const ir::Kernel& kernel, const W
 
 using CompiledKernels = CodeOfLaunches<KernelCode>;
 
-/// Finds the code for each launch in memory or on disk, or else makes it, in parallel. A log that records bypasses
-/// both caches, to see every listing.
+struct Carried;
+
+/// Finds the code for each launch in memory, among the objects `brought` or on disk, or else makes it, in parallel. A
+/// log that records bypasses them all, to see every listing. Every object is added to `to_take`.
 CompiledKernels compile_kernels(const Workload& workload, std::span<const DistinctKernel> kernels,
-                                const passes::PassLog& log);
+                                const passes::PassLog& log, const Carried* brought = nullptr,
+                                Carried* to_take = nullptr);
 
 }  // namespace hagane::codegen

@@ -10,6 +10,7 @@
 #include "codegen/instrument.h"
 #include "codegen/link.h"
 #include "codegen/tune/algorithms.h"
+#include "codegen/tune/record_store.h"
 #include "codegen/tune/tuner.h"
 #include "codegen/verify/verify.h"
 #include "passes/optimize.h"
@@ -67,7 +68,7 @@ Compiled compile(ir::Graph graph, const passes::PassLog& log, const Tuning& tuni
 Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& log, const Tuning& tuning) {
   const auto start = Clock::now();
   check_tuning(tuning, {});
-  if (tuning.search || !tuning.file.empty()) {
+  if (consults_records(tuning)) {
     const CompileUntuned untuned = [&](ir::Graph part) {
       auto bare = std::make_shared<runtime::Program>(*compile(std::move(part), target, {}).program);
       bare->instruments = nullptr;  // it is only there to be timed
@@ -82,7 +83,7 @@ Compiled compile(ir::Graph graph, const Target& target, const passes::PassLog& l
   const Workload workload{plan, target, plan.hints};
   std::vector<DistinctKernel> distinct = group_launches(workload);
   choose_schedules(workload, distinct, tuning, spent);
-  const auto kernels = compile_kernels(workload, distinct, log);
+  const auto kernels = compile_kernels(workload, distinct, log, tuning.brought, tuning.to_take);
   const auto compile_region = [&](const ir::Graph& region) { return compile(region, target, log, tuning).program; };
   const auto program = std::make_shared<runtime::Program>(link(plan, kernels.code, compile_region));
   program->instruments = instruments_for({blueprint, program.get()}, std::move(captured), log, tuning);

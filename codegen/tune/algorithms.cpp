@@ -106,6 +106,7 @@ class Chooser {
       record.complete = !must_stop();
       store_.add({&record, 1});
     }
+    note_used(record, tuning_);
     return Decider(record.choices).decide(kDecision, 0, {2, 4});
   }
 

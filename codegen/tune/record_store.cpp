@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "codegen/carried.h"
 #include "codegen/cpu/jit.h"
 #include "codegen/disk_cache.h"
 
@@ -32,11 +33,20 @@ bool is_worth_searching(const TuningRecord& record, const Tuning& tuning) {
   return tuning.search && !record.complete && (record.budget == 0 || tuning.seconds > record.budget);
 }
 
-RecordStore::RecordStore(const Tuning& tuning) : path_(tuning.file), is_named_(!tuning.file.empty()) {
+bool consults_records(const Tuning& tuning) {
+  return tuning.search || !tuning.file.empty() || (tuning.brought != nullptr && !tuning.brought->records.empty());
+}
+
+void note_used(const TuningRecord& record, const Tuning& tuning) {
+  if (tuning.to_take != nullptr && !record.choices.empty()) tuning.to_take->add(record);
+}
+
+RecordStore::RecordStore(const Tuning& tuning)
+    : brought_(tuning.brought), path_(tuning.file), is_named_(!tuning.file.empty()) {
   std::error_code error;
   if (is_named_ && !tuning.search && !fs::exists(path_, error) && !error)
     ir::fail({}, "tuning file {}: there is no such file, and only the mode max-autotune makes one", tuning.file);
-  if (is_named_) return;
+  if (is_named_ || !tuning.search) return;
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (!cache) return;
   is_writable_ = !cache->prepare();
@@ -45,10 +55,13 @@ RecordStore::RecordStore(const Tuning& tuning) : path_(tuning.file), is_named_(!
 
 std::map<std::string, TuningRecord> RecordStore::read(const std::string& machine) const {
   std::map<std::string, TuningRecord> known;
-  if (path_.empty()) return known;
-  for (const TuningRecord& record : read_tuning_file(path_)) {
-    if (record.machine == machine) known[record.kernel] = record;
-  }
+  const auto take = [&](const std::vector<TuningRecord>& records) {
+    for (const TuningRecord& record : records) {
+      if (record.machine == machine) known[record.kernel] = record;
+    }
+  };
+  if (brought_ != nullptr) take(brought_->records);
+  if (!path_.empty()) take(read_tuning_file(path_));
   return known;
 }
 

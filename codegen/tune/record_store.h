@@ -19,7 +19,13 @@ void report(const Tuning& tuning, const std::string& line);
 /// Running again with the same budget searches nothing, and a larger one goes on where the last one stopped.
 bool is_worth_searching(const TuningRecord& record, const Tuning& tuning);
 
-/// The tuning file that the user named, or else the cache's, or none.
+/// Whether any schedule may come from elsewhere than the heuristics.
+bool consults_records(const Tuning& tuning);
+
+/// Lets a saved program take the record along.
+void note_used(const TuningRecord& record, const Tuning& tuning);
+
+/// The tuning file that the user named, or else for a search the cache's, over what a saved program has brought.
 class RecordStore {
  public:
   /// Without a search, it is an Error if the named file does not exist.
@@ -32,6 +38,7 @@ class RecordStore {
   std::string whereabouts() const;
 
  private:
+  const Carried* brought_;
   std::filesystem::path path_;
   bool is_named_;
   bool is_writable_ = false;

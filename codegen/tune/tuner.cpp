@@ -151,6 +151,7 @@ class Tuner {
       subject->record.complete = subject->search && subject->search->is_complete();
       subject->distinct->choices = subject->record.choices;
       records.push_back(subject->record);
+      note_used(subject->record, tuning_);
     }
     store_.add(records);
   }
@@ -221,7 +222,7 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
                 const std::function<bool(const DistinctKernel&)>& can_be_timed, std::span<DistinctKernel> kernels,
                 const Tuning& tuning, double spent) {
   check_tuning(tuning, {});
-  if (!tuning.search && tuning.file.empty()) return;
+  if (!consults_records(tuning)) return;
   RecordStore store(tuning);
   const std::map<std::string, TuningRecord> known = store.read(machine);
 
@@ -233,6 +234,7 @@ void choose_for(const std::string& machine, const std::function<std::unique_ptr<
     const TuningRecord record =
         found != known.end() ? found->second : TuningRecord{machine, key, summary_of(*distinct.kernel)};
     distinct.choices = record.choices;
+    note_used(record, tuning);
     if (is_worth_searching(record, tuning)) subjects.push_back({&distinct, record});
   }
   if (!subjects.empty()) Tuner(*make_backend(), tuning, store, std::move(subjects), spent).run();

@@ -60,9 +60,8 @@ std::vector<runtime::Check> checks_of(const ir::Kernel& kernel) {
   return checks;
 }
 
-runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
-                      const CompileRegion<runtime::Program>& compile_region) {
-  BufferTable table;
+std::vector<runtime::Step> link_steps(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
+                                      BufferTable& table, const CompileRegion<runtime::Program>& compile_region) {
   std::vector<runtime::Step> steps;
   std::vector<int> steps_before_launch;
   for (size_t i = 0; i < plan.launches.size(); ++i) {
@@ -94,6 +93,13 @@ runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<
       if (launch.bundle) add_members(launch, steps.back());
     }
   }
+  return steps;
+}
+
+runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
+                      const CompileRegion<runtime::Program>& compile_region) {
+  BufferTable table;
+  std::vector<runtime::Step> steps = link_steps(plan, code, table, compile_region);
   return {std::move(steps), table.arena_offsets(), plan.arena_bytes};
 }
 

@@ -70,6 +70,8 @@ runtime::InvocationOf<Program> invocation_of(const ir::Kernel& kernel, const Com
 }
 
 /// Joins a plan with the code of each of its launches. Each variant of a launch becomes a step, and so does a band.
+std::vector<runtime::Step> link_steps(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
+                                      BufferTable& table, const CompileRegion<runtime::Program>& compile_region);
 runtime::Program link(const passes::Plan& plan, std::span<const std::shared_ptr<const KernelCode>> code,
                       const CompileRegion<runtime::Program>& compile_region = {});
 

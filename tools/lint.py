@@ -41,7 +41,7 @@ def main() -> int:
     arguments = parser.parse_args()
 
     files = select_files(arguments.paths)
-    cpp = [file for file in files if file.suffix in (".cpp", ".h")]
+    cpp = [file for file in files if file.suffix in (".cpp", ".c", ".h")]
     python = [file for file in files if file.suffix == ".py"]
     typed_python = [file for file in python if file.parts[0] != "tests"]
 

@@ -16,31 +16,10 @@
 #include <mutex>
 
 #include "codegen/cpu/jit.h"
-#include "codegen/cpu/translate.h"
+#include "codegen/cpu/machine.h"
 
 namespace hagane::codegen::cpu {
 namespace {
-
-std::unique_ptr<llvm::TargetMachine> create_target_machine(const Machine& machine) {
-  static std::once_flag initialised;
-  std::call_once(initialised, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-  });
-#if LLVM_VERSION_MAJOR >= 21
-  const llvm::Triple triple(machine.triple);
-#else
-  const std::string& triple = machine.triple;
-#endif
-  std::string problem;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (target == nullptr) ir::fail({}, "cannot generate code for {}: {}", machine.triple, problem);
-  llvm::TargetOptions options;
-  options.MCOptions.AsmVerbose = true;
-  return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(triple, machine.cpu, machine.features, options, llvm::Reloc::PIC_,
-                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
-}
 
 int smallest_masked_element(const llvm::TargetMachine& machine) {
   if (!machine.getTargetTriple().isX86()) return 0;
@@ -78,13 +57,10 @@ class Generator {
     llvm::LLVMContext context;
     context.setDiscardValueNames(llvm_ir == nullptr);
     llvm::Module module("hagane", context);
-    module.setDataLayout(machine_->createDataLayout());
-#if LLVM_VERSION_MAJOR >= 21
-    module.setTargetTriple(machine_->getTargetTriple());
-#else
-    module.setTargetTriple(machine_->getTargetTriple().str());
-#endif
-    translate(function, {smallest_masked_element(*machine_), llvm_ir != nullptr, product_lanes(*machine_)}, module);
+    set_machine(module, *machine_);
+    TranslateOptions options = options_for(*machine_);
+    options.source_lines = llvm_ir != nullptr;
+    translate(function, options, module);
     if (llvm_ir != nullptr) *llvm_ir = print_verified(module);
     output_.clear();
     passes_.run(module);
@@ -141,16 +117,7 @@ Machine detect_machine() {
 }
 
 Target detect_target() {
-  const auto has = [](std::string_view feature) {
-    return llvm::is_contained(llvm::split(host_machine().features, ','), llvm::StringRef(feature));
-  };
-  Target target;
-  target.vector_bytes = has("+avx512bw") ? 64 : has("+avx") ? 32 : 16;
-  target.vector_registers = has("+avx512bw") || llvm::Triple(host_machine().triple).isAArch64() ? 32 : 16;
-  const ProductLanes products = product_lanes(*create_target_machine(host_machine()));
-  target.multiplies_bytes = 4 * products.vnni >= target.vector_bytes;
-  target.multiplies_int16 = 4 * products.pmaddwd >= target.vector_bytes;
-  target.multiplies_bfloat16 = 4 * products.bfloat16 >= target.vector_bytes;
+  Target target = target_of(host_machine());
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) target.l1_bytes = bytes;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.l2_bytes = bytes;
@@ -159,6 +126,54 @@ Target detect_target() {
 }
 
 }  // namespace
+
+std::unique_ptr<llvm::TargetMachine> create_target_machine(const Machine& machine) {
+  static std::once_flag initialised;
+  std::call_once(initialised, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+#if LLVM_VERSION_MAJOR >= 21
+  const llvm::Triple triple(machine.triple);
+#else
+  const std::string& triple = machine.triple;
+#endif
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) ir::fail({}, "cannot generate code for {}: {}", machine.triple, problem);
+  llvm::TargetOptions options;
+  options.MCOptions.AsmVerbose = true;
+  return std::unique_ptr<llvm::TargetMachine>(
+      target->createTargetMachine(triple, machine.cpu, machine.features, options, llvm::Reloc::PIC_,
+                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+}
+
+TranslateOptions options_for(const llvm::TargetMachine& machine) {
+  return {.smallest_masked_element = smallest_masked_element(machine), .product_lanes = product_lanes(machine)};
+}
+
+Target target_of(const Machine& machine) {
+  const auto has = [&](std::string_view feature) {
+    return llvm::is_contained(llvm::split(machine.features, ','), llvm::StringRef(feature));
+  };
+  Target target;
+  target.vector_bytes = has("+avx512bw") ? 64 : has("+avx") ? 32 : 16;
+  target.vector_registers = has("+avx512bw") || llvm::Triple(machine.triple).isAArch64() ? 32 : 16;
+  const ProductLanes products = product_lanes(*create_target_machine(machine));
+  target.multiplies_bytes = 4 * products.vnni >= target.vector_bytes;
+  target.multiplies_int16 = 4 * products.pmaddwd >= target.vector_bytes;
+  target.multiplies_bfloat16 = 4 * products.bfloat16 >= target.vector_bytes;
+  return target;
+}
+
+void set_machine(llvm::Module& module, const llvm::TargetMachine& machine) {
+  module.setDataLayout(machine.createDataLayout());
+#if LLVM_VERSION_MAJOR >= 21
+  module.setTargetTriple(machine.getTargetTriple());
+#else
+  module.setTargetTriple(machine.getTargetTriple().str());
+#endif
+}
 
 const Machine& host_machine() {
   static const auto& machine = *new Machine(detect_machine());  // a static's destructor may still compile

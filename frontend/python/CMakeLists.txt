@@ -13,7 +13,9 @@ function(hagane_extension target folder)
                         OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports})
 endfunction()
 
-nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+# It has no Tensors, and so of the frontend only what writes a saved program.
+set(saving ../export/saved_program.cpp ../export/static_program.cpp ../files/file.cpp)
+nanobind_add_module(hagane_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources} ${saving})
 hagane_extension(hagane_python ${site}/hagane)
 target_link_libraries(hagane_python PRIVATE hagane_ir hagane_passes hagane_runtime hagane_codegen)
 install(TARGETS hagane_python LIBRARY DESTINATION hagane COMPONENT python EXCLUDE_FROM_ALL)

@@ -12,6 +12,7 @@
 #include "codegen/lower/schedule.h"
 #include "frontend/python/conversions.h"
 #include "frontend/python/launcher.h"
+#include "frontend/python/saving.h"
 #include "frontend/python/stamp.h"
 #include "frontend/python/torch_threads.h"
 #include "ir/rewrite.h"
@@ -239,6 +240,7 @@ NB_MODULE(_core, module) {
   bind_sizes(module);
   bind_graph(module);
   bind_compiler(module);
+  bind_saving(module);
   borrow_torch_threads();
 }
 

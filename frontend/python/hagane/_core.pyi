@@ -81,6 +81,16 @@ class Frozen:
 
 def freeze(graph: Graph, inputs: Sequence[int], on_gpu: bool, log: PassLog, /) -> Frozen: ...
 
+def save_program(
+    path: bytes,
+    graph: Graph,
+    symbol_names: Sequence[str],
+    output_names: Sequence[str],
+    weight_addresses: Sequence[int],
+    constraints: list[tuple[_Size, str, _Size]],
+    /,
+) -> None: ...
+
 class Stamp:
     def __init__(self, inputs: list[Any], positions: Sequence[int], /) -> None: ...
     def matches(self, inputs: list[Any], /) -> bool: ...

@@ -30,6 +30,10 @@ class Sizes:
         self._shape_env = size.node.shape_env
         return self._convert(size.node.expr)
 
+    def term(self, term: sympy.Expr, shape_env: Any) -> Size:
+        self._shape_env = shape_env
+        return self._convert(term)
+
     def shape(self, sizes: Iterable[int | torch.SymInt]) -> Shape:
         return tuple(map(self.size, sizes))
 

@@ -158,7 +158,25 @@ def test_bad_input_is_explained(arguments, message):
     assert message in hagane("run", *arguments, code=1)
 
 
-@pytest.mark.parametrize("outputs", [['output "../escaped" = x'], ["output y = x", "output y = neg(x)"]])
+def test_names_with_slashes_stay_within_their_folders():
+    Path("in").mkdir()
+    np.save("in/gpu_0_x.npy", normal(2))
+    path = model('input x "gpu_0/x" : f32[2]', 'output "../escaped" = x')
+    hagane("run", path, "--inputs", "in", "--output", "out")
+    np.testing.assert_array_equal(np.load("out/.._escaped.npy"), normal(2))
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_inputs_may_be_of_any_format_version_and_have_no_dimensions_or_elements(version, shape):
+    x = np.array(np.arange(np.prod(shape)).reshape(shape) + 5, ">i2", order="F")
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, x, version)
+    hagane("run", model(f"input x : i16{list(shape)}", "output y = neg(x)"), "--input", "x=x.npy", "--output", "out")
+    np.testing.assert_array_equal(np.load("out/y.npy"), -x, strict=True)
+
+
+@pytest.mark.parametrize("outputs", [['output "a/b" = x', "output a_b = x"], ["output y = x", "output y = neg(x)"]])
 def test_results_that_cannot_have_files_of_their_own_are_refused(outputs):
     assert "--output" in hagane("run", model("input x : f32[2]", *outputs), "--output", "out", code=1)
     assert not list(Path().rglob("*.npy"))

@@ -158,7 +158,8 @@ void bench(const ModelOptions& options, double seconds, bool by_kernel) {
     fmt::print("threads  {}\n", get_num_threads());
   }
   fmt::print("kernels  {} ({} distinct)\n", compiled.kernels, compiled.distinct_kernels);
-  if (!options.tuning_file.empty()) fmt::print("tuned    {}\n", compiled.tuned_kernels);
+  if (!options.tuning_file.empty() || !model.model().program.carried.records.empty())
+    fmt::print("tuned    {}\n", compiled.tuned_kernels);
   fmt::print("arena    {} bytes\n", model.arena_bytes());
   fmt::print("compile  {} ({} new, {} from disk)\n", format_duration(compiled.seconds), compiled.new_kernels,
              compiled.disk_kernels);

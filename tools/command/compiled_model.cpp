@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "codegen/cpu/jit.h"
+#include "frontend/export/freeze_weights.h"
 #include "runtime/cuda/copy.h"
 
 namespace hagane::command {
@@ -10,13 +12,19 @@ passes::PassLog open_dump(const std::string& folder, const ModelOptions& options
   return codegen::open_dump(folder, std::filesystem::path(options.path).stem().string());
 }
 
-codegen::Compiled compile(const Model& model, const passes::PassLog& log, codegen::Tuning tuning) {
+codegen::Compiled compile(Model& model, const passes::PassLog& log, codegen::Tuning tuning) {
+  const bool is_for_cpu = model.target.kind == Target::Kind::Cpu;
+  if (log.enabled()) log.record("captured", "hir", to_string(model.program));
+  if (model.freezing) {
+    const auto cpu = is_for_cpu ? std::optional(codegen::cpu::host_target()) : std::nullopt;
+    model.program = freeze_weights(std::move(model.program), cpu, log, tuning.to_take);
+  }
   tuning.file = model.tuning_file;
-  log.record("captured", model.graph);
-  if (model.target.kind == Target::Kind::Cpu) return codegen::compile(model.graph, log, tuning);
+  tuning.brought = &model.program.carried;
+  if (is_for_cpu) return codegen::compile(model.program.graph, log, tuning);
   codegen::gpu::Target target = model.target.gpu();
   target.tf32 = model.tf32;
-  return codegen::compile(model.graph, target, model.target.device(), log, tuning);
+  return codegen::compile(model.program.graph, target, model.target.device(), log, tuning);
 }
 
 CompiledModel::CompiledModel(Model model, uint64_t seed, const passes::PassLog& log)
@@ -71,7 +79,8 @@ std::vector<const NamedArray*> CompiledModel::results() const {
     results.push_back(&array);
   };
   for (size_t i = 0; i < outputs_.size(); ++i) add(outputs_[i], output_addresses_[i]);
-  for (const ir::Update& update : model_.graph.updates) add(inputs_[update.input], input_addresses_[update.input]);
+  for (const ir::Update& update : model_.program.graph.updates)
+    add(inputs_[update.input], input_addresses_[update.input]);
   return results;
 }
 

@@ -12,8 +12,8 @@ namespace hagane::command {
 /// The dump that `folder`, or else HAGANE_DUMP, asks for, named after the model's file.
 passes::PassLog open_dump(const std::string& folder, const ModelOptions& options);
 
-/// For the model's target, with its tuning file.
-codegen::Compiled compile(const Model& model, const passes::PassLog& log, codegen::Tuning tuning = {});
+/// For the model's target, with its tuning file. Unless it says otherwise, the model's weights are frozen first.
+codegen::Compiled compile(Model& model, const passes::PassLog& log, codegen::Tuning tuning = {});
 
 /// A model that is ready to call, with memory for its inputs and outputs.
 class CompiledModel {

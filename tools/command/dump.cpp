@@ -10,7 +10,7 @@ namespace hagane::command {
 namespace {
 
 /// Stages are printed as they come, so that a compile that fails still shows how far it got.
-void print_all_stages(const Model& model) {
+void print_all_stages(Model& model) {
   compile(model, passes::PassLog([](std::string_view stage, std::string_view, std::string_view text) {
             fmt::print("======== {}\n{}\n", stage, text);
           }));
@@ -18,7 +18,7 @@ void print_all_stages(const Model& model) {
 
 /// A pass may come several times. After the passes, the compile goes no further than needed, so that NVRTC may be
 /// missing for any stage but its own.
-void print_stage(const Model& model, const std::string& wanted) {
+void print_stage(Model& model, const std::string& wanted) {
   struct Done : std::exception {};
   bool found = false;
   std::string others;
@@ -67,7 +67,7 @@ void dump_html(const ModelOptions& options, const std::string& path) {
 }
 
 void dump(const ModelOptions& options, const std::string& stage, const std::string& output_folder) {
-  const Model model = load_model(options);
+  Model model = load_model(options);
   if (!output_folder.empty()) {
     compile(model, open_dump(output_folder, options));
   } else if (stage.empty()) {

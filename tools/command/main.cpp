@@ -26,6 +26,17 @@ Number parse_count(const std::string& option, const std::string& text) {
   return value;
 }
 
+/// "1x128", or nothing for a scalar.
+ir::Sizes parse_shape(const std::string& text) {
+  ir::Sizes sizes;
+  for (size_t start = 0; !text.empty() && start <= text.size();) {
+    const size_t end = std::min(text.find('x', start), text.size());
+    sizes.push_back(parse_count<int64_t>("--shape", text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return sizes;
+}
+
 /// "90", "500ms", "1.5m"
 double parse_seconds(const std::string& option, const std::string& text) {
   const std::map<std::string, double> units = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
@@ -72,12 +83,16 @@ void add_target(CLI::App& command, ModelOptions& model) {
 
 CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::string& help, ModelOptions& model) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("MODEL", model.path, "A graph in the text form (.hir)")->required()->type_name("FILE");
+  command.add_option("MODEL", model.path, "A saved program, an ONNX model (.onnx) or a graph in the text form (.hir)")
+      ->required()
+      ->type_name("FILE");
   add_assignments(command, "--input", "NAME=FILE.npy", "Read an input from a file; the others are random",
                   model.input_files, std::identity());
   command.add_option("--inputs", model.input_folder, "Read each other input from DIR/NAME.npy")->type_name("DIR");
+  add_assignments(command, "--shape", "NAME=1x128", "Set the shape of a random input", model.shapes, parse_shape);
   add_assignments(command, "--size", "NAME=N", "Set a symbolic size; the others follow the inputs, or their hints",
                   model.sizes, [](const std::string& text) { return parse_count<int64_t>("--size", text); });
+  command.add_flag("--static", model.fixes_sizes, "Compile for these sizes alone");
   command.add_option("--seed")
       ->description("Seed of the random inputs (default: 0)")
       ->type_name("N")
@@ -89,12 +104,36 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
       ->check(CLI::Range(1, runtime::kMaxThreads).description(""));
   command.add_option("--tuning-file", model.tuning_file, "The schedules that `hagane tune` has found")
       ->type_name("FILE");
-  add_target(command, model);
+  command.add_flag("!--no-freezing", model.freezing, "Leave the weights as they are, neither folded nor packed");
+  command.add_flag("--trusted", model.trusted, "Run the native code that a saved program carries");
+  if (name != "export") add_target(command, model);
+  return command;
+}
+
+CLI::App& add_export(CLI::App& app, ModelOptions& model, ExportRequest& request) {
+  CLI::App& command = add_subcommand(app, "export", "Save a model, or compile it ahead of time for C", model);
+  const auto is_named = [](const std::string& path) { return std::string(path.empty() ? "it is empty" : ""); };
+  CLI::App& ways = *command.add_option_group("What to write")->require_option(1);
+  CLI::Option* const output =
+      ways.add_option("--output", request.output, "A saved program")->type_name("FILE")->check(is_named);
+  CLI::Option* const aot = ways.add_option("--aot", request.aot_folder, "An object, its header, weights and runtime")
+                               ->type_name("DIR")
+                               ->check(is_named);
+  command.add_flag("--kernels", request.kernels, "Also save the machine code for this CPU")->needs(output);
+  command.add_option("--name", request.name, "Of the object's files and functions (default: the model's)")
+      ->type_name("NAME")
+      ->needs(aot);
+  command.add_option("--target", request.triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
+      ->type_name("TRIPLE")
+      ->needs(aot);
+  command.add_option("--cpu", request.cpu, "The oldest CPU to run on, such as x86-64-v3 (default: this one)")
+      ->type_name("NAME")
+      ->needs(aot);
   return command;
 }
 
 int parse_and_run(int argc, char** argv) {
-  CLI::App app("Compiles a tensor program for a CPU or a GPU, to run it, look inside it, time it or tune it.",
+  CLI::App app("Compiles a tensor program for a CPU or a GPU, to run it, look inside it, time, tune or export it.",
                "hagane");
   app.set_version_flag("--version", "hagane " HAGANE_VERSION);
   app.require_subcommand(0, 1);
@@ -143,6 +182,9 @@ int parse_and_run(int argc, char** argv) {
       ->type_name("TIME")
       ->each([&budget](const std::string& text) { budget = parse_seconds("--budget", text); });
 
+  ExportRequest request;
+  const CLI::App& export_command = add_export(app, model, request);
+
   const CLI::App& doctor_command = *app.add_subcommand("doctor", "Report the CPU, the cache, and what GPUs need");
 
   CLI::App& cache_command = *app.add_subcommand("cache", "Look at the disk cache, or empty it")->require_subcommand(1);
@@ -168,6 +210,8 @@ int parse_and_run(int argc, char** argv) {
     bench(model, seconds, by_kernel);
   } else if (tune_command.parsed()) {
     tune(model, budget);
+  } else if (export_command.parsed()) {
+    export_model(model, request);
   } else if (doctor_command.parsed()) {
     doctor();
   } else if (info_command.parsed()) {

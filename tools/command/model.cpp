@@ -2,27 +2,30 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
-#include "frontend/files/file.h"
+#include "frontend/export/saved_program.h"
 #include "ir/hash.h"
 #include "ir/text.h"
-#include "ir/verifier.h"
 
 namespace hagane::command {
 namespace {
 
-using KnownSizes = std::vector<std::optional<int64_t>>;
+using detail::StaticProgram;
 
-ir::Graph read_graph(const std::string& path) {
-  const detail::InputFile file(path, {});
+/// A file that begins as a saved program does, or is named as one, is one. Any other is text.
+StaticProgram read_model(const ModelOptions& options) {
+  const detail::InputFile file(options.path, {});
+  if (is_saved_program(file) || options.path.ends_with(".hagane"))
+    return detail::read_program(options.path, options.trusted, {});
   if (static_cast<size_t>(file.size()) > ir::kMaxTextBytes) {
     file.fail("a graph's text has at most {} bytes, not {}", ir::kMaxTextBytes, file.size());
   }
-  return ir::parse_graph(file.read(0, file.size()), path);
+  return {.graph = ir::parse_graph(file.read(0, file.size()), options.path)};
 }
 
 template <class Named>
-int position_of(const std::string& name, const std::vector<Named>& items, std::string_view what) {
+int position_of(const std::string& name, std::span<const Named> items, std::string_view what) {
   const auto found = std::ranges::find(items, name, &Named::name);
   if (found != items.end()) return static_cast<int>(found - items.begin());
   std::string known;
@@ -30,100 +33,114 @@ int position_of(const std::string& name, const std::vector<Named>& items, std::s
   ir::fail({}, "the graph has no {} `{}`; it has {}", what, name, items.empty() ? "none" : known);
 }
 
-/// Solves `size == value` if one symbol in it is unknown, and it is a multiple of that plus a constant.
-bool solve(const ir::Expr& size, int64_t value, KnownSizes& known) {
-  const ir::Expr rest =
-      ir::substitute(size, [&](const ir::Atom& leaf) -> std::optional<ir::Expr> { return known[leaf.id]; });
-  if (rest.monomials().size() != 1) return false;
-  const auto& [coefficient, factors] = rest.monomials().front();
-  if (factors.size() != 1 || factors.front()->kind != ir::Atom::Kind::Symbol) return false;
-  const std::optional<ir::Expr> solution = ir::divide_exactly(value - ir::Expr(rest.constant()), coefficient);
-  if (!solution || solution->constant() < 0) return false;
-  known[factors.front()->id] = solution->constant();
-  return true;
-}
+/// What the command line says of one input's type.
+struct Given {
+  std::string source;  // "x.npy holds"
+  DType dtype;
+  ir::Sizes sizes;
+};
 
-const ir::TensorType& input_type(const Model& model, int position) {
-  return model.graph.type(model.graph.inputs()[position].value);
-}
-
-void infer_from_inputs(const Model& model, KnownSizes& known) {
-  for (bool progress = true; progress;) {
-    progress = false;
-    for (const auto& [position, array] : model.given_inputs) {
-      const ir::Shape& shape = input_type(model, position).shape;
-      if (shape.size() != array.sizes().size()) continue;
-      for (size_t axis = 0; axis < shape.size(); ++axis) progress |= solve(shape[axis], array.sizes()[axis], known);
-    }
+std::multimap<int, Given> read_inputs(Model& model, const ModelOptions& options) {
+  const auto arguments = std::span(model.program.graph.inputs()).first(model.program.arguments());
+  std::map<std::string, std::string> files = options.input_files;
+  for (const ir::Port& port : arguments) {
+    if (const std::optional<std::string> file = input_file(options, port.name)) files[port.name] = *file;
   }
+
+  std::multimap<int, Given> given;
+  for (const auto& [name, path] : files) {
+    const int position = position_of(name, arguments, "input");
+    NamedArray array = NamedArray::from_npy(name, path, model.program.input_type(position).dtype);
+    given.emplace(position, Given{path + " holds", array.type().dtype, array.sizes()});
+    model.given_inputs.emplace(position, std::move(array));
+  }
+  for (const auto& [name, sizes] : options.shapes) {
+    const int position = position_of(name, arguments, "input");
+    given.emplace(position, Given{"--shape makes it", model.program.input_type(position).dtype, sizes});
+  }
+  return given;
 }
 
-using Files = std::map<std::string, std::string>;
-
-Files input_files(const ir::Graph& graph, const ModelOptions& options) {
-  Files files = options.input_files;
-  for (const auto& [name, value] : graph.inputs()) {
-    if (options.input_folder.empty() || files.contains(name)) continue;
-    if (name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
-      ir::fail({"--inputs"}, "the input {} cannot name a file", detail::quote(name));
-    files[name] = fmt::format("{}/{}.npy", options.input_folder, name);
-  }
-  return files;
+std::vector<int64_t> choose_symbols(const ir::Graph& graph, const std::multimap<int, Given>& given,
+                                    const ModelOptions& options) {
+  detail::KnownSizes known(graph.symbols.size());
+  for (const auto& [name, value] : options.sizes) known[position_of(name, std::span(graph.symbols), "symbol")] = value;
+  std::map<int, ir::Sizes> shapes;
+  for (const auto& [position, input] : given) shapes.emplace(position, input.sizes);
+  detail::solve_sizes(graph, shapes, known);
+  std::vector<int64_t> symbols = graph.size_hints();
+  for (size_t id = 0; id < known.size(); ++id) symbols[id] = known[id].value_or(symbols[id]);
+  return symbols;
 }
 
-void check_given_inputs(const Model& model, const Files& files) {
-  for (const auto& [position, array] : model.given_inputs) {
-    const ir::TensorType& type = input_type(model, position);
-    const bool same_kind = type.dtype == array.type().dtype && type.rank() == array.type().rank();
-    if (same_kind && ir::evaluate(type.shape, model.symbols) == array.sizes()) continue;
+void check_given(const Model& model, int position, const Given& given) {
+  const ir::Graph& graph = model.program.graph;
+  const ir::TensorType& type = model.program.input_type(position);
+  const bool same_kind = type.dtype == given.dtype && type.shape.size() == given.sizes.size();
+  if (same_kind && ir::evaluate(type.shape, model.symbols) == given.sizes) return;
 
-    const bool depends_on_symbols = same_kind && !std::ranges::all_of(type.shape, &ir::Expr::is_constant);
-    ir::fail({}, "input {}: the graph takes {}{}, but {} holds {}", array.name(),
-             to_string(type, model.graph.symbol_names()),
-             depends_on_symbols ? fmt::format(" with {} (see --size)", describe_symbols(model)) : "",
-             files.at(array.name()), array.type());
-  }
+  const bool depends_on_symbols = same_kind && !std::ranges::all_of(type.shape, &ir::Expr::is_constant);
+  ir::fail({}, "input {}: the graph takes {}{}, but {} {}", graph.inputs()[position].name,
+           to_string(type, graph.symbol_names()),
+           depends_on_symbols ? fmt::format(" with {} (see --size)", describe_symbols(model)) : "", given.source,
+           ir::TensorType{given.dtype, {given.sizes.begin(), given.sizes.end()}});
 }
 
 NamedArray allocate(const Model& model, const ir::Port& port) {
-  const ir::TensorType& type = model.graph.type(port.value);
+  const ir::TensorType& type = model.program.graph.type(port.value);
   return {port.name, type.dtype, ir::evaluate(type.shape, model.symbols)};
+}
+
+Model bind(StaticProgram contents, const ModelOptions& options) {
+  Model model{.program = std::move(contents),
+              .tuning_file = options.tuning_file,
+              .target = options.target,
+              .tf32 = options.tf32,
+              .freezing = options.freezing};
+  StaticProgram& program = model.program;
+  const std::multimap<int, Given> given = read_inputs(model, options);
+  model.symbols = choose_symbols(program.graph, given, options);
+  for (const auto& [position, input] : given) check_given(model, position, input);
+  program.check_sizes(model.symbols, {});
+
+  if (options.fixes_sizes) {
+    program = with_fixed_sizes(std::move(program), std::exchange(model.symbols, {}));
+  } else if (program.carried.records.empty() && program.carried.objects.empty()) {
+    for (size_t id = 0; id < model.symbols.size(); ++id) program.graph.symbols[id].hint = model.symbols[id];
+  }
+  return model;
 }
 
 }  // namespace
 
-Model load_model(const ModelOptions& options) {
-  Model model{.graph = read_graph(options.path),
-              .tuning_file = options.tuning_file,
-              .target = options.target,
-              .tf32 = options.tf32};
-  KnownSizes known(model.graph.symbols.size());
-  for (const auto& [name, value] : options.sizes) known[position_of(name, model.graph.symbols, "symbol")] = value;
-  const Files files = input_files(model.graph, options);
-  for (const auto& [name, path] : files) {
-    const int position = position_of(name, model.graph.inputs(), "input");
-    model.given_inputs.emplace(position, NamedArray::from_npy(name, path, input_type(model, position).dtype));
-  }
-
-  infer_from_inputs(model, known);
-  for (size_t id = 0; id < known.size(); ++id) {
-    if (known[id]) model.graph.symbols[id].hint = *known[id];
-  }
-  model.symbols = model.graph.size_hints();
-
-  check_given_inputs(model, files);
-  ir::check_sizes(model.graph, model.symbols);
-  return model;
+std::string file_name_for(std::string name) {
+  std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+  return name + ".npy";
 }
 
+std::optional<std::string> input_file(const ModelOptions& options, const std::string& name) {
+  if (options.input_files.contains(name)) return options.input_files.at(name);
+  if (options.input_folder.empty() || options.shapes.contains(name)) return std::nullopt;
+  return fmt::format("{}/{}", options.input_folder, file_name_for(name));
+}
+
+Model load_model(const ModelOptions& options) { return bind(read_model(options), options); }
+
 std::vector<NamedArray> take_inputs(Model& model, uint64_t seed) {
+  const StaticProgram& program = model.program;
+  // A trained model's integers are tokens, masks and types, and 0 and 1 are in range for them all.
+  const int largest_integer = program.weights.empty() ? 9 : 1;
   std::vector<NamedArray> inputs;
-  for (int position = 0; position < std::ssize(model.graph.inputs()); ++position) {
-    if (auto given = model.given_inputs.extract(position)) {
+  for (const ir::Port& port : program.graph.inputs()) {
+    const int position = static_cast<int>(inputs.size());
+    if (position >= program.arguments()) {
+      const auto& [dtype, shape] = program.input_type(position);
+      inputs.emplace_back(port.name, dtype, ir::evaluate(shape, {}), program.weights[position - program.arguments()]);
+    } else if (auto given = model.given_inputs.extract(position)) {
       inputs.push_back(std::move(given.mapped()));
     } else {
-      inputs.push_back(allocate(model, model.graph.inputs()[position]));
-      inputs.back().fill_randomly(ir::mix(ir::mix(0, seed), position));
+      inputs.push_back(allocate(model, port));
+      inputs.back().fill_randomly(ir::mix(ir::mix(0, seed), position), largest_integer);
     }
   }
   return inputs;
@@ -131,16 +148,12 @@ std::vector<NamedArray> take_inputs(Model& model, uint64_t seed) {
 
 std::vector<NamedArray> allocate_outputs(const Model& model) {
   std::vector<NamedArray> outputs;
-  for (const ir::Port& port : model.graph.outputs) outputs.push_back(allocate(model, port));
+  for (const ir::Port& port : model.program.graph.outputs) outputs.push_back(allocate(model, port));
   return outputs;
 }
 
 std::string describe_symbols(const Model& model) {
-  std::string text;
-  for (size_t id = 0; id < model.symbols.size(); ++id) {
-    text += fmt::format("{}{} = {}", id > 0 ? ", " : "", model.graph.symbols[id].name, model.symbols[id]);
-  }
-  return text;
+  return detail::describe_symbols(model.program.graph, model.symbols);
 }
 
 }  // namespace hagane::command

@@ -4,15 +4,17 @@
 
 #include "frontend/files/npy.h"
 #include "ir/positions.h"
+#include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::command {
 
 NamedArray::NamedArray(std::string name, DType dtype, ir::Sizes sizes)
-    : name_(std::move(name)),
-      dtype_(dtype),
-      sizes_(std::move(sizes)),
-      memory_(ir::byte_count(type()).constant(), {.op = ir::intern(name_)}) {}
+    : NamedArray(std::move(name), dtype, std::move(sizes), nullptr) {
+  const auto owner =
+      std::make_shared<runtime::Allocation>(byte_count(type()).constant(), ir::Origin{ir::intern(name_)});
+  memory_ = {owner, owner->data()};
+}
 
 NamedArray NamedArray::from_npy(std::string name, const std::string& path, DType wanted) {
   const detail::InputFile file(path, {.op = ir::intern("input " + name)});
@@ -40,13 +42,13 @@ void NamedArray::save_npy(const std::string& path) const {
   file.commit();
 }
 
-void NamedArray::fill_randomly(uint64_t seed) {
+void NamedArray::fill_randomly(uint64_t seed, int largest_integer) {
   constexpr int64_t kPiece = 1 << 16;
   const int64_t total = count();
   runtime::parallel_for((total + kPiece - 1) / kPiece, [&](int64_t piece) {
     std::mt19937_64 random(seed + piece);
     std::normal_distribution<double> normal;
-    std::uniform_int_distribution<int> digit(0, dtype_ == DType::Bool ? 1 : 9);
+    std::uniform_int_distribution<int> digit(0, dtype_ == DType::Bool ? 1 : largest_integer);
     for (int64_t position = piece * kPiece; position < std::min(total, (piece + 1) * kPiece); ++position) {
       const auto value =
           is_floating_point(dtype_) ? ir::Literal(dtype_, normal(random)) : ir::Literal(dtype_, digit(random));

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "ir/array.h"
-#include "runtime/allocator.h"
 
 namespace hagane::command {
 
@@ -13,20 +13,22 @@ class NamedArray {
  public:
   /// Uninitialised.
   NamedArray(std::string name, DType dtype, ir::Sizes sizes);
+  NamedArray(std::string name, DType dtype, ir::Sizes sizes, std::shared_ptr<std::byte> memory)
+      : name_(std::move(name)), dtype_(dtype), sizes_(std::move(sizes)), memory_(std::move(memory)) {}
 
   /// NumPy has no bfloat16, so if that is `wanted`, a file of int16 stands for its bits.
   static NamedArray from_npy(std::string name, const std::string& path, DType wanted);
   void save_npy(const std::string& path) const;
 
-  /// Standard normal floats, integers from 0 to 9, or even odds of true and false.
-  void fill_randomly(uint64_t seed);
+  /// Standard normal floats, integers from 0 to the largest, or even odds of true and false.
+  void fill_randomly(uint64_t seed, int largest_integer);
 
   const std::string& name() const { return name_; }
   const ir::Sizes& sizes() const { return sizes_; }
   ir::TensorType type() const { return {dtype_, ir::Shape(sizes_.begin(), sizes_.end())}; }
   int64_t count() const { return ir::element_count(type().shape).constant(); }
   int64_t bytes() const { return count() * element_size(dtype_); }
-  std::byte* data() const { return memory_.data(); }
+  std::byte* data() const { return memory_.get(); }
   ir::Literal operator[](int64_t position) const { return ir::Literal::load(dtype_, element(position)); }
 
  private:
@@ -36,7 +38,7 @@ class NamedArray {
   std::string name_;
   DType dtype_;
   ir::Sizes sizes_;
-  runtime::Allocation memory_;
+  std::shared_ptr<std::byte> memory_;
 };
 
 }  // namespace hagane::command

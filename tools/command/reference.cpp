@@ -12,13 +12,14 @@ namespace {
 
 std::vector<ir::Array> run_on_cpu(const Model& model, std::span<ir::Array> inputs) {
   std::vector<ir::Array> outputs;
-  for (const ir::Port& port : model.graph.outputs) outputs.emplace_back(model.graph.type(port.value), model.symbols);
+  for (const ir::Port& port : model.program.graph.outputs)
+    outputs.emplace_back(model.program.graph.type(port.value), model.symbols);
   const auto addresses = [](std::span<ir::Array> arrays) {
     std::vector<void*> all;
     for (ir::Array& array : arrays) all.push_back(array.bytes().data());
     return all;
   };
-  codegen::compile(model.graph, {}).program->run(addresses(inputs), addresses(outputs), model.symbols);
+  codegen::compile(model.program.graph, {}).program->run(addresses(inputs), addresses(outputs), model.symbols);
   return outputs;
 }
 
@@ -36,7 +37,7 @@ std::string find_cause(const CompiledModel& compiled, std::vector<ir::Array> inp
   for (const NamedArray* result : results) call.results.push_back(copy_of(*result));
   const ir::Latitude latitude = {compiled.gpu() != nullptr, model.tf32};
   const std::string fault =
-      find_fault({code.blueprint, code.program.get(), code.cuda_program.get(), latitude}, model.graph, call);
+      find_fault({code.blueprint, code.program.get(), code.cuda_program.get(), latitude}, model.program.graph, call);
   return fault.empty() ? "no kernel is at fault, since another order of summation can explain that" : fault;
 }
 
@@ -47,15 +48,16 @@ Expected expect(const CompiledModel& compiled, Reference reference) {
   std::vector<ir::Array> given;
   std::ranges::transform(compiled.inputs(), std::back_inserter(given), copy_of);
   std::vector<ir::Array> inputs = given;
-  std::vector<ir::Array> results =
-      reference == Reference::Cpu ? run_on_cpu(model, inputs) : ir::interpret(model.graph, inputs, model.symbols);
-  for (const ir::Update& update : model.graph.updates) results.push_back(inputs[update.input]);
+  std::vector<ir::Array> results = reference == Reference::Cpu
+                                       ? run_on_cpu(model, inputs)
+                                       : ir::interpret(model.program.graph, inputs, model.symbols);
+  for (const ir::Update& update : model.program.graph.updates) results.push_back(inputs[update.input]);
   return {reference, std::move(given), std::move(results)};
 }
 
 void verify(const CompiledModel& model, Expected call) {
   const std::vector<ir::Array>& expected = call.results;
-  const double tolerance = codegen::tolerance_of(model.model().graph, model.model().tf32);
+  const double tolerance = codegen::tolerance_of(model.model().program.graph, model.model().tf32);
   const std::vector<const NamedArray*> results = model.results();
   int wrong = 0;
   for (size_t i = 0; i < results.size(); ++i) {

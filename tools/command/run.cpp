@@ -9,15 +9,11 @@
 namespace hagane::command {
 namespace {
 
-/// Names come from the model's file, so they must not lead out of the folder, nor overwrite one another.
 void check_file_names(const std::vector<const NamedArray*>& results) {
-  std::set<std::string_view> seen;
+  std::set<std::string> seen;
   for (const NamedArray* result : results) {
-    const std::string& name = result->name();
-    if (name.empty() || name.find('/') != std::string::npos || name.find('\0') != std::string::npos) {
-      ir::fail({"--output"}, "the result {} cannot name a file", detail::quote(name));
-    }
-    if (!seen.insert(name).second) ir::fail({"--output"}, "two results are named {}", detail::quote(name));
+    const std::string file = file_name_for(result->name());
+    if (!seen.insert(file).second) ir::fail({"--output"}, "two results would be saved as {}", detail::quote(file));
   }
 }
 
@@ -26,7 +22,7 @@ void save(const std::vector<const NamedArray*>& results, const std::filesystem::
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) ir::fail({"--output"}, "cannot create {}: {}", folder.string(), error.message());
-  for (const NamedArray* result : results) result->save_npy(folder / (result->name() + ".npy"));
+  for (const NamedArray* result : results) result->save_npy(folder / file_name_for(result->name()));
 }
 
 }  // namespace

@@ -24,6 +24,20 @@ void bench(const ModelOptions& options, double seconds, bool by_kernel);
 /// Searches for faster schedules for up to `seconds`, or with 0 for the default time, and adds them to the tuning file.
 void tune(const ModelOptions& options, double seconds);
 
+/// It has either a file or a folder.
+struct ExportRequest {
+  std::string output;
+  bool kernels = false;
+
+  std::string aot_folder;
+  std::string name;
+  std::string triple;
+  std::string cpu;
+};
+
+/// Writes the model as a saved program, or as an object with its header and weights.
+void export_model(const ModelOptions& options, const ExportRequest& request);
+
 /// Reports what this machine has of all that Hagane can use, and how to get the rest.
 void doctor();
 

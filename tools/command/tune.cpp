@@ -12,8 +12,9 @@ void tune(const ModelOptions& options, double seconds) {
     fmt::print("{}\n", line);
     std::fflush(stdout);
   };
+  Model model = load_model(options);
   const codegen::Compiled compiled =
-      compile(load_model(options), open_dump("", options), {.search = true, .seconds = seconds, .report = print});
+      compile(model, open_dump("", options), {.search = true, .seconds = seconds, .report = print});
   if (has_searched) return;
   fmt::print("the tuning file already covers this model: {} of {} distinct kernels have a tuned schedule\n",
              compiled.tuned_kernels, compiled.distinct_kernels);

@@ -16,6 +16,7 @@
 #                           measure checkpoints, offloading and memory budgets on 24 blocks, and draw time against budget
 #   make bench-decoding     hold GPT-2's decoding, which it downloads, against the bandwidth of memory
 #   make bench-quantization train on Fashion-MNIST, which it installs, and measure the int8 model beside ONNX Runtime's
+#   make bench-startup      time the C example's ResNet-18, which it downloads, from its start beside ONNX Runtime
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
 #                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
@@ -25,7 +26,7 @@ PYTHON := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hagane-dev/venv/bin/python
 BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
-.PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization peers
+.PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -85,6 +86,11 @@ bench-quantization: peers configure
 	@tools/setup.sh data
 	$(BUILD) --target fashion_mnist
 	PYTHONPATH=tools:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.quantization $(ARGS)
+
+bench-startup: peers configure
+	$(BUILD) --target hagane_command hagane_python
+	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/models --requirement tests/long/requirements.txt
+	PYTHONPATH=tools:build/release/python:build/peers:build/models HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.startup $(ARGS)
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench

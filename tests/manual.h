@@ -1,6 +1,7 @@
 // What the examples of the manual may take for granted. See manual.cmake.
 #pragma once
 
+#include <hagane/export.h>
 #include <hagane/hagane.h>
 
 #include <iostream>

@@ -30,8 +30,8 @@ void check(const std::string& text, const std::vector<ir::Sizes>& runs = {{}}) {
   const RandomGraph sample = {ir::parse_graph("hir 1\n" + text), runs};
   for (const codegen::Target& target : kTargets) {
     CAPTURE(text, target.vector_bytes);
-    CHECK(find_disagreement(sample, 1, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); }) ==
-          "");
+    const auto compile = [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); };
+    CHECK_THAT(find_disagreement(sample, 1, compile), Catch::Matchers::Equals(""));
   }
 }
 
@@ -75,12 +75,12 @@ TEST_CASE("narrow factors may have either sign on either side") {
 
 TEST_CASE("a zero point does not reach the zeros that fill up a group") {
   const std::string rows = GENERATE("1", "9");
-  check(factor("x", "u8", rows, "71", false) + factor("w", "i8", "71", "16", GENERATE(false, true)) +
-        fmt::format(R"(
+  const std::string product = fmt::format(R"(
     input zero : u8[1, 1]
     three = constant(3) : i32[71, 16]
     output c = matmul(sub(x, broadcast(cast(zero, dtype=i32), shape=[{}, 71])), sub(w, three)))",
-                    rows));
+                                          rows);
+  check(factor("x", "u8", rows, "71", false) + factor("w", "i8", "71", "16", GENERATE(false, true)) + product);
 }
 
 TEST_CASE("convolutions of narrow factors are right for any number of channels") {

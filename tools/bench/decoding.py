@@ -71,7 +71,8 @@ def main() -> None:
         perplexity = figure(r"perplexity ([\d.]+)", folder, "--perplexity", options.text, *flags)
         cells = [f"{count / 1e6:.0f}", f"{seconds * 1e3:.1f}", f"{count / seconds / 1e9:.1f}", f"{peak / 1e9:.1f}"]
         lines.append([name, *cells, f"{share:.0%}", f"{perplexity:.2f}"])
-    print(table([options.model, "MB of weights", "ms a token", "GB/s", "GB/s of plain reads", "Share", "Perplexity"], lines))
+    titles = [options.model, "MB of weights", "ms a token", "GB/s", "GB/s of plain reads", "Share", "Perplexity"]
+    print(table(titles, lines))
 
 
 if __name__ == "__main__":

@@ -67,12 +67,12 @@ def onnx_runtime(path: Path, data: Path) -> Callable[[], Figures]:
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         seconds, right = [], 0
-        for batch, answers in zip(images.numpy().reshape(-1, BATCH, 1, 28, 28), labels.view(-1, BATCH).numpy(), strict=True):
-            feed = {"x": batch.copy()}
+        for batch, answers in zip(images.split(BATCH), labels.split(BATCH), strict=True):
+            feed = {"x": batch.numpy().copy()}
             start = time.perf_counter()
             (logits,) = session.run(None, feed)
             seconds.append(time.perf_counter() - start)
-            right += int((logits.argmax(1) == answers).sum())
+            right += int((logits.argmax(1) == answers.numpy()).sum())
         return 100 * right / len(labels), path.stat().st_size, 1e3 * statistics.median(seconds)
 
     return measure

@@ -82,6 +82,8 @@ class Frontier {
   }
 
   ScopedValue<bool> in_backward_{context().in_backward, true};
+  // A compiled function's backward pass is recorded along with its forward pass, and must not inherit its autocast.
+  ScopedValue<AutocastState> unmixed_{context().autocast, {}};
   std::map<uint64_t, std::vector<Variable>> gradients_;
 };
 

@@ -59,6 +59,7 @@ void GradScaler::unscale_(optim::Optimizer& optimizer, Location where) {
   const NoGradGuard no_grad;
   const int64_t number = number_among(optimizers_, optimizer);
   if (has(unscaled_, number)) fail("this optimizer's gradients have been unscaled since the last update()");
+  synchronize();  // a failed pass has to throw before the optimizer counts as unscaled
   const std::vector<Tensor> gradients = optimizer.gradients();
   if (gradients.empty()) fail("none of the optimizer's parameters has a gradient");
   for (const Tensor& grad : gradients) {

@@ -102,3 +102,34 @@ TEST_CASE("a scaler refuses calls out of turn, and does nothing unless it is ena
   disabled.update();
   CHECK(values(w) == Values{-1, -1});
 }
+
+TEST_CASE("the step after one that throws is unscaled as usual") {
+  const bool compiled = GENERATE(false, true);
+  const Tensor w = hg::zeros({1, 2}).requires_grad_();
+  hg::optim::SGD optimizer({w}, {.lr = 1});
+  hg::GradScaler scaler;
+  std::function<void(Tensor)> step = [&](Tensor label) {
+    optimizer.zero_grad();
+    scaler.scale(hg::cross_entropy(w, label)).backward();
+    scaler.step(optimizer);
+    scaler.update();
+  };
+  if (compiled) step = hg::compile(step, {.fullgraph = true});
+  CHECK_THROWS(step(hg::arange(1) + 7));
+  step(hg::arange(1));
+  CHECK(close(w, hg::tensor({0.5F, -0.5F}).unsqueeze(0)));
+}
+
+TEST_CASE("hooks and derivatives run without autocast, compiled or not") {
+  const bool compiled = GENERATE(false, true);
+  const Tensor x = hg::ones({1, 1}).requires_grad_();
+  std::function<Tensor(Tensor)> function = [](Tensor y) {
+    const Tensor doubled = y * 2;
+    doubled.register_hook([](const Tensor& grad) { return hg::mm(grad, hg::full({1, 1}, 257.0)).to(DType::Float32); });
+    return doubled.sum();
+  };
+  if (compiled) function = hg::compile(function, {.fullgraph = true});
+  const auto mixed = hg::autocast("cpu");
+  function(x).backward();
+  CHECK(values(x.grad()) == Values{514});  // bfloat16 has no 257
+}

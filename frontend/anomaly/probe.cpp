@@ -5,16 +5,22 @@
 #include <limits>
 #include <set>
 
+#include "ir/callee.h"
 #include "ir/requirements.h"
 #include "ir/rewrite.h"
 #include "ir/term.h"
+#include "runtime/offload.h"
 
 namespace hagane::detail {
 namespace {
 
 using ir::Op;
 
-bool is_given(const ir::Node& node) { return node.op == Op::Input || node.op == Op::Constant; }
+/// An offloaded value was looked at where it was made.
+bool is_given(const ir::Node& node) {
+  if (node.op == Op::Call) return node.attributes[ir::attr::kCallee].callee->name == runtime::kLoadOffloaded;
+  return node.op == Op::Input || node.op == Op::Constant;
+}
 
 std::string describe(const ir::Node& node, bool is_nan, bool is_new) {
   const ir::Origin origin = named(node.origin, node.op);

@@ -19,8 +19,12 @@ using ir::Op;
 
 constexpr int64_t kFewestBytes = 64 << 10;
 
+/// How many tickets this thread's lazy code holds. Each call that stores is numbered by it, since the compiler would
+/// merge two of equal values, and give one of them a copy of the other's ticket, which stands for nothing.
+thread_local int64_t tickets_held = 0;
+
 /// Of the call that stores a value of that type and gives a ticket, or of the one that gives the value for the ticket.
-ir::Attributes call_of(std::string_view name, const ir::TensorType& type, Device device) {
+ir::Attributes call_of(std::string_view name, const ir::TensorType& type, Device device, int64_t number = 0) {
   ir::Graph signature;
   ir::TensorType given = {type.dtype, {}};
   for (int axis = 0; axis < type.rank(); ++axis) {
@@ -33,8 +37,8 @@ ir::Attributes call_of(std::string_view name, const ir::TensorType& type, Device
   const ir::Attributes zeros = {ir::attr::kShape(result.shape), ir::attr::kValue(ir::Literal(result.dtype, 0))};
   signature.outputs.push_back({"result", signature.add(Op::Constant, {}, zeros)});
   const auto kind = device.is_cuda() ? ir::Callee::Kind::ExternalCuda : ir::Callee::Kind::External;
-  return {ir::attr::kCallee(seal({kind, {std::move(signature)}, std::string(name)}, current_origin())),
-          ir::attr::kSizes(type.shape)};
+  ir::Callee callee = {kind, {std::move(signature)}, std::string(name), {ir::Literal(DType::Int64, number)}};
+  return {ir::attr::kCallee(seal(std::move(callee), current_origin())), ir::attr::kSizes(type.shape)};
 }
 
 /// Whether the node's operand is the better thing to store: it is no larger, or it is in memory anyway.
@@ -56,6 +60,10 @@ class Offloader : public Keeper {
       if (self.base->edge && !self.base->is_leaf) activations_.insert(value_of(*self.storage).node->serial);
     }
   }
+
+  ~Offloader() override { tickets_held -= std::ssize(tickets_); }
+  Offloader(const Offloader&) = delete;
+  Offloader& operator=(const Offloader&) = delete;
 
   Value keep(const Value& value) override {
     std::vector<Value> chain = {value};
@@ -87,8 +95,11 @@ class Offloader : public Keeper {
   Value store(const Value& value) {
     const Trace* trace = context().trace;
     const Device device = trace != nullptr ? trace->device : context().site.device;
-    const Value ticket = make_node(Op::Call, {value}, call_of(runtime::kOffload, value.type(), device));
-    if (trace == nullptr) tickets_.push_back(make_storage(ticket, device));
+    const Value ticket = make_node(Op::Call, {value}, call_of(runtime::kOffload, value.type(), device, tickets_held));
+    if (trace == nullptr) {
+      tickets_.push_back(make_storage(ticket, device));
+      ++tickets_held;
+    }
     return on_demand(make_node(Op::Call, {ticket}, call_of(runtime::kLoadOffloaded, value.type(), device)));
   }
 

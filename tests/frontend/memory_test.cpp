@@ -227,3 +227,20 @@ TEST_CASE("a full disk is an error that leaves the model as it was") {
   run();
   CHECK(snapshot() != before);
 }
+
+TEST_CASE("equal values can be offloaded side by side") {
+  const Tensor x = hg::randn({256, 64}).requires_grad_();
+  const auto wave = [](Tensor y) { return hg::sin(y * 2); };
+  hg::offload([&](Tensor y) { return wave(y) + wave(y) + hg::offload(wave, y); }, x).sum().backward();
+  CHECK(close(x.grad(), 6 * hg::cos(x * 2)));
+}
+
+TEST_CASE("an offloaded mask is no anomaly") {
+  const bool compiled = GENERATE(false, true);
+  const Tensor x = hg::zeros({256, 64}).requires_grad_();
+  const auto masked = [](Tensor y) { return hg::logsumexp(y.masked_fill(hg::arange(64) > 0, -HUGE_VAL), {1}); };
+  const auto step = [&] { hg::offload(masked, x).sum().backward(); };
+  const auto guard = hg::autograd::detect_anomaly();
+  compiled ? hg::compile(step, {.fullgraph = true})() : step();
+  CHECK(x.grad().sum().item<float>() == 256);
+}

@@ -152,6 +152,7 @@ DataLoader::Iterator DataLoader::begin(Location where) {
 }
 
 DataLoader::Iterator& DataLoader::Iterator::operator++() {
+  if (loader_ == nullptr || !loader_->state_) ir::fail({"DataLoader"}, "this iterator has no loader, or it has moved");
   State& state = *loader_->state_;
   {
     const OpScope scope("DataLoader", state.where);

@@ -47,6 +47,7 @@ void require_version(const std::string& path) {
 
 void save_training_state(const TrainingState& state, const std::string& path, Location where) {
   const OpScope scope("save_training_state", where);
+  detail::break_graph("the state of the random numbers is read");
   synchronize();
   save_safetensors(tensors_of(state), path, {{kVersionKey, kVersion}});
 }

@@ -2,6 +2,7 @@
 
 #include <hagane/autograd.h>
 
+#include "frontend/core/tensor_impl.h"
 #include "frontend/dispatch.h"
 #include "frontend/files/file.h"
 
@@ -24,6 +25,13 @@ std::string list(const std::vector<std::string>& names) {
   return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
 }
 
+bool repeats_elements(const Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] == 0 && !size_le(layout.sizes[axis], 1)) return !is_empty(layout);
+  }
+  return false;
+}
+
 }  // namespace
 
 nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& source, bool strict) {
@@ -39,6 +47,8 @@ nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& 
     if (!same_shape(shape_of(tensor), shape_of(value))) {
       fail("{} is {}, and cannot be loaded from {}", quote(name), describe(tensor), describe(value));
     }
+    if (repeats_elements(*impl_of(tensor).layout))
+      fail("{} cannot be loaded into, since its elements share memory; clone it first", quote(name));
   }
   return keys;
 }

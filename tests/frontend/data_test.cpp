@@ -120,6 +120,8 @@ TEST_CASE("a loader reports bad settings at once, and a bad example when its bat
   CHECK(error_of([&] { ++next; }).starts_with("DataLoader: tensor 0 of example 3 is f32[2], but that of the first"));
   ragged.begin();
   CHECK(error_of([&] { ++next; }).starts_with("DataLoader: the epoch of this iterator is over"));
+  const hg::DataLoader moved(std::move(ragged));
+  CHECK(error_of([&] { ++next; }).starts_with("DataLoader: this iterator has no loader, or it has moved"));
 }
 
 TEST_CASE("a run that is stopped and resumed ends with the same bits") {
@@ -167,6 +169,9 @@ TEST_CASE("a training state that does not fit changes nothing") {
   CHECK(refusal().find("the saved loader has 10 examples in batches of 3, in order") != std::string::npos);
   std::filesystem::resize_file(path, std::filesystem::file_size(path) - 1);
   CHECK(refusal().find(path) != std::string::npos);
+  hg::save_training_state({.model = &other.model, .tensors = {{"pair", hg::ones({2})}}}, path);
+  const hg::TrainingState repeating = {.model = &training.model, .tensors = {{"pair", hg::zeros({1}).expand({2})}}};
+  CHECK_THROWS(hg::load_training_state(repeating, path));
   hg::save_safetensors({}, path);
   CHECK(refusal().find("not a training state") != std::string::npos);
   hg::save_safetensors({}, path, {{"hagane_training_state", "2"}});
@@ -184,4 +189,17 @@ TEST_CASE("a training state of version 1 still resumes") {
   resumed.run(false, -1);
   CHECK(resumed.scaler.get_scale() == alone.scaler.get_scale());
   CHECK(close(resumed.model.parameters()[0], alone.model.parameters()[0], 1e-3));
+}
+
+TEST_CASE("a state that is saved inside a compiled function counts the random numbers drawn there") {
+  const ScratchFolder folder;
+  const std::string path = folder.path / "run.safetensors";
+  hg::compile([&] {
+    Tensor noise = hg::rand({2});
+    hg::save_training_state({}, path);
+    return noise;
+  })();
+  const Values next = values(hg::rand({2}));
+  hg::load_training_state({}, path);
+  CHECK(values(hg::rand({2})) == next);
 }

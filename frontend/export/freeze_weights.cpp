@@ -3,6 +3,7 @@
 #include "codegen/driver.h"
 #include "codegen/lower/schedule.h"
 #include "passes/freeze.h"
+#include "ir/onto_inputs.h"
 
 namespace hagane::detail {
 namespace {
@@ -29,25 +30,14 @@ ir::Graph with_all_arguments(const passes::Frozen& split, const StaticProgram& p
   for (int input = 0; input < program.arguments(); ++input)
     result.add_input(program.graph.inputs()[input].name, program.input_type(input));
 
-  std::vector<ir::NodeId> renamed(graph.size());
   std::vector<int> positions;
   for (const auto& [name, value] : graph.inputs()) {
     const size_t input = positions.size();
     const bool is_argument = input < split.kept_inputs.size() && split.kept_inputs[input] < program.arguments();
     positions.push_back(is_argument ? split.kept_inputs[input] : static_cast<int>(result.inputs().size()));
     if (!is_argument) result.add_input(name, graph.type(value));
-    renamed[value.node] = result.inputs()[positions.back()].value.node;
   }
-  const auto rename = [&](ir::Value value) { return ir::Value{renamed[value.node], value.result}; };
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == ir::Op::Input) continue;
-    ir::Node node = graph[id];
-    std::ranges::transform(node.operands, node.operands.begin(), rename);
-    renamed[id] = result.append(std::move(node)).node;
-  }
-  for (const auto& [name, value] : graph.outputs) result.outputs.push_back({name, rename(value)});
-  for (const auto& [input, value] : graph.updates) result.updates.push_back({positions[input], rename(value)});
-  return result;
+  return onto_inputs(graph, std::move(result), positions);
 }
 
 }  // namespace

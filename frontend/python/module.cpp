@@ -24,6 +24,7 @@
 #include "passes/optimize.h"
 #include "passes/partition.h"
 #include "runtime/cuda/failure.h"
+#include "ir/onto_inputs.h"
 
 namespace hagane::python {
 namespace {
@@ -58,23 +59,13 @@ nb::list add_node(Graph& graph, std::string_view name, const std::vector<Handle>
 Graph reorder_inputs(const Graph& graph, const std::vector<int>& order) {
   Graph result;
   result.symbols = graph.symbols;
-  std::vector<ir::NodeId> renamed(graph.size());
   std::vector<int> positions(order.size());
   for (const int input : order) {
     const auto& [name, value] = graph.inputs().at(input);
     positions[input] = static_cast<int>(result.inputs().size());
-    renamed[value.node] = result.add_input(name, graph.type(value), graph.producer(value).origin).node;
+    result.add_input(name, graph.type(value), graph.producer(value).origin);
   }
-  const auto rename = [&](ir::Value value) { return ir::Value{renamed[value.node], value.result}; };
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].op == ir::Op::Input) continue;
-    ir::Node node = graph[id];
-    std::ranges::transform(node.operands, node.operands.begin(), rename);
-    renamed[id] = result.append(std::move(node)).node;
-  }
-  for (const auto& [name, value] : graph.outputs) result.outputs.push_back({name, rename(value)});
-  for (const auto& [input, value] : graph.updates) result.updates.push_back({positions[input], rename(value)});
-  return result;
+  return onto_inputs(graph, std::move(result), positions);
 }
 
 /// `fleeting` lists the primals, counted among those, that may have changed by the time of the backward pass. A

@@ -62,6 +62,8 @@ class AutogradContext {
 /// Both are traced as any other code is, so they fuse with the ops around them.
 template <class T>
 struct Function {
+  Function() = delete;
+
   template <class... Rest>
   static auto apply(detail::LocatedTensor first, const Rest&... rest) {
     return apply_at(first.where, first.tensor, rest...);

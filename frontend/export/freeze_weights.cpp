@@ -2,8 +2,8 @@
 
 #include "codegen/driver.h"
 #include "codegen/lower/schedule.h"
-#include "passes/freeze.h"
 #include "ir/onto_inputs.h"
+#include "passes/freeze.h"
 
 namespace hagane::detail {
 namespace {

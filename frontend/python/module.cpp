@@ -15,6 +15,7 @@
 #include "frontend/python/saving.h"
 #include "frontend/python/stamp.h"
 #include "frontend/python/torch_threads.h"
+#include "ir/onto_inputs.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "passes/checkpoints.h"
@@ -24,7 +25,6 @@
 #include "passes/optimize.h"
 #include "passes/partition.h"
 #include "runtime/cuda/failure.h"
-#include "ir/onto_inputs.h"
 
 namespace hagane::python {
 namespace {

@@ -4,6 +4,7 @@
 #include <hagane/image_ops.h>
 #include <hagane/ops.h>
 
+#include "frontend/ops/autocast.h"
 #include "frontend/ops/promotion.h"
 #include "frontend/quantization/rounding.h"
 
@@ -49,6 +50,7 @@ Tensor PreparedLayer::forward(const Tensor& input) {
   Tensor x = observes.get() != 0 ? observer(input, site) : input;
   {
     const OpScope scope(windows ? "conv2d" : "linear", site);
+    const LayerScope layer;
     if (norm && !windows && x.dim() != 2)
       fail("the batch norm after it can be folded only for a matrix, not {}: exclude one of the two", describe(x));
     if (rounds_) {
@@ -142,6 +144,7 @@ WeightOnlyLinear::WeightOnlyLinear(const FloatLayer& layer) {
   const auto [levels, scales] = quantization::quantize_weight(layer.weight);
   weight_ = register_buffer("weight", levels);
   scale_ = register_buffer("scale", scales);
+  register_buffer("version", scalar_tensor(IntegerLayer::kVersion, DType::Int32).to(scales.device()));
   bias_ = register_parameter("bias", layer.bias, is_trained(layer.bias));
   train(layer.is_training);
 }

@@ -213,3 +213,12 @@ TEST_CASE("what cannot be quantised is named, and the model stays as it was") {
   CHECK_ERROR(quantization::prepare(doubles), R"(prepare: the weight of "1" must be float32, but is f64[2, 2])");
   CHECK(doubles.buffers().empty());
 }
+
+TEST_CASE("a prepared layer follows autocast") {
+  nn::Sequential model(nn::Linear(4, 4), nn::ReLU(), nn::Linear(4, 2));
+  const auto mixed = hg::autocast("cpu");
+  const Tensor expected = model(counting({3, 4}));
+  quantization::prepare(model, {"0"});
+  CHECK(model(counting({3, 4})).dtype() == DType::BFloat16);
+  CHECK(values(model(counting({3, 4}))) == values(expected));
+}

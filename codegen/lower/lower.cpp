@@ -26,7 +26,7 @@ Expr wants_tiles(const ir::Kernel& kernel, const TileSchedule& schedule) {
 }
 
 template <class Schedule>
-const Schedule& noted(const Schedule& schedule, const Decider& decider) {
+Schedule noted(Schedule schedule, const Decider& decider) {
   if (decider.notes != nullptr) *decider.notes += to_string(schedule);
   return schedule;
 }

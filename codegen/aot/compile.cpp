@@ -33,6 +33,10 @@ class Compiler {
       features.push_back({out_.text(std::string(name)), static_cast<uint32_t>(leaf), subleaf, word, bit, saved_state});
     std::vector<AotList> shapes;
     for (const ir::Port& port : graph.outputs) shapes.push_back(out_.sizes(graph.type(port.value).shape));
+    ir::Shape counts;
+    for (const std::span ports : {std::span(graph.inputs()).first(arguments), std::span(graph.outputs)}) {
+      for (const ir::Port& port : ports) counts.push_back(element_count(graph.type(port.value).shape));
+    }
     const auto is_of_a_weight = [&](const ir::Update& update) { return update.input >= arguments; };
     const int64_t main = program(graph, interface.constraints);
 
@@ -43,6 +47,7 @@ class Compiler {
                                  .writes_weights = std::ranges::any_of(graph.updates, is_of_a_weight),
                                  .arguments = arguments,
                                  .output_shapes = out_.list(shapes),
+                                 .counts = out_.sizes(counts),
                                  .programs = programs_,
                                  .main = main};
     object_.bytes = cpu::package(functions_, std::move(out_).finish(root), interface.symbol, destination_);

@@ -115,11 +115,28 @@ static HaganeStatus run_program(HaganeSession* session, int64_t offset, void* co
   return status;
 }
 
+/// Only a tensor without elements may have no address.
+static HaganeStatus check_addresses(const HaganeModel* model, const int64_t* sizes, const void* const* inputs,
+                                    void* const* outputs) {
+  const int64_t arguments = model->description->arguments;
+  const int64_t* const counts = part_at(model, model->description->counts.offset);
+  for (int64_t i = 0; i < model->description->counts.count; ++i) {
+    if ((i < arguments ? inputs[i] : outputs[i - arguments]) != NULL) continue;
+    bool overflowed = false;
+    if (sizes != NULL && hagane_evaluate(model, counts[i], sizes, &overflowed) == 0) continue;
+    return hagane_fail(HAGANE_BAD_ARGUMENT, "%s %lld is null", i < arguments ? "input" : "output",
+                       (long long)(i < arguments ? i : i - arguments));
+  }
+  return HAGANE_OK;
+}
+
 HaganeStatus hagane_run(HaganeSession* session, const int64_t* sizes, const void* const* inputs, void* const* outputs) {
   if (session == NULL) return hagane_fail(HAGANE_BAD_ARGUMENT, "the session is null");
   const struct AotDescription* const description = session->model->description;
   if ((inputs == NULL && description->arguments > 0) || (outputs == NULL && description->output_shapes.count > 0))
     return hagane_fail(HAGANE_BAD_ARGUMENT, "the list of inputs or of outputs is null");
+  const HaganeStatus status = check_addresses(session->model, sizes, inputs, outputs);
+  if (status != HAGANE_OK) return status;
   for (int64_t i = 0; i < description->arguments; ++i) session->inputs[i] = (void*)inputs[i];
   return run_program(session, description->main, session->inputs, outputs, sizes);
 }

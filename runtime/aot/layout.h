@@ -128,6 +128,7 @@ struct AotDescription {
   int64_t writes_weights;
   int64_t arguments;
   struct AotList output_shapes;  // each a list of sizes
+  struct AotList counts;         // of the elements of each argument, and then of each output
   int64_t programs;
   int64_t main;
 };

@@ -40,6 +40,7 @@ static const void* read_input(int number) {
   fseek(file, 0, SEEK_END);
   const size_t bytes = ftell(file);
   rewind(file);
+  if (bytes == 0) return NULL;
   char* const data = guarded(bytes);
   if (fread(data, 1, bytes, file) != bytes) exit(kBrokenTest);
   fclose(file);

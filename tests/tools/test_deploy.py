@@ -211,6 +211,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(language):
         (["--output", "a", "--aot", "b"], 2, "--aot"),
         (["--output", "a", "--cpu", "x86-64-v3"], 2, "--aot"),
         (["--output", "a", "--shape", "x=2x"], 2, "--shape"),
+        (["--output", "model.hir"], 1, "is not text"),
         (["--output", "absent/a"], 1, "absent/a: cannot create"),
         (["--aot", "a", "--cpu", "abacus"], 1, "`abacus` is no CPU"),
         (["--aot", "a", "--target", "x86_64-linux-gnu", "--cpu", "i686"], 1, "`i686` is no CPU"),
@@ -276,6 +277,8 @@ def test_an_object_serves_every_size_and_refuses_bad_calls(runtimes, language):
 
     assert "needs length <= 400, but has batch = 1" in native((1, 401), [ids], expected, code=BAD_ARGUMENT)
     assert "not negative" in native((-1, 5), [ids], expected, code=BAD_ARGUMENT)
+    native.check((0, 5), [ids[:0]], [torch.empty(0, 5, 50), torch.empty(0, 32)])
+    assert "input 0 is null" in native((1, 5), [ids[:0]], expected, code=BAD_ARGUMENT)
     ids[1, 7], ids[4, 2] = 50, 60
     assert "index 50 is out of range for size 50 (test_deploy.py:" in native(shape, [ids], expected, code=FAILED_CHECK)
 

@@ -6,6 +6,7 @@
 #include "frontend/export/c_header.h"
 #include "frontend/export/freeze_weights.h"
 #include "frontend/export/saved_program.h"
+#include "ir/text/scanner.h"
 #include "tools/command/compiled_model.h"
 #include "tools/command/subcommands.h"
 
@@ -16,7 +17,8 @@ void print_signature(const detail::StaticProgram& program) {
   const ir::Graph& graph = program.graph;
   const std::vector<std::string> symbols = graph.symbol_names();
   const auto print = [&](std::string_view kind, const ir::Port& port) {
-    fmt::print("{:8} {} : {}\n", kind, port.name, to_string(graph.type(port.value), symbols));
+    const std::string name = ir::text::is_plain_name(port.name) ? port.name : ir::text::quote(port.name);
+    fmt::print("{:8} {} : {}\n", kind, name, to_string(graph.type(port.value), symbols));
   };
   for (int input = 0; input < program.arguments(); ++input) print("input", graph.inputs()[input]);
   for (const ir::Port& port : graph.outputs) print("output", port);
@@ -42,6 +44,8 @@ void write_object(Model model, const std::string& path, const ExportRequest& req
 }
 
 void write_saved_program(Model model, const ExportRequest& request) {
+  if (request.output.ends_with(".hir"))
+    ir::fail({"--output"}, "a saved program is not text; `hagane dump --stage captured` prints that");
   detail::StaticProgram program = model.program;
   codegen::Carried made;
   if (request.kernels || !model.tuning_file.empty()) compile(model, {}, {.to_take = &made});

@@ -176,7 +176,15 @@ def test_inputs_may_be_of_any_format_version_and_have_no_dimensions_or_elements(
     np.testing.assert_array_equal(np.load("out/y.npy"), -x, strict=True)
 
 
-@pytest.mark.parametrize("outputs", [['output "a/b" = x', "output a_b = x"], ["output y = x", "output y = neg(x)"]])
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        ['output "a/b" = x', "output a_b = x"],
+        ["output y = x", "output y = neg(x)"],
+        ["output x", "output y = cast(x, dtype=bf16)"],
+        ["output x", f"output {'y' * 300} = x"],
+    ],
+)
 def test_results_that_cannot_have_files_of_their_own_are_refused(outputs):
     assert "--output" in hagane("run", model("input x : f32[2]", *outputs), "--output", "out", code=1)
     assert not list(Path().rglob("*.npy"))

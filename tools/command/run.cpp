@@ -1,3 +1,4 @@
+#include <climits>
 #include <filesystem>
 #include <set>
 
@@ -9,16 +10,20 @@
 namespace hagane::command {
 namespace {
 
-void check_file_names(const std::vector<const NamedArray*>& results) {
+/// All is checked before anything is written, so that the folder does not mix the results of two runs.
+void check_files(const std::vector<const NamedArray*>& results) {
   std::set<std::string> seen;
   for (const NamedArray* result : results) {
     const std::string file = file_name_for(result->name());
+    if (file.size() > NAME_MAX) ir::fail({"--output"}, "the name {} is too long for a file", detail::quote(file));
+    if (result->type().dtype == DType::BFloat16)
+      ir::fail({"--output"}, "NumPy has no bf16, so the result {} needs a cast", detail::quote(result->name()));
     if (!seen.insert(file).second) ir::fail({"--output"}, "two results would be saved as {}", detail::quote(file));
   }
 }
 
 void save(const std::vector<const NamedArray*>& results, const std::filesystem::path& folder) {
-  check_file_names(results);
+  check_files(results);
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) ir::fail({"--output"}, "cannot create {}: {}", folder.string(), error.message());

@@ -1,6 +1,8 @@
 #include "frontend/compile/guards.h"
 
+#include "frontend/core/flush.h"
 #include "frontend/core/hooks.h"
+#include "frontend/dispatch.h"
 #include "frontend/ops/autocast.h"
 
 namespace hagane::detail {
@@ -16,7 +18,7 @@ class Checker {
 
   bool check() {
     return count(check_state()) && count(check_arguments()) && bind_inputs() && count(bind_symbols()) &&
-           check_layouts() && count(check_sizes()) && check_aliasing();
+           check_layouts() && count(check_sizes()) && check_aliasing() && check_contents();
   }
 
   Miss outcome = {};
@@ -204,12 +206,29 @@ class Checker {
     return true;
   }
 
+  bool check_contents() {
+    for (const ContentsGuard& guard : guards_.contents) {
+      if (!count(std::equal(guard.bytes.begin(), guard.bytes.end(), guard.locate(*binding_.inputs[guard.input]))))
+        return miss_input(guard.input, "changed its value, which decides a shape");
+    }
+    return true;
+  }
+
   const Guards& guards_;
   const Call& call_;
   Binding& binding_;
 };
 
 }  // namespace
+
+const std::byte* ContentsGuard::locate(const TensorImpl& tensor) const {
+  const std::byte* data = tensor.storage->data.load(std::memory_order_acquire);
+  if (data == nullptr) {
+    const OpScope scope("compile", Location());
+    data = settle(*tensor.storage);
+  }
+  return is_whole ? data : data + tensor.layout->offset.constant() * element_size(tensor.layout->dtype);
+}
 
 std::string Guards::input_name(int input) const {
   std::string prefix;

@@ -58,6 +58,16 @@ struct Slot {
   bool is_saved = false;      // the derivative reads what the call leaves in it
 };
 
+/// The bytes that a slot held when the trace read them.
+struct ContentsGuard {
+  int input;      // the slot's first
+  bool is_whole;  // whether they start with the storage, or else with the input
+  std::vector<std::byte> bytes;
+
+  /// Where they lie in a call in which that input is `tensor`.
+  const std::byte* locate(const TensorImpl& tensor) const;
+};
+
 struct SymbolSource {
   enum class Kind : uint8_t { Size, Stride, Offset, Extent, Argument };
 
@@ -84,6 +94,7 @@ struct Guards {
   std::vector<SymbolSource> symbols;
   std::vector<SizeGuard> sizes;
   std::vector<SettingUse> settings;
+  std::vector<ContentsGuard> contents;
   AutocastState autocast = {};
 
   /// Slots whose storage may change between calls, if any slot is exclusive; and the storages of the others, sorted.

@@ -101,6 +101,20 @@ Value Trace::scalar_argument(int argument) {
 
 void Trace::guard_scalar(int argument) { guards.arguments[argument].value = literal_of(call_.arguments[argument]); }
 
+const std::byte* Trace::guard_contents(int slot, size_t bytes) {
+  ContentsGuard guard = {guards.slots[slot].first_input, guards.slots[slot].is_whole};
+  for (const ContentsGuard& other : guards.contents) {
+    if (other.input == guard.input && other.is_whole == guard.is_whole) return other.bytes.data();
+  }
+  // The real tensor may still have to be computed, which is no part of the trace.
+  const OutsideEnclosures outside;
+  const ScopedValue<Trace*> untraced(context().trace, nullptr);
+  const ScopedValue<SymbolTable*> concrete(context().symbols, nullptr);
+  const std::byte* data = guard.locate(*inputs[guard.input].real);
+  guard.bytes.assign(data, data + bytes);
+  return guards.contents.emplace_back(std::move(guard)).bytes.data();
+}
+
 std::pair<Value, Value> Trace::random_stream() {
   const OutsideEnclosures outside;
   const Value seed = make_placeholder({DType::Int64, {}});

@@ -80,6 +80,8 @@ class Trace {
   std::shared_ptr<const Hooks> hooks_of_input(const Sink& sink);
   Value scalar_argument(int argument);
   void guard_scalar(int argument);
+  /// The first `bytes` that a slot on the CPU holds in this call, and has to hold in later ones.
+  const std::byte* guard_contents(int slot, size_t bytes);
   std::pair<Value, Value> random_stream();
   SettingUse& use_setting(const std::shared_ptr<std::atomic<int64_t>>& cell, const char* name);
 

@@ -18,6 +18,7 @@ if(SKBUILD)  # pip wants the Python module alone
   return()
 endif()
 
+include(cmake/onnx.cmake)
 set(HAGANE_LAYERS ir autograd passes runtime codegen frontend)
 foreach(layer IN LISTS HAGANE_LAYERS)
   add_subdirectory(${layer})

@@ -67,7 +67,7 @@ install_build_packages() {
   llvm_version=${chosen//[^0-9]/}
   choose_package libcatch2-dev catch2 || fail "this system offers no Catch2"
   install_packages g++ cmake ninja-build ccache "llvm-$llvm_version-dev" libzstd-dev zlib1g-dev libfmt-dev \
-    libcli11-dev nlohmann-json3-dev libxxhash-dev libpcre2-dev "$chosen"
+    libcli11-dev nlohmann-json3-dev libxxhash-dev libpcre2-dev libonnx-dev libprotobuf-dev protobuf-compiler "$chosen"
 }
 
 install_test_packages() {

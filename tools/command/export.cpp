@@ -8,10 +8,13 @@
 #include "frontend/export/saved_program.h"
 #include "ir/text/scanner.h"
 #include "tools/command/compiled_model.h"
+#include "tools/command/onnx_model.h"
 #include "tools/command/subcommands.h"
 
 namespace hagane::command {
 namespace {
+
+constexpr int kDefaultOpset = 17;
 
 void print_signature(const detail::StaticProgram& program) {
   const ir::Graph& graph = program.graph;
@@ -58,10 +61,20 @@ void write_saved_program(Model model, const ExportRequest& request) {
              program.carried.records.size());
 }
 
+void write_onnx(const Model& model, const ExportRequest& request) {
+  save_as_onnx(model.program, request.output, request.opset.value_or(kDefaultOpset));
+  print_signature(model.program);
+  fmt::print("wrote    {}\n", request.output);
+}
+
 }  // namespace
 
 void export_model(const ModelOptions& options, const ExportRequest& request) {
+  const bool is_onnx = request.output.ends_with(".onnx");
+  if (is_onnx && request.kernels) ir::fail({"--kernels"}, "an ONNX model cannot hold them");
+  if (!is_onnx && request.opset) ir::fail({"--opset"}, "it needs an --output whose name ends in .onnx");
   Model model = load_model(options);
+  if (is_onnx) return write_onnx(model, request);
   if (!request.aot_folder.empty()) return write_object(std::move(model), options.path, request);
   write_saved_program(std::move(model), request);
 }

@@ -115,11 +115,14 @@ CLI::App& add_export(CLI::App& app, ModelOptions& model, ExportRequest& request)
   const auto is_named = [](const std::string& path) { return std::string(path.empty() ? "it is empty" : ""); };
   CLI::App& ways = *command.add_option_group("What to write")->require_option(1);
   CLI::Option* const output =
-      ways.add_option("--output", request.output, "A saved program")->type_name("FILE")->check(is_named);
+      ways.add_option("--output", request.output, "A saved program, or an ONNX model if it ends in .onnx")
+          ->type_name("FILE")
+          ->check(is_named);
   CLI::Option* const aot = ways.add_option("--aot", request.aot_folder, "An object, its header, weights and runtime")
                                ->type_name("DIR")
                                ->check(is_named);
   command.add_flag("--kernels", request.kernels, "Also save the machine code for this CPU")->needs(output);
+  command.add_option("--opset", request.opset, "Of an ONNX model (default: 17)")->type_name("N")->needs(output);
   command.add_option("--name", request.name, "Of the object's files and functions (default: the model's)")
       ->type_name("NAME")
       ->needs(aot);

@@ -7,6 +7,7 @@
 #include "frontend/export/saved_program.h"
 #include "ir/hash.h"
 #include "ir/text.h"
+#include "tools/command/onnx_model.h"
 
 namespace hagane::command {
 namespace {
@@ -124,7 +125,12 @@ std::optional<std::string> input_file(const ModelOptions& options, const std::st
   return fmt::format("{}/{}", options.input_folder, file_name_for(name));
 }
 
-Model load_model(const ModelOptions& options) { return bind(read_model(options), options); }
+Model load_model(const ModelOptions& options) {
+  if (!options.path.ends_with(".onnx")) return bind(read_model(options), options);
+  ModelOptions rest = options;
+  StaticProgram program = trace_onnx(rest);
+  return bind(std::move(program), rest);
+}
 
 std::vector<NamedArray> take_inputs(Model& model, uint64_t seed) {
   const StaticProgram& program = model.program;

@@ -28,6 +28,7 @@ void tune(const ModelOptions& options, double seconds);
 struct ExportRequest {
   std::string output;
   bool kernels = false;
+  std::optional<int> opset;
 
   std::string aot_folder;
   std::string name;
@@ -35,7 +36,7 @@ struct ExportRequest {
   std::string cpu;
 };
 
-/// Writes the model as a saved program, or as an object with its header and weights.
+/// Writes the model as a saved program, as ONNX, or as an object with its header and weights.
 void export_model(const ModelOptions& options, const ExportRequest& request);
 
 /// Reports what this machine has of all that Hagane can use, and how to get the rest.

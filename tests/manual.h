@@ -3,6 +3,7 @@
 
 #include <hagane/export.h>
 #include <hagane/hagane.h>
+#include <hagane/onnx.h>
 
 #include <iostream>
 

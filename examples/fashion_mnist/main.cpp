@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "examples/fashion_mnist/dataset.h"
+#include "examples/fashion_mnist/model.h"
 
 namespace fashion_mnist {
 namespace {
@@ -32,14 +33,6 @@ struct Arguments {
 };
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-nn::Sequential make_model() {
-  const nn::ConvOptions same_size = {.padding = 1, .bias = false};
-  return nn::Sequential(nn::Conv2d(1, 16, 3, same_size), nn::BatchNorm2d(16), nn::ReLU(), nn::MaxPool2d(2),
-                        nn::Conv2d(16, 32, 3, same_size), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2),
-                        nn::Flatten(), nn::Dropout(0.1), nn::Linear(32 * 7 * 7, 128), nn::ReLU(),
-                        nn::Linear(128, kClasses));
-}
 
 nn::Sequential copy_of(const nn::Sequential& model) {
   nn::Sequential copy = make_model();

@@ -1,0 +1,1 @@
+"""The node tests of the `onnx` package, and the program that runs models for the tests."""

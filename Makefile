@@ -6,6 +6,8 @@
 #   make test-wheel         install the Python package into a clean environment and run it there
 #   make test-cuda          fuzz the CUDA back end at length on the stand-in, and put more models through NVRTC
 #   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
+#   make onnx-tests [ARGS=...]
+#                           run ONNX's node tests, and write docs/onnx_coverage.md
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make bench [ARGS=...]   measure the PyTorch backend beside its peers, into build/bench; ARGS=--help lists options
@@ -17,6 +19,7 @@
 #   make bench-decoding     hold GPT-2's decoding, which it downloads, against the bandwidth of memory
 #   make bench-quantization train on Fashion-MNIST, which it installs, and measure the int8 model beside ONNX Runtime's
 #   make bench-startup      time the C example's ResNet-18, which it downloads, from its start beside ONNX Runtime
+#   make bench-onnx         hold whole ONNX models, one of which it downloads, against ONNX Runtime, and time both
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
 #                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
@@ -27,6 +30,7 @@ BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
+.PHONY: onnx-tests bench-onnx
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -60,6 +64,10 @@ opinfo: test-tools configure
 	$(BUILD) --target hagane_python
 	PYTHONPATH=build/release/python "$(PYTHON)" -m tests.python.opinfo $(or $(ARGS),--page docs/coverage.md)
 
+onnx-tests: test-tools configure
+	$(BUILD) --target onnx_runner
+	PYTHONPATH=tools HAGANE_BIN=$(BIN) "$(PYTHON)" -m tests.frontend.onnx_suite $(or $(ARGS),--page docs/onnx_coverage.md)
+
 lint: test-tools
 	"$(PYTHON)" tools/lint.py --preset release
 
@@ -91,6 +99,10 @@ bench-startup: peers configure
 	$(BUILD) --target hagane_command hagane_python
 	"$(PYTHON)" -m pip install --quiet --no-deps --upgrade --target build/models --requirement tests/long/requirements.txt
 	PYTHONPATH=tools:build/release/python:build/peers:build/models HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.startup $(ARGS)
+
+bench-onnx: peers configure
+	$(BUILD) --target hagane_command
+	PYTHONPATH=tools:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.onnx_models $(ARGS)
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench

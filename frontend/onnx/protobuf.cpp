@@ -187,7 +187,10 @@ class Reader {
     port.shape.emplace();
     for (const auto& size : type.tensor_type().shape().dim()) {
       const bool is_fixed = size.has_dim_value() && size.dim_value() >= 0;
-      port.shape->push_back({is_fixed ? std::optional(size.dim_value()) : std::nullopt, size.dim_param()});
+      // Converters write these for sizes that they do not know, which need not be equal.
+      const bool is_named = size.dim_param() != "?" && size.dim_param() != "None" && size.dim_param() != "-1";
+      port.shape->push_back(
+          {is_fixed ? std::optional(size.dim_value()) : std::nullopt, is_named ? size.dim_param() : ""});
     }
     return port;
   }

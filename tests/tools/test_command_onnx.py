@@ -50,6 +50,19 @@ def test_a_shape_fixes_its_dimensions_in_every_input_and_a_size_leaves_them_dyna
     assert "out_gpu_0_y : f32[1, 16, 3]" in Path("out/model.h").read_text()
 
 
+def test_unknown_sizes_need_not_be_equal():
+    path = save('open (float["?", "?", ?, x_2] x) => (float[a, b, c, d] y) { y = Relu(x) }')
+    hagane("export", path, "--output", "open.hagane")
+    assert "y : f32[2, 3, 4, 5]" in hagane("run", "open.hagane", "--shape", "x=2x3x4x5")
+
+
+def test_export_fixes_no_size_that_the_user_did_not_give():
+    path = save("narrow (float[batch] x) => (float[batch] y) { y = Add(x, w) }", w=normal(2))
+    assert "y : f32[2]" in hagane("run", path)
+    assert "--shape" in hagane("export", path, "--output", "narrow.hagane", code=1)
+    assert "x : f32[1]" in hagane("export", path, "--output", "narrow.hagane", "--shape", "x=1")
+
+
 def test_an_input_that_decides_a_shape_needs_a_file_and_becomes_a_constant():
     path = save("folded (float[6] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }")
     assert "needs --input shape=FILE.npy" in hagane("run", path, code=1)

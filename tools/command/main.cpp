@@ -214,6 +214,7 @@ int parse_and_run(int argc, char** argv) {
   } else if (tune_command.parsed()) {
     tune(model, budget);
   } else if (export_command.parsed()) {
+    model.keeps_dynamic = !model.fixes_sizes;
     export_model(model, request);
   } else if (doctor_command.parsed()) {
     doctor();

@@ -23,6 +23,7 @@ struct ModelOptions {
   Target target;
   bool tf32 = false;
   bool fixes_sizes = false;
+  bool keeps_dynamic = false;  // an ONNX model may fix no size that was not given
   bool freezing = true;
   bool trusted = false;
 };

@@ -97,10 +97,22 @@ class Tracer {
     input_names_.push_back(input.name);
   }
 
+  bool is_declared(const std::string& name) const {
+    return std::ranges::any_of(model_.inputs(), [&](const onnx::Input& input) {
+      return input.shape && std::ranges::count(*input.shape, name, &onnx::Dimension::name) > 0;
+    });
+  }
+
   int64_t choose_size(const onnx::Input& input, std::string name, int64_t axis) {
-    if (name.empty()) name = fmt::format("{}_{}", input.name, axis);
+    if (name.empty()) {
+      name = fmt::format("{}_{}", input.name, axis);
+      while (is_declared(name)) name += '_';
+    }
     if (fixed_.contains(name)) return fixed_.at(name);
-    dims_.push_back({.argument = static_cast<int>(examples_.size()), .dim = axis, .name = name, .may_be_fixed = true});
+    dims_.push_back({.argument = static_cast<int>(examples_.size()),
+                     .dim = axis,
+                     .name = name,
+                     .may_be_fixed = !options_.keeps_dynamic});
     const int64_t wanted = options_.sizes.contains(name) ? options_.sizes.at(name) : axis == 0 ? 1 : kTypicalSize;
     return std::max(typical_.emplace(name, wanted).first->second, kTracedBatch);
   }

@@ -11,12 +11,14 @@
 #include <hagane/cuda.h>
 #include <hagane/data.h>
 #include <hagane/dispatch.h>
+#include <hagane/export.h>
 #include <hagane/files.h>
 #include <hagane/function.h>
 #include <hagane/image_layers.h>
 #include <hagane/image_ops.h>
 #include <hagane/library.h>
 #include <hagane/nn.h>
+#include <hagane/onnx.h>
 #include <hagane/ops.h>
 #include <hagane/optim.h>
 #include <hagane/profiler.h>

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "ir/collective.h"
 #include "ir/rewrite.h"
 #include "passes/flow_network.h"
 
@@ -73,8 +74,13 @@ class Partitioner {
 
     for (const ir::Port& tangent : tangents_) late_[tangent.value.node] = true;
     for (NodeId id = 0; id < joint.size(); ++id) {
-      for (const Value operand : joint[id].operands) late_[id] = late_[id] || late_[operand.node];
       if (primal_[id] && has_siblings(joint[id].op)) run_anyway_.insert(joint[id].operands);
+    }
+    for (NodeId id = 0; id < joint.size(); ++id) {
+      // Where a collective runs cannot be left to sizes, which differ between ranks.
+      if (joint[id].op == Op::Invoke && is_collective(*joint[id].attributes[ir::attr::kCallee]))
+        late_[id] = !run_anyway_.contains(joint[id].operands);
+      for (const Value operand : joint[id].operands) late_[id] = late_[id] || late_[operand.node];
       ir::ensure(joint[id].types.size() == 1, "a joint graph must be optimised before it is partitioned");
       ir::ensure(!late_[id] || !primal_[id], "a primal result depends on a tangent");
     }
@@ -215,7 +221,7 @@ class Partitioner {
   std::vector<Value> forward_roots_;
   std::vector<bool> updated_;
   std::vector<bool> primal_;                 // needed by the forward pass for its own sake
-  std::vector<bool> late_;                   // depends on a tangent
+  std::vector<bool> late_;                   // depends on a tangent, or on a collective of the backward pass
   std::set<std::vector<Value>> run_anyway_;  // the operands of each primal node whose siblings come free
   std::vector<ir::Port> saved_;
 };

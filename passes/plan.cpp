@@ -1,5 +1,6 @@
 #include "passes/plan.h"
 
+#include "passes/collectives.h"
 #include "passes/fusion/extract_kernels.h"
 #include "passes/fusion/form_bands.h"
 #include "passes/fusion/form_bundles.h"
@@ -46,9 +47,11 @@ std::string describe_buffers(const Launch& launch) {
 Plan plan(const ir::Graph& graph, Processor processor) {
   const bool on_cpu = processor == Processor::Cpu;
   KernelGraph kernels = extract_kernels(graph, choose_realized(graph, processor));
+  chain_collectives(kernels);
   merge_kernels(kernels);
   narrow_buffers(kernels);
   if (on_cpu) split_reductions(kernels);
+  overlap_collectives(kernels);
   order_kernels(kernels);
   if (on_cpu) form_bands(kernels);
   if (on_cpu) form_image_bands(kernels, static_cast<int>(graph.symbols.size()));

@@ -9,7 +9,7 @@ target_link_libraries(hagane_internal INTERFACE fmt::fmt ${HAGANE_XXHASH_LIBRARY
 # hagane_layer(NAME [LOWER_LAYERS...]) makes the object library hagane_NAME of every source under the current folder.
 function(hagane_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-  list(FILTER sources EXCLUDE REGEX "^python/")  # a module of its own
+  list(FILTER sources EXCLUDE REGEX "^(python|mpi)/")  # modules of their own
   add_library(hagane_${name} OBJECT ${sources})
   target_include_directories(hagane_${name} PUBLIC include)
   list(TRANSFORM ARGN PREPEND hagane_ OUTPUT_VARIABLE lower_layers)

@@ -1,5 +1,6 @@
 #include "runtime/allocator.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,7 @@
 #include <new>
 #include <span>
 
+#include "runtime/cached_memory.h"
 #include "runtime/offload.h"
 #include "runtime/recording.h"
 
@@ -186,5 +188,10 @@ Allocation::~Allocation() {
 }
 
 int64_t cached_bytes() { return BlockCache::instance().bytes(); }
+
+void release_cached_memory() {
+  BlockCache::instance().clear();
+  malloc_trim(0);
+}
 
 }  // namespace hagane::runtime

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runtime/between_steps.h"
 #include "runtime/instruments.h"
 #include "runtime/invocation.h"
 #include "runtime/team_run.h"
@@ -19,6 +20,7 @@ void run_alone(std::span<const Step> steps, std::span<const int64_t> tasks, Call
     for (int64_t task = 0; task < tasks[i]; ++task) {
       if (const Status status = launcher.run(task); status.check != 0) report_failure(steps[i], status);
     }
+    between_steps();
   }
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "runtime/between_steps.h"
 #include "runtime/thread_pool.h"
 #include "runtime/wait_point.h"
 
@@ -100,6 +101,7 @@ class TeamRun {
         tasks_done_[step] += done;
         if (is_finished(step)) progress_.notify();
       }
+      if (seat == 0) between_steps();
     }
   }
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "ir/diagnostics.h"
+#include "runtime/cpu_share.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane {
@@ -21,6 +22,7 @@ int usable_cpus() {
 }
 
 std::atomic<int> thread_count = 0;  // until first use, so that `main` may still narrow the affinity mask
+std::atomic<bool> is_chosen = false;
 
 }  // namespace
 
@@ -29,7 +31,12 @@ void set_num_threads(int count, std::source_location where) {
     ir::fail({"set_num_threads", where.file_name(), static_cast<int>(where.line())},
              "the count must be from 1 to {}, not {}", kMaxThreads, count);
   }
+  is_chosen = true;
   thread_count = count;
+}
+
+void runtime::share_cpus_with(int processes) {
+  if (!is_chosen) thread_count = std::max(usable_cpus() / processes, 1);
 }
 
 int get_num_threads() {

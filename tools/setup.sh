@@ -67,11 +67,12 @@ install_build_packages() {
   llvm_version=${chosen//[^0-9]/}
   choose_package libcatch2-dev catch2 || fail "this system offers no Catch2"
   install_packages g++ cmake ninja-build ccache "llvm-$llvm_version-dev" libzstd-dev zlib1g-dev libfmt-dev \
-    libcli11-dev nlohmann-json3-dev libxxhash-dev libpcre2-dev libonnx-dev libprotobuf-dev protobuf-compiler "$chosen"
+    libcli11-dev nlohmann-json3-dev libxxhash-dev libpcre2-dev libonnx-dev libprotobuf-dev protobuf-compiler \
+    libopenmpi-dev openmpi-bin "$chosen"
 }
 
 install_test_packages() {
-  install_packages git python3 python3-venv python3-dev {clang,clang-format,clang-tidy,lld}-"$llvm_version"
+  install_packages git iproute2 python3 python3-venv python3-dev {clang,clang-format,clang-tidy,lld}-"$llvm_version"
   # To run exported objects on other CPUs.
   install_packages qemu-user
   [[ $(uname -m) == aarch64 ]] || install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -1,0 +1,15 @@
+# libhagane_mpi, beside libhagane, which loads it only under a launcher. Without MPI every job is one process.
+find_package(MPI COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  return()
+endif()
+add_library(hagane_mpi_dependency INTERFACE)
+target_compile_definitions(hagane_mpi_dependency INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(hagane_mpi_dependency INTERFACE MPI::MPI_C)
+
+add_library(hagane_mpi MODULE ${PROJECT_SOURCE_DIR}/runtime/mpi/network.cpp)
+target_include_directories(hagane_mpi PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(hagane_mpi PRIVATE hagane_mpi_dependency)
+set_target_properties(hagane_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+add_dependencies(hagane hagane_mpi)
+install(TARGETS hagane_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -49,15 +49,20 @@ struct DataLoader::State {
     if (examples < 0) fail("the number of examples cannot be {}", examples);
     if (options.batch_size < 1) fail("batch_size must be 1 or more, not {}", options.batch_size);
     if (options.prefetch < 0) fail("prefetch must be 0 or more, not {}", options.prefetch);
+    const auto [rank, ranks] = options.sampler;
+    if (rank < 0 || rank >= ranks) fail("there is no rank {} among {}", rank, ranks);
+    if (options.batch_size > INT64_MAX / ranks) fail("batch_size cannot be {} on {} ranks", options.batch_size, ranks);
   }
 
+  /// Of all ranks together.
+  int64_t joint_size() const { return options.batch_size * options.sampler.ranks; }
   int64_t batches() const {
-    return examples / options.batch_size + (!options.drop_last && examples % options.batch_size != 0 ? 1 : 0);
+    return examples / joint_size() + (!options.drop_last && examples % joint_size() != 0 ? 1 : 0);
   }
 
   /// All that decides which examples a batch has.
   std::vector<int64_t> settings() const {
-    return {examples, options.batch_size, int64_t{options.shuffle}, int64_t{options.drop_last},
+    return {examples, joint_size(), int64_t{options.shuffle}, int64_t{options.drop_last},
             static_cast<int64_t>(options.seed)};
   }
 
@@ -70,9 +75,14 @@ struct DataLoader::State {
       std::swap(order[left - 1], order[engine() % left]);
 
     auto make = [this, number, order = std::move(order)](int64_t batch) {
-      const detail::OwnRandomNumbers own(engine_for({options.seed, number, static_cast<uint64_t>(batch)})());
-      const int64_t start = batch * options.batch_size;
-      return collate(std::span(order).subspan(start, std::min(options.batch_size, examples - start)));
+      const auto [rank, ranks] = options.sampler;
+      const detail::OwnRandomNumbers own(
+          engine_for({options.seed, number, static_cast<uint64_t>(batch * ranks + rank)})());
+      const int64_t start = batch * joint_size();
+      std::vector<int64_t> indices;
+      for (int64_t dealt = 0; dealt < std::min(joint_size(), examples - start); dealt += ranks)
+        indices.push_back(order[(start + dealt + rank) % examples]);
+      return collate(indices);
     };
     prefetcher.emplace(std::move(make), position, batches(), options.prefetch);
   }

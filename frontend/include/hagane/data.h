@@ -6,6 +6,14 @@
 
 namespace hagane {
 
+/// Which of several ranks a loader serves, as `ProcessGroup::sampler` gives it. All ranks go through the same order, in
+/// batches that are `ranks` times as large, and deal each out in turn. A last one that cannot be dealt out evenly is
+/// filled up from the start of the epoch.
+struct DistributedSampler {
+  int rank = 0;
+  int ranks = 1;
+};
+
 struct DataLoaderOptions {
   int64_t batch_size = 1;
   /// A new order for each epoch, which depends only on `seed` and the epoch's number.
@@ -15,6 +23,7 @@ struct DataLoaderOptions {
   uint64_t seed = 0;
   /// How many batches a background thread keeps ready. With 0 there is no thread.
   int64_t prefetch = 2;
+  DistributedSampler sampler;
 };
 
 /// Hands out a data set in batches. One pass over it is an epoch:

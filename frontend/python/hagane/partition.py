@@ -1,11 +1,13 @@
 """Splits AOTAutograd's joint graph into a forward and a backward Program, by the compiler's own minimum cut."""
 
+import operator
 from typing import Any
 
 import torch
 from torch import fx
 from torch._functorch._aot_autograd.utils import saved_tensors_hooks_are_inlineable, top_saved_tensors_hooks
 from torch._functorch.partitioners import must_recompute
+from torch._guards import TracingContext
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
@@ -73,6 +75,25 @@ def tensors_among(results: list[Any]) -> list[Node]:
     return [result for result in results if isinstance(result, Node) and isinstance(example(result), torch.Tensor)]
 
 
+def with_example(host: Host, output: Any, value: Any) -> Node:
+    node = output if isinstance(output, Node) else host.call(operator.getitem, (output,), 0)
+    node.meta.setdefault("val", value)
+    return node
+
+
+def with_examples(host: Host, outputs: list[Any], results: list[Any]) -> list[Any]:
+    """Under DDP, Dynamo cuts a graph into parts, and takes the examples of one's outputs to compile the next.
+
+    The outputs after the `results` are for the backward pass of that made-up call, so any tensor will do for those.
+    """
+    context = TracingContext.get()
+    if not context.fakify_first_call:
+        return outputs
+    with context.fake_mode:
+        values = [*fx.map_arg(results, example), *(torch.empty(0) for _ in outputs[len(results) :])]
+    return [with_example(host, output, value) for output, value in zip(outputs, values, strict=True)]
+
+
 def partition(
     joint: fx.GraphModule, result_count: int, budget: int, log: _core.PassLog
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
@@ -131,4 +152,5 @@ def partition(
         backward.define(node, result)
 
     passed_on = [*fx.map_arg(results, forward.__getitem__), *saved, *map(forward.evaluate, symbols)]
+    passed_on = with_examples(forward, passed_on, results)
     return forward.finish(joint, passed_on), backward.finish(joint, fx.map_arg(gradients, backward.__getitem__))

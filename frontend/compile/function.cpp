@@ -8,6 +8,7 @@
 #include "frontend/compile/retrace.h"
 #include "frontend/core/compile_site.h"
 #include "frontend/core/odd_sizes.h"
+#include "frontend/core/substitution.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::detail {
@@ -75,6 +76,7 @@ class Function {
     if (context().in_kernel) ir::fail(origin(), "the kernel of an opaque op cannot call a compiled function");
     if (context().enclosure != nullptr || context().modes != nullptr) return run_uncompiled(call, where_);
     if (context().keeper != nullptr) return run_uncompiled(call, where_);  // what a program saves is fixed
+    if (Substitution::is_active()) return run_uncompiled(call, where_);    // and so is what it has captured
     if (has_wrapped_argument(call)) {
       if (options_.fullgraph) ir::fail(origin(), "graph break under fullgraph: an argument is wrapped");
       return run_uncompiled(call, where_);

@@ -6,6 +6,7 @@
 
 #include "frontend/core/linearize.h"
 #include "frontend/core/program_cache.h"
+#include "frontend/distributed/collectives.h"
 #include "runtime/cuda/copy.h"
 
 namespace hagane::detail {
@@ -92,6 +93,17 @@ bool is_cheap(const Node& node) {
   return kind == ir::OpKind::Source || kind == ir::OpKind::View || kind == ir::OpKind::Pointwise;
 }
 
+/// The cheap nodes that are not worth computing again, since that would keep all the results of a collective alive.
+NodeSet cheap_readers_of_collectives(std::span<Node* const> order) {
+  NodeSet readers;
+  const auto is_received = [&](const Value& it) { return is_collective(*it.node) || readers.contains(it.node.get()); };
+  for (const Node* node : order) {
+    if (is_cheap(*node) && std::ranges::any_of(node->operands, is_received)) readers.insert(node);
+  }
+  std::erase_if(readers, [](const Node* node) { return ir::info(node->op).kind == ir::OpKind::View; });
+  return readers;
+}
+
 /// What is still referred to once the storages are settled: by the tape, or by another thread's pending work.
 struct Survivors {
   std::vector<Node*> to_compute;  // costly to compute again, or computed for a storage anyway
@@ -118,11 +130,13 @@ Survivors find_survivors(const Storages& storages, std::span<Node* const> order)
   for (const Node* node : nodes) std::ranges::for_each(node->operands, discount);
 
   const NodeSet running(order.begin(), order.end());
+  const NodeSet readers = cheap_readers_of_collectives(order);
   Survivors survivors;
   for (Node* node : nodes | std::views::reverse) {
     if (outside_references[node] > 0) survivors.all.insert(node);
     if (node->is_leaf() || !survivors.all.contains(node)) continue;
-    if (stored.contains(node) || (running.contains(node) && (node->is_kept || !is_cheap(*node)))) {
+    if (stored.contains(node) || readers.contains(node) ||
+        (running.contains(node) && (node->is_kept || !is_cheap(*node)))) {
       survivors.to_compute.push_back(node);
     } else {
       for (const Value& operand : node->operands) survivors.all.insert(operand.node.get());
@@ -204,13 +218,15 @@ void evaluate(Storages storages, Device device) {
   std::ranges::copy_if(order, std::back_inserter(fallible), [](const Node* node) { return can_fail(*node); });
 
   // An update in place cannot be undone, so where something can fail the checks run first. That pays only for a write
-  // to a part of a storage: one to all of it costs the same in new memory.
+  // to a part of a storage: one to all of it costs the same in new memory. A collective must not run twice.
+  const bool may_check_first = std::ranges::none_of(fallible, [](const Node* node) { return is_collective(*node); });
   Run run(order, device);
   std::vector<std::shared_ptr<Memory>> destinations;
   std::map<std::pair<const Node*, int>, std::shared_ptr<Memory>> homes;
   for (const auto& storage : storages) {
     const Value& value = storage->value;
-    const int input = fallible.empty() || writes_a_part(value) ? reusable_input(*storage, run, survivors) : -1;
+    const int input =
+        fallible.empty() || (may_check_first && writes_a_part(value)) ? reusable_input(*storage, run, survivors) : -1;
     if (input >= 0) run.writer.graph.updates.push_back({input, run.writer[value]});
     destinations.push_back(input >= 0 ? storage->memory : run.add_output(run.writer[value], storage->device));
     homes.try_emplace({value.node.get(), value.result}, destinations.back());

@@ -11,6 +11,7 @@
 #include "frontend/core/executable.h"
 #include "frontend/core/linearize.h"
 #include "frontend/dispatch.h"
+#include "frontend/distributed/collectives.h"
 
 namespace hagane {
 namespace detail {
@@ -128,12 +129,20 @@ std::shared_ptr<Failure> recover(Storages storages, Device device) {
   return first;
 }
 
-std::shared_ptr<Failure> abandon_all(const Storages& storages, const Error& error) {
+std::shared_ptr<Failure> abandon_all(const Storages& storages, const std::exception& error) {
   auto failure = std::make_shared<Failure>(Failure{error.what()});
   for (const auto& storage : storages) {
     if (storage->is_pending) abandon(*storage, failure);
   }
   return failure;
+}
+
+bool communicates(const Storages& storages) {
+  std::vector<Node*> roots;
+  for (const auto& storage : storages) {
+    if (storage->is_pending) roots.push_back(storage->value.node.get());
+  }
+  return std::ranges::any_of(creation_order(roots), [](const Node* node) { return is_collective(*node); });
 }
 
 std::shared_ptr<Failure> settle_on(Device device, Storages storages) {
@@ -147,8 +156,9 @@ std::shared_ptr<Failure> settle_on(Device device, Storages storages) {
     return abandon_all(storages, error);
   } catch (const codegen::Mismatch& error) {
     return abandon_all(storages, error);  // in smaller programs the fault might go unseen
-  } catch (const std::exception&) {
-    return recover(storages, device);
+  } catch (const std::exception& error) {
+    // The other ranks would not run their collectives again.
+    return communicates(storages) ? abandon_all(storages, error) : recover(storages, device);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/core/addressing.h"
 #include "frontend/core/enclosure.h"
 #include "frontend/core/hooks.h"
+#include "frontend/core/substitution.h"
 
 namespace hagane::detail {
 namespace {
@@ -79,6 +80,9 @@ void check_writable(const TensorImpl& tensor) {
 TensorImpl& impl_of(const Tensor& tensor) {
   TensorImpl* impl = Access::impl(tensor).get();
   if (impl == nullptr) fail("the tensor is undefined");
+  if (Substitution::is_active()) [[unlikely]] {
+    if (const Tensor* other = Substitution::of(*impl)) return impl_of(*other);
+  }
   Context& current = context();
   if (current.scope_depth > 0 && (!current.site.is_own || current.site.device.is_cpu()))
     current.site = {impl->storage->device, true};

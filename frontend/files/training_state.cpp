@@ -1,6 +1,6 @@
 // A training state is a safetensors file. Its tensors are "random", and those of each part under the part's name.
 
-#include <hagane/training_state.h>
+#include "frontend/files/training_state.h"
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/random.h"
@@ -13,25 +13,11 @@ namespace {
 
 using detail::fail;
 using detail::OpScope;
+using detail::tensors_of;
 
 constexpr const char* kVersionKey = "hagane_training_state";
 constexpr const char* kVersion = "1";
 constexpr std::string_view kLoader = "loader.";
-
-/// The parts' own tensors, but for the loader's and "random", which are copies.
-StateDict tensors_of(const TrainingState& state) {
-  const auto [seed, used] = detail::reserve_streams(0);
-  StateDict all = {{"random", tensor(std::vector{seed, used})}};
-  const auto add = [&](std::string_view prefix, const StateDict& part) {
-    for (const auto& [name, value] : part) all.emplace(std::string(prefix) + name, value);
-  };
-  if (state.model != nullptr) add("model.", state.model->state_dict());
-  if (state.optimizer != nullptr) add("optimizer.", state.optimizer->state_dict());
-  if (state.scaler != nullptr) add("scaler.", state.scaler->state_dict());
-  if (state.loader != nullptr) add(kLoader, state.loader->state_dict());
-  add("tensors.", state.tensors);
-  return all;
-}
 
 void require_version(const std::string& path) {
   const std::map<std::string, std::string> metadata = load_safetensors_metadata(path);
@@ -44,6 +30,38 @@ void require_version(const std::string& path) {
 }
 
 }  // namespace
+
+StateDict detail::tensors_of(const TrainingState& state) {
+  const auto [seed, used] = reserve_streams(0);
+  StateDict all = {{std::string(kRandomState), tensor(std::vector{seed, used})}};
+  const auto add = [&](std::string_view prefix, const StateDict& part) {
+    for (const auto& [name, value] : part) all.emplace(std::string(prefix) + name, value);
+  };
+  if (state.model != nullptr) add(kModelState, state.model->state_dict());
+  if (state.optimizer != nullptr) add("optimizer.", state.optimizer->state_dict());
+  if (state.scaler != nullptr) add("scaler.", state.scaler->state_dict());
+  if (state.loader != nullptr) add(kLoader, state.loader->state_dict());
+  add("tensors.", state.tensors);
+  return all;
+}
+
+void detail::restore(const TrainingState& state, const StateDict& own, const StateDict& saved, std::string_view op,
+                     Location where) {
+  // The loader is the last that can refuse. It waits for its thread, which may be waiting for an OpScope.
+  if (state.loader != nullptr) {
+    StateDict place;
+    for (const auto& [name, value] : saved) {
+      if (name.starts_with(kLoader)) place.emplace(name.substr(kLoader.size()), value);
+    }
+    state.loader->load_state_dict(place, where);
+  }
+  const OpScope scope(op, where);
+  load_state(own, saved, true);
+  if (state.scaler != nullptr) state.scaler->load_state_dict(state.scaler->state_dict());  // forgets a half-done step
+  const std::vector<int64_t> random = own.at(std::string(kRandomState)).to_vector<int64_t>();
+  resume_streams({random[0], random[1]});
+  synchronize();
+}
 
 void save_training_state(const TrainingState& state, const std::string& path, Location where) {
   const OpScope scope("save_training_state", where);
@@ -63,20 +81,7 @@ void load_training_state(const TrainingState& state, const std::string& path, Lo
     saved = load_safetensors(path);
     detail::check_state(own, saved, true);
   }
-  // The loader is the last that can refuse. It waits for its thread, which may be waiting for an OpScope.
-  if (state.loader != nullptr) {
-    StateDict place;
-    for (const auto& [name, value] : saved) {
-      if (name.starts_with(kLoader)) place.emplace(name.substr(kLoader.size()), value);
-    }
-    state.loader->load_state_dict(place, where);
-  }
-  const OpScope scope("load_training_state", where);
-  detail::load_state(own, saved, true);
-  if (state.scaler != nullptr) state.scaler->load_state_dict(state.scaler->state_dict());  // forgets a half-done step
-  const std::vector<int64_t> random = own.at("random").to_vector<int64_t>();
-  detail::resume_streams({random[0], random[1]});
-  synchronize();
+  detail::restore(state, own, saved, "load_training_state", where);
 }
 
 }  // namespace hagane

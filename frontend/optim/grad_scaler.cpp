@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "frontend/dispatch.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/nn/state.h"
 
 namespace hagane {
@@ -73,7 +74,11 @@ void GradScaler::unscale_(optim::Optimizer& optimizer, Location where) {
     grad *= inverse.to(grad.device());
     flags.push_back(any(~isfinite(grad)).to(scale_.device()));
   }
-  overflowed_[number] = any(stack(flags));
+  std::vector<Tensor> owners;
+  for (const auto& group : optimizer.groups_)
+    std::ranges::copy_if(group.parameters, std::back_inserter(owners),
+                         [](const Tensor& it) { return it.grad().defined(); });
+  overflowed_[number] = any(detail::stack_across_shards(flags, owners));
   insert(unscaled_, number);
 }
 

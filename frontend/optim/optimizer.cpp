@@ -7,6 +7,7 @@
 
 #include "frontend/core/devices.h"
 #include "frontend/dispatch.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/nn/state.h"
 
 namespace hagane::optim {
@@ -28,6 +29,11 @@ std::vector<Tensor> gradients_of(const std::vector<Tensor>& parameters) {
     if (Tensor grad = parameter.grad(); grad.defined()) gradients.push_back(std::move(grad));
   }
   return gradients;
+}
+
+std::vector<Tensor> with_gradients(std::vector<Tensor> parameters) {
+  std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.grad().defined(); });
+  return parameters;
 }
 
 /// Reading the count makes the compiled function being traced depend on it.
@@ -65,7 +71,7 @@ void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location wh
       fail("parameter {}, {}, is listed twice", position, describe(parameter));
     }
     std::vector<Tensor>& state = group.state.emplace_back(group.rule.state_names.size());
-    for (Tensor& tensor : state) tensor = zeros_like(parameter);
+    for (Tensor& tensor : state) detail::follow_sharding(parameter, tensor = zeros_like(parameter));
   }
   const TensorOptions counters = {DType::Float64, group.parameters.front().device()};
   group.lr = full({}, group.rule.lr, counters);
@@ -74,7 +80,7 @@ void Optimizer::add_group(std::vector<Tensor> parameters, Rule rule, Location wh
   group_count_.set(std::ssize(groups_));
 }
 
-/// For parameters that have moved since the optimizer was made.
+/// For parameters that have moved, or become shards, since the optimizer was made.
 void Optimizer::Group::follow_parameters() const {
   const auto follow = [](const Tensor& parameter, const Tensor& tensor) {
     const Device device = detail::Access::impl(parameter)->storage->device;
@@ -83,7 +89,10 @@ void Optimizer::Group::follow_parameters() const {
   follow(parameters.front(), lr);
   follow(parameters.front(), steps);
   for (size_t i = 0; i < parameters.size(); ++i) {
-    for (const Tensor& tensor : state[i]) follow(parameters[i], tensor);
+    for (const Tensor& tensor : state[i]) {
+      follow(parameters[i], tensor);
+      detail::follow_sharding(parameters[i], tensor);
+    }
   }
 }
 
@@ -172,10 +181,12 @@ double Optimizer::lr(size_t group, Location where) const {
 }
 
 StateDict Optimizer::state_dict() const {
+  const OpScope scope("state_dict", Location());
   StateDict tensors;
   size_t number = 0;
   for (size_t index = 0; index < groups_.size(); ++index) {
     const Group& group = groups_[index];
+    group.follow_parameters();
     tensors.emplace(fmt::format("param_groups.{}.lr", index), group.lr);
     tensors.emplace(fmt::format("param_groups.{}.steps", index), group.steps);
     for (const std::vector<Tensor>& state : group.state) {
@@ -199,9 +210,12 @@ Tensor clip_grad_norm_(const std::vector<Tensor>& parameters, const Scalar& max_
   const NoGradGuard no_grad;
   const std::vector<Tensor> gradients = gradients_of(parameters);
   if (gradients.empty()) return zeros({});
+  const std::vector<Tensor> owners = with_gradients(parameters);
+  if (norm_type <= 0 && std::ranges::any_of(owners, detail::sharding_of))
+    fail("the norm_type of shards must be above 0, not {}", norm_type);
   std::vector<Tensor> norms;
   for (const Tensor& grad : gradients) norms.push_back(norm(grad, norm_type).to(gradients.front().device()));
-  Tensor total = norm(stack(norms), norm_type);
+  Tensor total = norm(detail::stack_across_shards(norms, owners), norm_type);
   const Tensor factor = clamp_max(max_norm / (total + 1e-6), 1);
   for (const Tensor& grad : gradients) grad *= factor.to(grad.device());
   return total;

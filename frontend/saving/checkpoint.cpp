@@ -1,5 +1,6 @@
 #include <map>
 
+#include "frontend/distributed/collectives.h"
 #include "frontend/saving/keeper.h"
 
 namespace hagane::detail {
@@ -31,8 +32,10 @@ class Checkpoint : public Keeper {
   }
 
  private:
-  /// What a flush has computed in the meantime counts as coming from outside.
-  bool is_inside(const Value& value) const { return value.node->serial > start_ && !value.node->is_leaf(); }
+  /// What a flush has computed in the meantime counts as coming from outside, and so does what other ranks have sent.
+  bool is_inside(const Value& value) const {
+    return value.node->serial > start_ && !value.node->is_leaf() && !is_collective(*value.node);
+  }
   bool has_twin(const Value& value) const { return twins_.contains(value.node->serial); }
   Value twin(const Value& value) const { return {twins_.at(value.node->serial), value.result}; }
 

@@ -10,7 +10,10 @@
 #include <hagane/compile.h>
 #include <hagane/cuda.h>
 #include <hagane/data.h>
+#include <hagane/data_parallel.h>
 #include <hagane/dispatch.h>
+#include <hagane/distributed.h>
+#include <hagane/engine.h>
 #include <hagane/export.h>
 #include <hagane/files.h>
 #include <hagane/function.h>

@@ -1,0 +1,158 @@
+#include "frontend/distributed/parallel_model.h"
+
+#include <hagane/autograd.h>
+#include <hagane/ops.h>
+
+#include <cmath>
+#include <map>
+
+#include "frontend/compile/trace.h"
+#include "frontend/distributed/collectives.h"
+#include "frontend/distributed/shards.h"
+#include "frontend/files/file.h"
+#include "runtime/cached_memory.h"
+
+namespace hagane::detail {
+namespace {
+
+constexpr double kMegabyte = 1 << 20;
+
+int64_t bucket_bytes_of(double megabytes) {
+  if (std::isnan(megabytes) || megabytes < 0) fail("bucket_cap_mb must be 0 or more, not {}", megabytes);
+  return static_cast<int64_t>(std::min(megabytes, kMegabyte) * kMegabyte);
+}
+
+/// A parameter goes to the innermost wrapped module that has it, or if two are side by side, to unit 0 with the rest.
+std::vector<size_t> units_by_module(nn::Module& model, const std::function<bool(const nn::Module&)>& wrap) {
+  std::map<const TensorImpl*, size_t> units;
+  std::vector<std::string> prefixes = {""};
+  for (const auto& [path, module] : model.named_modules()) {
+    if (path.empty() || !(UserScope(), wrap(*module))) continue;
+    for (const Tensor& parameter : module->parameters()) {
+      const auto [entry, is_new] = units.try_emplace(Access::impl(parameter).get());
+      const bool is_inside = is_new || (entry->second != 0 && path.starts_with(prefixes[entry->second]));
+      entry->second = is_inside ? prefixes.size() : 0;
+    }
+    prefixes.push_back(path + ".");
+  }
+  std::vector<size_t> numbers;
+  for (const Tensor& parameter : model.parameters()) numbers.push_back(units[Access::impl(parameter).get()]);
+  return numbers;
+}
+
+std::vector<size_t> units_by_size(const nn::Module& model, int64_t unit_size) {
+  std::vector<size_t> numbers;
+  size_t unit = 1;
+  int64_t size = 0;
+  std::string last_module;
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    const std::string module = name.substr(0, name.rfind('.') + 1);
+    if (size >= unit_size && module != last_module) {
+      ++unit;
+      size = 0;
+    }
+    numbers.push_back(unit);
+    size += parameter.numel();
+    last_module = module;
+  }
+  return numbers;
+}
+
+void check_precision(const distributed::MixedPrecision& precision) {
+  for (const std::optional<DType> dtype : {precision.param_dtype, precision.reduce_dtype, precision.buffer_dtype}) {
+    if (dtype && !is_floating_point(*dtype)) fail("mixed precision takes floating-point dtypes, not {}", *dtype);
+  }
+}
+
+}  // namespace
+
+ParallelModel::ParallelModel(nn::Module& model, const distributed::DDPOptions& options)
+    : origin(current_origin()),
+      group(options.group),
+      precision(options.mixed_precision),
+      overlaps(options.overlap),
+      repeats_buffers(options.broadcast_buffers),
+      bucket_bytes(bucket_bytes_of(options.bucket_cap_mb)) {
+  set_up(model, std::vector<size_t>(model.parameters().size()));
+}
+
+ParallelModel::ParallelModel(nn::Module& model, const distributed::FSDPOptions& options)
+    : origin(current_origin()),
+      group(options.group),
+      precision(options.mixed_precision),
+      stage(options.stage),
+      overlaps(options.overlap) {
+  if (stage < 1 || stage > 3) fail("the stage must be 1, 2 or 3, not {}", stage);
+  if (options.unit_size < 1) fail("unit_size must be 1 or more, not {}", options.unit_size);
+  set_up(model, options.wrap ? units_by_module(model, options.wrap) : units_by_size(model, options.unit_size));
+}
+
+ir::Collective ParallelModel::collective(ir::Collective::Kind kind) const {
+  ir::Collective made = {
+      .kind = kind, .group = GroupAccess::id(group), .bucket_bytes = bucket_bytes, .overlaps = overlaps};
+  if (made.reduces()) made.reduction = ir::Collective::Reduction::Avg;
+  return made;
+}
+
+void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_numbers) {
+  break_graph("a model is spread over ranks");
+  check_precision(precision);
+  const nn::Named<Tensor> parameters = model.named_parameters();
+  if (parameters.empty()) fail("the model has no parameters");
+  const Device device = parameters.front().second.device();
+  units.resize(std::ranges::max(unit_numbers) + 1, {.device = device});
+  units.front().is_rest = true;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const auto& [name, tensor] = parameters[i];
+    if (sharding_of(tensor) != nullptr) fail("{} is a shard already", quote(name));
+    if (tensor.device() != device)
+      fail("{} is on {}, but {} on {}", quote(name), tensor.device(), quote(parameters.front().first), device);
+    std::vector<Parameter>& unit = units[unit_numbers[i]].parameters;
+    places[Access::impl(tensor).get()] = {unit_numbers[i], unit.size()};
+    unit.push_back({tensor, shape_of(tensor), static_cast<int64_t>(i) + 1, tensor});
+  }
+
+  const NoGradGuard no_grad;
+  buffers_ = model.buffers();
+  for (const Tensor& buffer : buffers_) {
+    if (precision.buffer_dtype && is_floating_point(buffer.dtype()) && buffer.dtype() != *precision.buffer_dtype)
+      replace_contents(buffer, buffer.to(*precision.buffer_dtype));
+  }
+  broadcast_buffers();
+  synchronize();
+  // A unit at a time, so that a rank never has much more than one copy of the model.
+  for (Unit& unit : units) {
+    std::vector<Tensor> tensors;
+    for (const Parameter& parameter : unit.parameters) tensors.push_back(parameter.tensor);
+    broadcast(tensors);
+    synchronize();
+    for (Parameter& parameter : stage > 0 ? std::span(unit.parameters) : std::span<Parameter>()) {
+      const Tensor& tensor = parameter.tensor;
+      if (stage == 1 && is_floating_point(tensor.dtype()))
+        parameter.collector = zeros({}, {tensor.dtype(), device}).expand(tensor.sizes()).detach().requires_grad_();
+      keep_shard(tensor, group);
+    }
+    runtime::release_cached_memory();
+  }
+}
+
+void ParallelModel::broadcast_buffers() const {
+  const NoGradGuard no_grad;
+  broadcast(buffers_);
+}
+
+void ParallelModel::broadcast(const std::vector<Tensor>& tensors) const {
+  if (tensors.empty() || group.size() == 1) return;
+  ir::Collective all = collective(ir::Collective::Kind::Broadcast);
+  all.tags.resize(tensors.size());
+  std::vector<Value> values;
+  std::vector<ir::Shape> shapes;
+  for (const Tensor& tensor : tensors) {
+    values.push_back(read(impl_of(tensor)).value);
+    shapes.push_back(values.back().type().shape);
+  }
+  values = record_collective(all, std::move(values), shapes, units.front().device);
+  for (size_t i = 0; i < tensors.size(); ++i) write(impl_of(tensors[i]), {values[i]});
+}
+
+}  // namespace hagane::detail

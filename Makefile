@@ -5,6 +5,7 @@
 #   make test-models        hold published models, which it downloads, against eager PyTorch
 #   make test-wheel         install the Python package into a clean environment and run it there
 #   make test-cuda          fuzz the CUDA back end at length on the stand-in, and put more models through NVRTC
+#   make test-hosts         run a job between two network namespaces; it needs root
 #   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
 #   make onnx-tests [ARGS=...]
 #                           run ONNX's node tests, and write docs/onnx_coverage.md
@@ -20,6 +21,8 @@
 #   make bench-quantization train on Fashion-MNIST, which it installs, and measure the int8 model beside ONNX Runtime's
 #   make bench-startup      time the C example's ResNet-18, which it downloads, from its start beside ONNX Runtime
 #   make bench-onnx         hold whole ONNX models, one of which it downloads, against ONNX Runtime, and time both
+#   make bench-distributed [ARGS=speed|link|memory]
+#                           measure two ranks beside one and beside PyTorch, or the memory of four at each stage
 #   make bench-cpp          measure the C++ API beside PyTorch
 #   make gpu-bundle [GPU_PYTHON=python3.12]
 #                           pack the tests and benchmarks for a machine with a GPU, into build/release/hagane-gpu.tar.gz
@@ -31,6 +34,7 @@ BUILD := cmake --build --preset release
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
 .PHONY: onnx-tests bench-onnx
+.PHONY: test-hosts bench-distributed
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -59,6 +63,10 @@ test-cuda: test-tools configure
 	$(BUILD) --target test_cuda hagane_command hagane_python char_gpt
 	HAGANE_FUZZ_GRAPHS=500 $(BIN)/test_cuda "[fuzz]"
 	HAGANE_TEST_LONG=1 HAGANE_BIN=$(BIN) PYTHONPATH=build/release/python "$(PYTHON)" -m pytest tests/cuda/test_nvrtc.py
+
+test-hosts: test-tools configure
+	$(BUILD) --target distributed_gpt
+	HAGANE_BIN=$(BIN) "$(PYTHON)" -m pytest tests/long/two_hosts.py
 
 opinfo: test-tools configure
 	$(BUILD) --target hagane_python
@@ -103,6 +111,10 @@ bench-startup: peers configure
 bench-onnx: peers configure
 	$(BUILD) --target hagane_command
 	PYTHONPATH=tools:build/peers HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.onnx_models $(ARGS)
+
+bench-distributed: test-tools configure
+	$(BUILD) --target hagane_ranks
+	PYTHONPATH=tools HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.distributed $(or $(ARGS),speed)
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench

@@ -13,6 +13,9 @@ if(HAGANE_BUILD_EXAMPLES AND bench_sources)
 
   hagane_program(hagane_activations bench/activations/main.cpp)
 
+  hagane_program(hagane_ranks bench/ranks/main.cpp)
+  target_link_libraries(hagane_ranks PRIVATE hagane_examples)
+
   add_executable(hagane_peak bench/peak/main.cpp)
   target_compile_options(hagane_peak PRIVATE -O2 -ffp-contract=fast)
   target_link_libraries(hagane_peak PRIVATE Threads::Threads)

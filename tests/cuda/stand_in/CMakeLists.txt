@@ -6,3 +6,8 @@ set_target_properties(cuda_stand_in PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(module.cpp PROPERTIES
                             COMPILE_DEFINITIONS STAND_IN_COMPILER="${LLVM_TOOLS_BINARY_DIR}/clang++")
 configure_file(on_stand_in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/on_stand_in COPYONLY)
+
+if(TARGET hagane_mpi)
+  add_library(nccl_stand_in SHARED nccl/nccl.cpp)
+  target_link_libraries(nccl_stand_in PRIVATE cuda_stand_in hagane_mpi_dependency)
+endif()

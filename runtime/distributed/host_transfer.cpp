@@ -33,13 +33,15 @@ class HostTransfer : public Transfer {
     }
   }
 
+  /// Sends come before receives. Otherwise an early peer has its data under way before it answers our own send, and
+  /// the answer waits behind them: the two directions of a link would take turns.
   bool advance(Network& network, size_t begin, size_t end) override {
     if (pieces.empty()) return true;
     const int64_t bytes = columns_[end] - columns_[begin];
     if (phase_ == Phase::Idle && collective.reduces()) {
       received_ = Allocation((ranks - 1) * bytes, origin);
-      for_each_peer([&](int peer) { network.receive(peer, received_from(peer, bytes), bytes); });
       for_each_peer([&](int peer) { network.send(peer, cell(peer, begin), bytes); });
+      for_each_peer([&](int peer) { network.receive(peer, received_from(peer, bytes), bytes); });
       phase_ = Phase::Scattering;
       return false;
     }
@@ -51,8 +53,8 @@ class HostTransfer : public Transfer {
     if (is(Kind::Broadcast)) {
       network.broadcast(collective.root, cell(0, begin), bytes);
     } else {
-      for_each_peer([&](int peer) { network.receive(peer, cell(peer, begin), bytes); });
       for_each_peer([&](int peer) { network.send(peer, cell(rank, begin), bytes); });
+      for_each_peer([&](int peer) { network.receive(peer, cell(peer, begin), bytes); });
     }
     phase_ = Phase::Spreading;
     return false;

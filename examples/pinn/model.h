@@ -1,4 +1,4 @@
-// A physics-informed network for the heat equation, and its training step. model.py is its twin in PyTorch.
+// A physics-informed network for the heat equation, and its training step. twin.py is its twin in PyTorch.
 //
 //   du/dt = kDiffusivity * d²u/dx²  for x and t in [0, 1],  u(x, 0) = sin(pi x),  u(0, t) = u(1, t) = 0
 #pragma once

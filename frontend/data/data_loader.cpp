@@ -175,7 +175,7 @@ DataLoader::Iterator& DataLoader::Iterator::operator++() {
   } else {
     ++state.position;
     batch_ = state.prefetcher->take();
-    if (state.position > state.examples / state.options.batch_size) state.odd_sizes = detail::expect_odd_sizes();
+    if (state.position > state.examples / state.joint_size()) state.odd_sizes = detail::expect_odd_sizes();
   }
   return *this;
 }

@@ -38,6 +38,22 @@ CheckpointIndex::Entry entry_of(const std::string& name, const Tensor& tensor, P
   return {sharding != nullptr ? sharding->sizes : tensor.sizes().vec(), sharding != nullptr};
 }
 
+/// Only rank 0 writes what is not known as a shard, and a copy of a shard is not.
+void require_no_copies_of_shards(const TrainingState& state, ProcessGroup group) {
+  const auto is_shard = [](const Tensor& tensor) { return tensor.defined() && sharding_of(tensor) != nullptr; };
+  if (state.model == nullptr || std::ranges::none_of(state.model->parameters(), is_shard)) return;
+  for (const auto& entry : state.tensors) {
+    if (!entry.second.defined() || is_shard(entry.second)) continue;
+    const Tensor own = entry.second.detach();
+    const Tensor first = broadcast(own, 0, group);
+    together(group, [&] {
+      if (((own != first) & ~(isnan(own) & isnan(first))).any().item<bool>())
+        fail("{} differs between rank 0 and rank {}, and is not a shard; gather it first", quote(entry.first),
+             group.rank());
+    });
+  }
+}
+
 /// What `own` is to become. A rank that did not exist keeps its random state.
 StateDict read_like(const StateDict& own, CheckpointReader& reader, ProcessGroup group) {
   const CheckpointIndex& index = reader.index();
@@ -66,6 +82,7 @@ StateDict read_like(const StateDict& own, CheckpointReader& reader, ProcessGroup
 void save_checkpoint(const TrainingState& state, const std::string& folder, ProcessGroup group, Location where) {
   const OpScope scope("save_checkpoint", where);
   break_graph("a checkpoint is saved");
+  require_no_copies_of_shards(state, group);
   CheckpointIndex index = {.ranks = group.size()};
   together(group, [&] {
     synchronize();
@@ -83,7 +100,12 @@ void save_checkpoint(const TrainingState& state, const std::string& folder, Proc
     save_safetensors(own, index.path_of(folder, group.rank()));
   });
   together(group, [&] {
-    if (group.rank() == 0) index.commit(folder);
+    if (group.rank() != 0) return;
+    for (int rank = 0; rank < group.size(); ++rank) {
+      if (!std::filesystem::exists(index.path_of(folder, rank)))
+        fail("rank 0 cannot see what rank {} has written to {}; all have to share it", rank, folder);
+    }
+    index.commit(folder);
   });
 }
 

@@ -106,11 +106,10 @@ void read_precision(Reader& reader, DeepSpeedConfig& config) {
   if (fp16 && bf16) reader.file().fail("fp16 and bf16 cannot both be enabled");
   if (fp16 || bf16) config.dtype = fp16 ? DType::Float16 : DType::BFloat16;
   // The settings of what is switched off have no effect in DeepSpeed either.
-  if (!bf16) reader.take("bf16");
-  if (!fp16) {
-    reader.take("fp16");
-    return;
+  for (const std::string section : {"bf16", "fp16"}) {
+    if (!reader.flag(section + ".enabled", true)) reader.take(section);
   }
+  if (!fp16) return;
   const double fixed = reader.number("fp16.loss_scale", 0);
   const double first = std::ldexp(1.0, static_cast<int>(reader.integer("fp16.initial_scale_power", 16, 0, 127)));
   config.has_fixed_scale = fixed > 0;

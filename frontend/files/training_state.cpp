@@ -5,6 +5,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/random.h"
 #include "frontend/dispatch.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/files/file.h"
 #include "frontend/nn/state.h"
 
@@ -27,6 +28,16 @@ void require_version(const std::string& path) {
     fail("{}: the training state has version {}, and this Hagane reads version {}", path,
          detail::quote(version->second), kVersion);
   }
+}
+
+StateDict whole_tensors_of(const TrainingState& state) {
+  StateDict all = tensors_of(state);
+  for (const auto& [name, value] : all) {
+    const detail::Sharding* const sharding = value.defined() ? detail::sharding_of(value) : nullptr;
+    if (sharding != nullptr && sharding->group.size() > 1)
+      fail("{} is a shard; use save_checkpoint and load_checkpoint", detail::quote(name));
+  }
+  return all;
 }
 
 }  // namespace
@@ -67,7 +78,7 @@ void save_training_state(const TrainingState& state, const std::string& path, Lo
   const OpScope scope("save_training_state", where);
   detail::break_graph("the state of the random numbers is read");
   synchronize();
-  save_safetensors(tensors_of(state), path, {{kVersionKey, kVersion}});
+  save_safetensors(whole_tensors_of(state), path, {{kVersionKey, kVersion}});
 }
 
 void load_training_state(const TrainingState& state, const std::string& path, Location where) {
@@ -77,7 +88,7 @@ void load_training_state(const TrainingState& state, const std::string& path, Lo
     const OpScope scope("load_training_state", where);
     detail::break_graph("the state of the random numbers is set");
     require_version(path);
-    own = tensors_of(state);
+    own = whole_tensors_of(state);
     saved = load_safetensors(path);
     detail::check_state(own, saved, true);
   }

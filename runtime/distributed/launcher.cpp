@@ -41,7 +41,12 @@ std::unique_ptr<Network> join_launched_job() {
   if (open == nullptr)
     fail(kOrigin, "a launcher has started this process, but Hagane was built without MPI or cannot load it: {}",
          dlerror());
-  return std::unique_ptr<Network>(reinterpret_cast<decltype(&hagane_open_network)>(open)());
+  std::unique_ptr<Network> job(reinterpret_cast<decltype(&hagane_open_network)>(open)());
+  const char* const tasks = std::getenv("PMI_SIZE");
+  if (tasks != nullptr && !is_set("OMPI_COMM_WORLD_SIZE") && std::to_string(job->size()) != tasks)
+    fail(kOrigin, "the launcher has started {} tasks, but MPI has joined {}; use mpirun or srun --mpi=pmix", tasks,
+         job->size());
+  return job;
 }
 
 int share_host(Network& job) {

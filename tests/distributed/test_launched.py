@@ -69,6 +69,7 @@ def test_a_damaged_shard_is_named_and_stops_all_ranks(tmp_path):
 
 def test_tasks_that_cannot_reach_each_other_do_not_train_alone(tmp_path):
     assert "use srun --mpi=pmix" in train(["env", "SLURM_STEP_NUM_TASKS=4"], tmp_path, 0).stderr
+    assert "MPI has joined 1" in train(["env", "PMI_RANK=1", "PMI_SIZE=4"], tmp_path, 0).stderr
     shutil.copy(next(LIB.glob("libhagane.so.*.*.*")), tmp_path / "alone.so")
     result = train([*mpirun(2), "env", f"LD_PRELOAD={tmp_path / 'alone.so'}"], tmp_path, 0)
     assert "built without MPI or cannot load it" in result.stderr

@@ -246,6 +246,7 @@ TEST_CASE("a configuration's faults are named") {
   const auto [keys, message] = GENERATE(table<std::string, std::string>({
       {R"("train_micro_batch_size_per_gpu": 1, "scheduler": {}, "zero_optimization": {"stage": 3, "offload_param": {}})",
        R"(Hagane does not honour "scheduler", "zero_optimization.offload_param"; remove them)"},
+      {R"("train_micro_batch_size_per_gpu": 1, "bf16": {"enable": true})", R"(does not honour "bf16.enable")"},
       {R"("train_batch_size": "auto")", R"(train_batch_size must be an integer from 1 to 1099511627776, not "auto")"},
       {R"("train_batch_size": 7, "train_micro_batch_size_per_gpu": 2)",
        "train_batch_size is 7, and not 2 examples times"},
@@ -276,6 +277,19 @@ TEST_CASE("a checkpoint of version 1, from two ranks, loads") {
   CHECK_ERROR(dist::load_checkpoint({&wider}, "tests/distributed/checkpoint_version1"),
               "load_checkpoint: \"model.weight\" has the shape [1, 4], but was saved with [1, 3]");
   CHECK(values(wider.bias) == bias);
+}
+
+TEST_CASE("a state that could not be restored is not saved") {
+  if (dist::world_size() == 1) return;
+  nn::Linear layer(3, 1);
+  const dist::FullyShardedDataParallel wrapper(layer);
+  const ScratchFolder own;
+  CHECK_THAT(error_of([&] { hg::save_training_state({&layer}, own.path / "state"); }), ContainsSubstring("is a shard"));
+  const hg::TrainingState with_copy = {.model = &layer, .tensors = {{"mean", layer.weight.detach().clone()}}};
+  CHECK_THAT(error_of([&] { dist::save_checkpoint(with_copy, own.path); }),
+             ContainsSubstring(dist::rank() == 0 ? "has failed" : "is not a shard"));
+  CHECK_THAT(error_of([&] { dist::save_checkpoint({&layer}, own.path); }),
+             ContainsSubstring(dist::rank() == 0 ? "all have to share it" : "rank 0 has failed"));
 }
 
 // test_launched.py gives it the stand-ins for a GPU and for NCCL.

@@ -27,7 +27,7 @@ def test_the_network_solves_the_heat_equation_with_one_compiled_step():
 
 
 def test_the_two_pytorch_twins_of_that_step_agree():
-    twin = runpy.run_path(str(ROOT / "examples/pinn/model.py"))
+    twin = runpy.run_path(str(ROOT / "examples/pinn/twin.py"))
     losses = []
     for form in ["eager_step", "functional_step"]:
         torch.manual_seed(0)

@@ -14,18 +14,18 @@ import torch
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def twin_of(example: str) -> dict[str, Any]:
-    return runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / example / "model.py"))
+def load_example(file: str) -> dict[str, Any]:
+    return runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / file))
 
 
 def pinn_step(compiler: Compiler) -> Callable[[], object]:
-    twin = twin_of("pinn")
+    twin = load_example("pinn/twin.py")
     return compiler(twin["functional_step" if compiler is torch.compile else "eager_step"](twin["make_network"]()))
 
 
 def training_step(compiler: Compiler) -> Callable[[], object]:
     """Dynamo cannot trace through `backward`, so the loss and the update are compiled apart."""
-    twin = twin_of("char_gpt")
+    twin = load_example("char_gpt/model.py")
     config = twin["Config"]()
     model = twin["Model"](config)
     optimizer = twin["make_optimizer"](model)

@@ -39,7 +39,7 @@ TapeNode::TapeNode(std::vector<Edge> inputs, int results)
       region(context().region) {}
 
 TapeNode::TapeNode(const TapeNode& other)
-    : enable_shared_from_this(),
+    : enable_shared_from_this(other),
       inputs(other.inputs),
       results(other.results),
       serial(unique_number()),

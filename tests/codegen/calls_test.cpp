@@ -65,7 +65,9 @@ TEST_CASE("a random graph gives the same inside a branch") {
     const ir::NodeId call =
         graph.add(ir::Op::Call, operands, ir::call_attributes({ir::Callee::Kind::Branch, {inner, inner}}, {})).node;
     for (int i = 0; i < std::ssize(inner.outputs); ++i) graph.outputs.push_back({inner.outputs[i].name, {call, i}});
-    CHECK(find_disagreement(outer, seed, compiled_runner) == "");
+    const std::string problem = find_disagreement(outer, seed, compiled_runner);
+    INFO(problem);
+    CHECK(problem.empty());
   }
 }
 
@@ -75,8 +77,10 @@ TEST_CASE("a random graph gives the same as a block kernel, if it can be one") {
     const std::optional<RandomGraph> sample = as_block_kernel(random_graph(seed, false));
     if (!sample) continue;
     const codegen::Target target = varied_targets()[checked++ % varied_targets().size()];
-    CHECK(find_disagreement(*sample, seed,
-                            [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); }) == "");
+    const std::string problem =
+        find_disagreement(*sample, seed, [&](const ir::Graph& graph) { return compiled_runner_for(graph, target); });
+    INFO(problem);
+    CHECK(problem.empty());
   }
   CHECK(checked > 20);
 }

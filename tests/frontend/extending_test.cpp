@@ -235,7 +235,7 @@ TEST_CASE("modes and wrappers reach through vmap, cond and Functions") {
   CHECK(counter.get_total_flops() == 480);
 
   const auto f = both_ways([](Tensor x) {
-    const Tensor doubled = hg::vmap([](Tensor t) { return hg::exp(t); })(hg::wrap(x, std::make_shared<ExpIsDouble>()));
+    Tensor doubled = hg::vmap([](Tensor t) { return hg::exp(t); })(hg::wrap(x, std::make_shared<ExpIsDouble>()));
     const Tensor chosen = hg::cond(x > 0, [&] { return doubled + 1; }, [&] { return doubled; });
     return hg::unwrap(hg::exp(Cube::apply(hg::exp(chosen), 1.0)));
   });

@@ -15,20 +15,12 @@
 #include <iostream>
 #include <span>
 
+#include "tools/bench/process_status.h"
+
 namespace {
 
 namespace hg = hagane;
 using hg::Tensor;
-
-int64_t status_bytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field + ":") {
-  }
-  int64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
-}
 
 Tensor forward(const hg::StateDict& weights, const std::string& saving, Tensor x) {
   for (int number = 0; weights.contains(std::to_string(number) + ".0.weight"); ++number) {

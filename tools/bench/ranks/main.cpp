@@ -11,6 +11,8 @@
 #include "examples/char_gpt/model.h"
 #include "runtime/distributed/job.h"
 
+#include "tools/bench/process_status.h"
+
 namespace {
 
 namespace hg = hagane;
@@ -74,16 +76,6 @@ void measure_speed(int stage, bool overlap, int steps) {
   const double least = of_all(dist::ReduceOp::Min);
   const double mean = of_all(dist::ReduceOp::Avg);
   if (dist::rank() == 0) fmt::print("{} {} {}\n", median(seconds), least, mean);
-}
-
-int64_t status_bytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field + ":") {
-  }
-  int64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
 }
 
 void measure_memory(int stage, const std::string& compiled) {

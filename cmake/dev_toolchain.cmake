@@ -1,10 +1,12 @@
 # The `dev` preset's toolchain: the newest Clang and lld if they are installed, else the system's compiler.
 foreach(version RANGE 30 19 -1)
   find_program(HAGANE_CLANG clang++-${version})
+  find_program(HAGANE_CLANG_C clang-${version})
   find_program(HAGANE_LLD ld.lld-${version})
 endforeach()
 if(HAGANE_CLANG)
   set(CMAKE_CXX_COMPILER ${HAGANE_CLANG})
+  set(CMAKE_C_COMPILER ${HAGANE_CLANG_C})
   if(HAGANE_LLD)
     set(CMAKE_EXE_LINKER_FLAGS_DEV_INIT --ld-path=${HAGANE_LLD})
     set(CMAKE_MODULE_LINKER_FLAGS_DEV_INIT --ld-path=${HAGANE_LLD})

@@ -12,6 +12,7 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/digest.h"
 #include "codegen/lower/target.h"
+#include "ir/forks.h"
 #include "ir/kernel.h"
 
 namespace hagane::codegen {
@@ -69,7 +70,7 @@ class CodeCache {
  private:
   static constexpr size_t kRetainedKernels = 1024;
 
-  std::mutex mutex_;
+  ir::ForkSafeMutex<> mutex_;
   std::map<KernelKey, std::weak_ptr<const Code>> entries_;
   std::deque<std::shared_ptr<const Code>> newest_;
   size_t retained_;

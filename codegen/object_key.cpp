@@ -8,6 +8,7 @@
 #include <span>
 
 #include "codegen/cpu/jit.h"
+#include "ir/forks.h"
 
 namespace hagane::codegen {
 namespace {
@@ -99,6 +100,7 @@ class Encoder {
 }  // namespace
 
 const std::string& build_id() {
+  const ir::ForkDelay delay(ir::Section::Short);
   static const std::string& id = *[] {
     auto* const found = new std::string;  // a static's destructor may still compile
     dl_iterate_phdr(read_build_id, found);

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <set>
 
+#include "ir/forks.h"
+
 namespace hagane::ir {
 namespace {
 
@@ -11,7 +13,7 @@ std::string_view file_name(std::string_view path) { return path.substr(path.find
 }  // namespace
 
 std::string_view intern(std::string_view text) {
-  static std::mutex mutex;
+  static ForkSafeMutex<> mutex;
   static auto& texts = *new std::set<std::string, std::less<>>;  // outlives every static that holds an Origin
   const std::scoped_lock lock(mutex);
   const auto found = texts.find(text);

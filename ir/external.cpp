@@ -3,11 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include "ir/forks.h"
+
 namespace hagane::ir {
 namespace {
 
 struct Bindings {
-  std::mutex mutex;
+  ForkSafeMutex<> mutex;
   std::map<std::pair<std::string, ExternalMemory>, std::shared_ptr<const ExternalFunction>> functions;
 };
 

@@ -1,19 +1,20 @@
 #include "runtime/allocator.h"
 
 #include <malloc.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
 #include <new>
 #include <span>
 
-#include "runtime/cached_memory.h"
+#include "ir/forks.h"
 #include "runtime/offload.h"
+#include "runtime/poison.h"
 #include "runtime/recording.h"
 
 namespace hagane::runtime {
@@ -36,9 +37,32 @@ constexpr SizeClass size_class(int64_t bytes) {
   return {4 * shift + leading_bits, (int64_t{leading_bits + 1} << shift) * kAlignment};
 }
 
+bool could_allocate(int64_t bytes) {
+  void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages != MAP_FAILED) return munmap(pages, bytes) == 0;
+  void* const volatile freed_earlier = std::malloc(bytes);
+  const bool found = freed_earlier != nullptr;
+  std::free(freed_earlier);
+  return found;
+}
+
+/// It asks the system only each time that memory has grown by a part of the spare.
+bool leaves_spare_memory(int64_t fresh_bytes) {
+  constexpr int64_t kBookkeeping = 2048;  // about what a tensor takes beside its elements
+  static constinit std::atomic<int64_t> unchecked = 0;
+  if ((unchecked += fresh_bytes + kBookkeeping) < kSpareBytes / 8) return true;
+  const bool leaves = could_allocate(kSpareBytes);
+  unchecked = leaves ? 0 : kSpareBytes;
+  return leaves;
+}
+
 void* allocate_from_system(int64_t bytes) {
   void* const block = std::aligned_alloc(kAlignment, bytes);
-  if (block != nullptr && bytes >= 2 * kHugePage) {
+  if (block == nullptr || !leaves_spare_memory(bytes)) {
+    std::free(block);
+    return nullptr;
+  }
+  if (bytes >= 2 * kHugePage) {
     // Huge pages mean fewer faults now and fewer TLB misses later. It is only advice, and may be refused.
     const uintptr_t start = reinterpret_cast<uintptr_t>(block);
     const uintptr_t skipped = -start % kHugePage;
@@ -82,6 +106,7 @@ class BlockCache {
     const std::scoped_lock lock(mutex_);
     count(-wanted);
     evict_down_to(kMaxCachedBytes - size.bytes);
+    poison_beyond(block, sizeof(FreeBlock), size.bytes);
     Bin& bin = bins_[size.index];
     bin = {.top = new (block) FreeBlock{bin.top}, .block_bytes = size.bytes, .last_use = ++clock_};
     bytes_ += size.bytes;
@@ -114,12 +139,6 @@ class BlockCache {
     uint64_t last_use = 0;
   };
 
-  /// A child must not inherit the lock from a thread that it does not have.
-  BlockCache() {
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-  }
-
   void count(int64_t change) {
     in_use_ += change;
     if (is_recording()) [[unlikely]]
@@ -136,7 +155,7 @@ class BlockCache {
     while (bytes_ > limit) std::free(pop(*std::ranges::min_element(bins_, {}, age)));
   }
 
-  std::mutex mutex_;
+  ir::ForkSafeMutex<> mutex_;
   std::array<Bin, size_class(kMaxBytes).index + 1> bins_;
   int64_t bytes_ = 0;
   int64_t in_use_ = 0;
@@ -163,6 +182,7 @@ void* allocate(int64_t bytes) {
 Allocation::Allocation(int64_t bytes, const ir::Origin& origin) : bytes_(bytes) {
   if (bytes >= 0 && bytes <= kMaxBytes) data_ = static_cast<std::byte*>(allocate(bytes));
   if (data_ == nullptr) ir::fail(origin, "out of memory: cannot allocate {} bytes", bytes);
+  poison_beyond(data_, bytes, size_class(bytes).bytes);
 }
 
 Allocation Allocation::borrow(int64_t bytes) {
@@ -172,6 +192,7 @@ Allocation Allocation::borrow(int64_t bytes) {
   Allocation borrowed;
   borrowed.data_ = static_cast<std::byte*>(block);
   borrowed.bytes_ = block_bytes;
+  poison_beyond(block, bytes, block_bytes);
   return borrowed;
 }
 
@@ -192,6 +213,13 @@ int64_t cached_bytes() { return BlockCache::instance().bytes(); }
 void release_cached_memory() {
   BlockCache::instance().clear();
   malloc_trim(0);
+}
+
+void require_spare_memory() {
+  if (could_allocate(kSpareBytes / 2)) return;
+  BlockCache::instance().clear();
+  if (!could_allocate(kSpareBytes / 2))
+    ir::fail({}, "out of memory: compiling needs {} MiB to spare", (kSpareBytes / 2) >> 20);
 }
 
 }  // namespace hagane::runtime

@@ -44,5 +44,13 @@ class Allocation {
 inline constexpr int64_t kMaxCachedBytes = int64_t{1} << 30;
 
 int64_t cached_bytes();
+/// Gives them back to the system, for when their sizes will not be asked for again.
+void release_cached_memory();
+
+/// Allocations leave this much to code that cannot unwind from a failure, as destructors and LLVM cannot.
+inline constexpr int64_t kSpareBytes = int64_t{64} << 20;
+
+/// Goes before such code. Throws an Error unless the system would still give half of that.
+void require_spare_memory();
 
 }  // namespace hagane::runtime

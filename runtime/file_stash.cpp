@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "ir/forks.h"
 #include "runtime/offload.h"
 
 namespace hagane::runtime {
@@ -42,7 +43,7 @@ struct SwapFile {
 };
 
 struct Files {
-  std::mutex mutex;
+  ir::ForkSafeMutex<> mutex;
   std::string folder;
   std::weak_ptr<SwapFile> current;
 };

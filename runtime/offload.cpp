@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/external.h"
+#include "ir/forks.h"
 #include "runtime/cuda/pinned_stash.h"
 
 namespace hagane::runtime {
@@ -17,7 +18,7 @@ using Stashes = std::map<const void*, std::shared_ptr<Stash>>;
 
 /// Stashes are destroyed outside of the lock, since one may free memory in turn.
 struct Registry {
-  std::mutex mutex;
+  ir::ForkSafeMutex<> mutex;
   Stashes by_ticket;
 };
 

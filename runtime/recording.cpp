@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "ir/forks.h"
 #include "runtime/cuda/stream.h"
 
 namespace hagane::runtime {
@@ -17,7 +18,7 @@ namespace {
 using Span = Recording::Span;
 
 struct Recorder {
-  std::mutex mutex;
+  ir::ForkSafeMutex<> mutex;
   Recording recording;
   bool with_memory = false;
 };

@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "runtime/poison.h"
+
 namespace hagane::detail {
 namespace {
 
@@ -49,6 +51,7 @@ void* take_block(size_t bytes) {
   Shelf& shelf = shelves.by_size[std::countr_zero(bytes)];
   if (shelf.top == nullptr) return ::operator new(bytes);
   shelf.bytes -= bytes;
+  runtime::poison_beyond(shelf.top, bytes, bytes);
   return std::exchange(shelf.top, shelf.top->next);
 }
 
@@ -63,6 +66,7 @@ void give_back_block(void* block, size_t bytes) noexcept {
   Shelf& shelf = own.by_size[std::countr_zero(bytes)];
   if (shelf.bytes + bytes > kKeptBytes) return ::operator delete(block);
   shelf = {new (block) FreeBlock{shelf.top}, shelf.bytes + bytes};
+  runtime::poison_beyond(block, sizeof(FreeBlock), bytes);
 }
 
 }  // namespace hagane::detail

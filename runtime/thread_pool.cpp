@@ -2,13 +2,17 @@
 
 #include <hagane/threads.h>
 #include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <deque>
 #include <exception>
 #include <mutex>
 
+#include "ir/forks.h"
 #include "runtime/allocator.h"
 #include "runtime/wait_point.h"
 
@@ -20,10 +24,35 @@ constexpr std::chrono::milliseconds kHotFor{100};
 
 constinit thread_local int hot_scopes = 0;
 
+/// A thread that starts meanwhile gets no signals but those of its own faults and of profilers. A program that waits
+/// for SIGTERM would otherwise be killed through it.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) sigdelset(&blocked, own);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t previous_;
+};
+
+/// The thread that has started this one may be pinned to a single CPU.
+void take_affinity_of_process() {
+  cpu_set_t mask;
+  if (sched_getaffinity(getpid(), sizeof(mask), &mask) == 0) sched_setaffinity(0, sizeof(mask), &mask);
+}
+
 /// A thread that always takes the same seat, so that it finds the same share of the data in its caches.
 class alignas(kAlignment) Worker {
  public:
   explicit Worker(int seat) : seat_(seat) {
+    const SignalsBlocked blocked;
     std::thread([this] { serve(); }).detach();
   }
 
@@ -47,6 +76,7 @@ class alignas(kAlignment) Worker {
 
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "hagane");
+    take_affinity_of_process();
     uint64_t seen = 0;
     while (true) {
       // Even an invitation that was taken back ends the wait, so that the thread is spinning when the next one comes.
@@ -137,12 +167,14 @@ HotWorkers::~HotWorkers() {
 }
 
 void parallel_for(int64_t count, const std::function<void(int64_t index)>& work) {
+  const ir::ForkDelay delay(ir::Section::Long);
   std::atomic<int64_t> next = 0;
   std::mutex failure_mutex;
   std::exception_ptr failure;
   int64_t failed_index = count;
 
   run_team(static_cast<int>(std::min<int64_t>(count, get_num_threads())), [&](int) {
+    const ir::ForkDelay shared(ir::Section::Shared);
     for (int64_t index = next++; index < count; index = next++) {
       try {
         work(index);

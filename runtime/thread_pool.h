@@ -7,6 +7,9 @@ namespace hagane::runtime {
 
 inline constexpr int kMaxThreads = 1024;
 
+/// Says how many processes, this one included, run on its CPUs. Unless the number of threads is set, it is their share.
+void share_cpus_with(int processes);
+
 /// What each member of a team runs, given its seat. It must not throw.
 using TeamWork = std::function<void(int seat)>;
 
@@ -29,7 +32,7 @@ class HotWorkers {
 };
 
 /// Calls `work` for each index below `count`, on up to `get_num_threads()` threads. If any call throws, no more are
-/// begun, and the exception of the lowest index is thrown on.
+/// begun, and the exception of the lowest index is thrown on. A fork waits for it.
 void parallel_for(int64_t count, const std::function<void(int64_t index)>& work);
 
 /// A host's way to call `work` for each index below `count`, in any order and on any threads, even just one.

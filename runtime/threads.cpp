@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "ir/diagnostics.h"
-#include "runtime/cpu_share.h"
+#include "runtime/cpu_quota.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane {
@@ -17,8 +17,9 @@ using runtime::kMaxThreads;
 
 int usable_cpus() {
   cpu_set_t mask;
-  if (sched_getaffinity(getpid(), sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
+  const bool has_mask = sched_getaffinity(getpid(), sizeof(mask), &mask) == 0;
+  const int cpus = has_mask ? CPU_COUNT(&mask) : static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(std::min(cpus, runtime::cpu_quota().value_or(cpus)), 1, kMaxThreads);
 }
 
 std::atomic<int> thread_count = 0;  // until first use, so that `main` may still narrow the affinity mask

@@ -17,6 +17,7 @@
 
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/machine.h"
+#include "ir/forks.h"
 
 namespace hagane::codegen::cpu {
 namespace {
@@ -128,6 +129,7 @@ Target detect_target() {
 }  // namespace
 
 std::unique_ptr<llvm::TargetMachine> create_target_machine(const Machine& machine) {
+  runtime::require_spare_memory();
   static std::once_flag initialised;
   std::call_once(initialised, [] {
     llvm::InitializeNativeTarget();
@@ -176,16 +178,20 @@ void set_machine(llvm::Module& module, const llvm::TargetMachine& machine) {
 }
 
 const Machine& host_machine() {
+  const ir::ForkDelay delay(ir::Section::Short);
   static const auto& machine = *new Machine(detect_machine());  // a static's destructor may still compile
   return machine;
 }
 
 Target host_target() {
+  const ir::ForkDelay delay(ir::Section::Short);
   static const Target target = detect_target();
   return target;
 }
 
 std::string compile_to_object(const ir::loop::Function& function, Listing* listing) {
+  const ir::ForkDelay delay(ir::Section::Long);
+  runtime::require_spare_memory();
   static auto& idle = *new IdleGenerators;  // never destroyed, since LLVM's own statics may go first
   ir::loop::verify(function);
   fill_in(listing, function, host_machine());
@@ -196,6 +202,7 @@ std::string compile_to_object(const ir::loop::Function& function, Listing* listi
 }
 
 std::string compile_to_object(const ir::loop::Function& function, const Machine& machine, Listing* listing) {
+  const ir::ForkDelay delay(ir::Section::Long);
   ir::loop::verify(function);
   fill_in(listing, function, machine);
   return Generator(machine, llvm::CodeGenFileType::ObjectFile).generate(function);

@@ -11,6 +11,7 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/library_functions.h"
 #include "codegen/cpu/translate.h"
+#include "ir/forks.h"
 
 namespace hagane::codegen::cpu {
 namespace {
@@ -61,7 +62,7 @@ class Linker {
     llvm::consumeError(session_.removeJITDylib(library));
   }
 
-  std::mutex mutex_;  // linking is a small part of a compile, and one at a time keeps each failure with its cause
+  ir::ForkSafeMutex<> mutex_;  // linking is quick, and one at a time keeps each failure with its cause
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;
   orc::JITDylib& imports_;
@@ -72,6 +73,8 @@ class Linker {
 }  // namespace
 
 LoadedKernel load_object(const std::string& object) {
+  const ir::ForkDelay delay(ir::Section::Long);
+  runtime::require_spare_memory();
   static auto& linker = *new Linker;  // outlives every static that holds a kernel
   return linker.load(object);
 }

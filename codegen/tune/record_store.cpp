@@ -50,7 +50,13 @@ RecordStore::RecordStore(const Tuning& tuning)
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (!cache) return;
   is_writable_ = !cache->prepare();
-  if (is_writable_ || fs::exists(cache->tuning_file(), error)) path_ = cache->tuning_file();
+  try {
+    read_tuning_file(cache->tuning_file());
+    path_ = cache->tuning_file();
+  } catch (const Error& problem) {  // nothing in the cache is worth an answer
+    is_writable_ = false;
+    report(tuning, fmt::format("{}. Tuning goes on without it", problem.what()));
+  }
 }
 
 std::map<std::string, TuningRecord> RecordStore::read(const std::string& machine) const {
@@ -75,7 +81,8 @@ void RecordStore::add(std::span<const TuningRecord> records) {
 }
 
 std::string RecordStore::whereabouts() const {
-  return is_named_ || is_writable_ ? "kept in " + path_.string() : "not kept, as the cache is off or not writable";
+  return is_named_ || is_writable_ ? "kept in " + path_.string()
+                                   : "not kept, as the cache is off, damaged or not writable";
 }
 
 }  // namespace hagane::codegen

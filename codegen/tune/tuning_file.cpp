@@ -10,6 +10,7 @@
 
 #include "codegen/whole_file.h"
 #include "ir/diagnostics.h"
+#include "ir/forks.h"
 
 namespace hagane::codegen {
 namespace {
@@ -134,6 +135,7 @@ void add_to_tuning_file(const fs::path& path, std::span<const TuningRecord> reco
   if (error) refuse(path, "cannot write it: " + error.message());
 
   // The lock is on the folder, since the file is replaced. Without locks, a concurrent writer's records may be lost.
+  const ir::ForkDelay delay(ir::Section::Short);  // a child would hold the lock for as long as it lives
   const Descriptor folder(open(target.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   while (folder && flock(folder.number(), LOCK_EX) != 0 && errno == EINTR) {
   }

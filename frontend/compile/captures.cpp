@@ -5,13 +5,14 @@
 #include <mutex>
 
 #include "frontend/compile/trace.h"
+#include "ir/forks.h"
 
 namespace hagane {
 namespace detail {
 namespace {
 
 struct Watchers {
-  std::mutex mutex;
+  ir::ForkSafeMutex<> mutex;
   std::unordered_map<const Tensor*, std::vector<std::weak_ptr<std::atomic<bool>>>> by_handle;
 };
 

@@ -1,5 +1,7 @@
 // A compiled function: its entries, and the choice between running one, tracing again and running lazily.
 
+#include <unistd.h>
+
 #include <chrono>
 #include <mutex>
 
@@ -9,6 +11,7 @@
 #include "frontend/core/compile_site.h"
 #include "frontend/core/odd_sizes.h"
 #include "frontend/core/substitution.h"
+#include "ir/forks.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::detail {
@@ -51,6 +54,23 @@ Options completed(Options options) {
   options.fullgraph |= options.memory_budget.has_value();  // lazy code keeps no budget
   return options;
 }
+
+/// The user's code runs under it, which a fork cannot wait for. So a child starts with a new one, and what it guards
+/// changes only within sections. After a graph break, a function may call itself.
+class TraceLock {
+ public:
+  void lock() {
+    if (const std::scoped_lock checking(check_); std::exchange(process_, getpid()) != getpid())
+      std::construct_at(&mutex_);
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  ir::ForkSafeMutex<> check_;
+  pid_t process_ = getpid();
+  std::recursive_mutex mutex_;
+};
 
 Binding& binding_of_this_thread() {
   thread_local Binding binding;
@@ -157,11 +177,13 @@ class Function {
     if (options_.throw_past_limit || options_.fullgraph) {
       ir::fail(origin(), "max_recompiles is {}, but {}", options_.max_recompiles, cause(call));
     }
+    const ir::ForkDelay delay(ir::Section::Short);
     if (calls_past_limit_++ == 0) cause_past_limit_ = cause(call);
     return false;
   }
 
   void publish(std::unique_ptr<Entry> entry) {
+    const ir::ForkDelay delay(ir::Section::Short);
     std::atomic<Entry*>& link = entries_.empty() ? first_ : entries_.back()->next;
     link.store(entries_.emplace_back(std::move(entry)).get(), std::memory_order_release);
   }
@@ -257,7 +279,7 @@ class Function {
   const Location where_;
   std::atomic<Entry*> first_ = nullptr;
 
-  std::recursive_mutex mutex_;  // after a graph break, the function may call itself
+  TraceLock mutex_;
   std::vector<std::unique_ptr<Entry>> entries_;
   DynamicSizes usual_sizes_;
   DynamicSizes odd_sizes_;

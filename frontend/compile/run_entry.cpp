@@ -85,8 +85,9 @@ class Runner {
       const TensorImpl& tensor = *binding_.inputs[slot.first_input];
       Storage& storage = *tensor.storage;
       std::byte* data = storage.data.load(std::memory_order_acquire);
-      const bool has_readers = storage.value || storage.version || storage.is_unspecified;
-      if (data == nullptr || (slot.is_updated && has_readers)) data = prepare(storage, slot.is_updated);
+      // Other threads may be recording reads of a storage, unless this call writes it.
+      const auto has_readers = [&] { return storage.value || storage.version || storage.is_unspecified; };
+      if (data == nullptr || (slot.is_updated && has_readers())) data = prepare(storage, slot.is_updated);
       if (!slot.is_whole) data += tensor.layout->offset.constant() * element_size(tensor.layout->dtype);
       scratch_.sources[i] = data;
       writes_exposed |= slot.is_updated && storage.is_exposed;

@@ -3,18 +3,18 @@
 #include <hagane/autograd.h>
 
 #include <atomic>
-#include <mutex>
 
 #include "frontend/core/compile_site.h"
 #include "frontend/core/flush.h"
 #include "frontend/dispatch.h"
+#include "ir/forks.h"
 
 namespace hagane {
 namespace detail {
 namespace {
 
-std::mutex& recorder_lock() {
-  static auto& mutex = *new std::mutex;  // static tensors are used until the very end
+auto& recorder_lock() {
+  static auto& mutex = *new ir::ForkSafeMutex<ir::Section::Long>;  // static tensors are used until the very end
   return mutex;
 }
 

@@ -10,7 +10,7 @@
 #include "frontend/distributed/collectives.h"
 #include "frontend/distributed/shards.h"
 #include "frontend/files/file.h"
-#include "runtime/cached_memory.h"
+#include "runtime/allocator.h"
 
 namespace hagane::detail {
 namespace {

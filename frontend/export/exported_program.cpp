@@ -12,6 +12,7 @@
 #include "frontend/export/freeze_weights.h"
 #include "frontend/export/record_program.h"
 #include "frontend/export/saved_program.h"
+#include "ir/forks.h"
 #include "ir/verifier.h"
 
 namespace hagane {
@@ -127,7 +128,7 @@ struct ProgramState {
   StaticProgram program;
   bool freezing = true;
 
-  std::mutex mutex;
+  ir::ForkSafeMutex<ir::Section::Long> mutex;
   std::optional<Runnable> compiled;
 
   std::set<ir::Sizes> checked_sizes;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "ir/diagnostics.h"
-#include "runtime/cpu_share.h"
+#include "runtime/thread_pool.h"
 
 namespace hagane::runtime::distributed {
 namespace {

@@ -1,6 +1,5 @@
 // Checkpoints, offloading and memory budgets: the same gradients from less memory.
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -8,6 +7,7 @@
 #include "runtime/allocator.h"
 #include "runtime/offload.h"
 #include "tests/frontend/deep_stack.h"
+#include "tests/support/heap.h"
 
 namespace {
 
@@ -52,9 +52,7 @@ TEST_CASE("checkpoints and offloading give the same gradients through dropout, f
 
 TEST_CASE("uncompiled, a checkpoint holds its input alone until the backward pass") {
   const DeepStack stack(8, 32768);
-  const auto in_use = [] {
-    return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd) - hg::runtime::cached_bytes();
-  };
+  const auto in_use = [] { return hg::testing::heap_bytes() - hg::runtime::cached_bytes(); };
   const auto held = [&](Saving saving) {  // in inputs
     Tensor loss = stack.loss(stack.input, saving);
     hg::synchronize();

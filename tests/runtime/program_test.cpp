@@ -1,8 +1,6 @@
 // Programs made of kernels written in C++, so that the runtime is tested without the compiler.
 #include "runtime/program.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <atomic>
 #include <numeric>
@@ -11,6 +9,7 @@
 
 #include "tests/catch.h"
 #include "tests/runtime/thread_settings.h"
+#include "tests/support/heap.h"
 
 namespace hagane::runtime {
 namespace {
@@ -188,17 +187,17 @@ TEST_CASE("a call gathers one team, or none if every step has a single task") {
 TEST_CASE("a static program takes nothing from the heap once it has run") {
   const ThreadSettings settings(GENERATE(1, 2));
   const KernelFunction measure_heap = [](void* const* buffers, const int64_t*, int64_t, void*, Status*) {
-    *as<size_t>(buffers[0]) = mallinfo2().uordblks;
+    *as<int64_t>(buffers[0]) = testing::heap_bytes();
   };
   const KernelFunction idle = [](void* const*, const int64_t*, int64_t, void*, Status*) {};
   std::vector<Step> steps(1000, {.function = idle, .tasks = 2, .scratch_bytes = 10'000});
   steps.push_back({.function = measure_heap, .buffers = {output(0)}});
   const Program program(steps, {0}, 50'000);
 
-  size_t during = 0;
+  int64_t during = 0;
   const std::array<void*, 1> outputs = {&during};
   program.run({}, outputs, {});
-  const size_t before = mallinfo2().uordblks;
+  const int64_t before = testing::heap_bytes();
   program.run({}, outputs, {});
   CHECK(during == before);
 }

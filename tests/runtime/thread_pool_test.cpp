@@ -7,13 +7,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <ctime>
 #include <thread>
 #include <vector>
 
 #include "runtime/allocator.h"
+#include "runtime/cpu_quota.h"
 #include "tests/catch.h"
 #include "tests/runtime/thread_settings.h"
+#include "tests/support/temporary_folder.h"
 
 namespace hagane::runtime {
 namespace {
@@ -37,10 +40,68 @@ bool whole_team_meets(int seats) {
 TEST_CASE("the thread count starts as that of the affinity mask, and refuses nonsense") {
   cpu_set_t mask;
   REQUIRE(sched_getaffinity(0, sizeof(mask), &mask) == 0);
-  CHECK(get_num_threads() == CPU_COUNT(&mask));
+  const int usable = std::min(CPU_COUNT(&mask), cpu_quota().value_or(kMaxThreads));
+  CHECK(get_num_threads() == usable);
   CHECK_THROWS_WITH(set_num_threads(0), ContainsSubstring("set_num_threads: the count must be from 1 to 1024, not 0"));
   CHECK_THROWS_WITH(set_num_threads(1 << 20), ContainsSubstring("thread_pool_test.cpp:"));
-  CHECK(get_num_threads() == CPU_COUNT(&mask));
+  CHECK(get_num_threads() == usable);
+}
+
+TEST_CASE("the quota of CPUs is the least of the process's control groups, rounded up") {
+  const testing::TemporaryFolder root;
+  const auto put = [&](std::string_view name, std::string_view text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    testing::overwrite(root / name, text);
+  };
+  CHECK(cpu_quota(root.path()) == std::nullopt);
+
+  SECTION("version 2") {
+    put("proc/self/mountinfo", "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
+    put("proc/self/cgroup", "0::/pods/a:b\n");
+    put("sys/fs/cgroup/pods/a:b/cpu.max", "max 100000\n");
+    put("sys/fs/cgroup/other/cpu.max", "100000 100000\n");
+    CHECK(cpu_quota(root.path()) == std::nullopt);
+    put("sys/fs/cgroup/pods/a:b/cpu.max", "450000 100000\n");
+    CHECK(cpu_quota(root.path()) == 5);
+    put("sys/fs/cgroup/pods/cpu.max", "150000 50000\n");
+    CHECK(cpu_quota(root.path()) == 3);
+  }
+  SECTION("version 1, in a container") {
+    put("proc/self/mountinfo",
+        "39 36 0:35 /box /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"
+        "37 36 0:33 /box /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n");
+    put("proc/self/cgroup", "3:cpuset:/elsewhere\n2:cpu,cpuacct:/box\n");
+    put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+    CHECK(cpu_quota(root.path()) == std::nullopt);
+    put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "20000\n");
+    CHECK(cpu_quota(root.path()) == 1);
+  }
+}
+
+TEST_CASE("workers take neither the program's signals nor the pinning of the thread that starts them") {
+  cpu_set_t of_process;
+  REQUIRE(sched_getaffinity(getpid(), sizeof(of_process), &of_process) == 0);
+  constexpr int kSeats = 20;  // more than other tests have started
+  cpu_set_t of_worker;
+  sigset_t blocked;
+  std::thread([&] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    std::atomic<bool> has_looked = false;
+    run_team(kSeats, [&](int seat) {
+      while (seat == 0 && !has_looked) std::this_thread::yield();
+      if (seat != kSeats - 1) return;
+      sched_getaffinity(0, sizeof(of_worker), &of_worker);
+      pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+      has_looked = true;
+    });
+  }).join();
+  CHECK(CPU_EQUAL(&of_worker, &of_process));
+  CHECK(sigismember(&blocked, SIGTERM) == 1);
+  CHECK(sigismember(&blocked, SIGSEGV) == 0);
 }
 
 TEST_CASE("parallel_for visits each index once") {

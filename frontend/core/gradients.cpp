@@ -131,7 +131,8 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
     self.anchor_history = nullptr;
     self.steps.clear();
   }
-  self.base->edge = requires_grad ? detail::Edge{std::make_shared<detail::Sink>(self.base)} : detail::Edge{};
+  std::swap(self.base->edge, self.base->idle_sink);
+  if (requires_grad && !self.base->edge) self.base->edge = {std::make_shared<detail::Sink>(self.base)};
   self.base->is_leaf = requires_grad;
   self.base->device = self.storage->device;
   return *this;

@@ -16,6 +16,7 @@ struct Base {
   std::shared_ptr<const Layout> layout;
   Edge edge;             // null unless it requires grad
   bool is_leaf = false;  // `edge` is its own Sink
+  Edge idle_sink;        // that of a leaf that has stopped requiring grad, which keeps its hooks
   std::shared_ptr<TensorImpl> grad;
   bool retains_grad = false;
   Device device;   // of its grad, if it can have one

@@ -14,6 +14,11 @@ using Sizes = std::vector<int64_t>;
 /// The values of `shape` at these values of the symbols.
 Sizes evaluate(const Shape& shape, std::span<const int64_t> symbols);
 
+Sizes row_major_strides(const Sizes& sizes);
+
+/// offset + i . strides, for each index i within `sizes` in row-major order.
+std::vector<int64_t> positions(int64_t offset, const Sizes& sizes, const Sizes& strides);
+
 /// Dense row-major elements in host memory: what the interpreter works on.
 class Array {
  public:

@@ -11,15 +11,13 @@ namespace {
 /// Nothing, if the run could have taken another course.
 using Outcome = std::optional<std::vector<Bounded>>;
 
-bool is_exact(const Bounded& x) { return std::ranges::count(x.radius, 0) == std::ssize(x.radius); }
-
 class Caller {
  public:
   Caller(const Callee& callee, Sizes symbols, Latitude latitude)
       : regions_(callee.regions), symbols_(std::move(symbols)), latitude_(latitude) {}
 
   Outcome branch(std::vector<Bounded> operands) const {
-    if (!is_exact(operands[0])) return std::nullopt;
+    if (!operands[0].is_exact()) return std::nullopt;
     const Graph& taken = regions_[operands[0].value[0].integer() != 0 ? 0 : 1];
     operands.erase(operands.begin());
     return bound_graph(taken, std::move(operands), symbols_, latitude_);
@@ -28,7 +26,7 @@ class Caller {
   Outcome loop(std::vector<Bounded> state) const {
     for (;;) {
       const Bounded goes_on = bound_graph(regions_[0], state, symbols_, latitude_).front();
-      if (!is_exact(goes_on)) return std::nullopt;
+      if (!goes_on.is_exact()) return std::nullopt;
       if (goes_on.value[0].integer() == 0) return state;
       std::ranges::move(bound_graph(regions_[1], state, symbols_, latitude_), state.begin());
     }
@@ -69,7 +67,7 @@ class Caller {
         if (node.op != Op::Input) values[id] = &(computed[id] = bound_node(node, x, symbols_, latitude_));
         continue;
       }
-      if (!is_exact(*x[1]) || !is_exact(*x[2])) return false;
+      if (!x[1]->is_exact() || !x[2]->is_exact()) return false;
       const bool stores = node.op == Op::Store;
       values[id] = stores ? values[node.operands[0].node] : &(computed[id] = *x[3]);
       for (int64_t i = 0; i < x[1]->value.count(); ++i) {
@@ -101,7 +99,7 @@ Bounded bound_invoke(const Node& node, std::span<const Bounded* const> operands,
     inputs.push_back(*operand);
     values.push_back(&operand->value);
   }
-  const bool is_repeatable = callee.is_external() && std::ranges::all_of(inputs, is_exact);
+  const bool is_repeatable = callee.is_external() && std::ranges::all_of(inputs, &Bounded::is_exact);
   Outcome outcome;
   if (callee.kind == Callee::Kind::Branch) {
     outcome = caller.branch(std::move(inputs));

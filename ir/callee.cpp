@@ -214,8 +214,7 @@ Graph with_symbols(const Graph& graph, const Shape& sizes, std::vector<Symbol> s
 }
 
 bool is_checked(const Node& node) {
-  const bool divides = (node.op == Op::Div || node.op == Op::Rem) && is_integer(node.types[0].dtype);
-  return divides || node.op == Op::Load || node.op == Op::Store;
+  return divides_integers(node.op, node.types[0].dtype) || node.op == Op::Load || node.op == Op::Store;
 }
 
 }  // namespace hagane::ir

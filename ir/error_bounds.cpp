@@ -150,8 +150,6 @@ Reals octaves(const Bounded& x) {
   return all;
 }
 
-bool is_exact(const Bounded* x) { return std::ranges::count(x->radius, 0) == std::ssize(x->radius); }
-
 class Radii {
  public:
   Radii(const Node& node, Operands operands, std::span<const int64_t> symbols, const Array& result, bool on_gpu)
@@ -159,7 +157,7 @@ class Radii {
         x_(operands),
         symbols_(symbols),
         result_(result),
-        exact_(std::ranges::all_of(operands, is_exact)),
+        exact_(std::ranges::all_of(operands, &Bounded::is_exact)),
         on_gpu_(on_gpu) {}
 
   Reals compute() const {
@@ -169,7 +167,8 @@ class Radii {
     if (rounds && node_.op == Op::Prod) return product();
     if (rounds && node_.op == Op::Matmul) return matmul();
     if (rounds && (node_.op == Op::Amax || node_.op == Op::Amin)) return extreme();
-    if (rounds && on_gpu_ && is_scatter(node_.op) && std::ranges::all_of(x_.subspan(2), is_exact)) return atomic();
+    if (rounds && on_gpu_ && is_scatter(node_.op) && std::ranges::all_of(x_.subspan(2), &Bounded::is_exact))
+      return atomic();
     if (rounds && on_gpu_ && node_.op == Op::Scan && exact_) return regrouped();
     if (exact_) return everywhere(0);
     if (node_.op == Op::Matmul) return everywhere(kUnknown);
@@ -215,7 +214,7 @@ class Radii {
 
   Reals indexed() const {
     const bool gather = node_.op == Op::Gather;
-    if (!std::ranges::all_of(x_.subspan(gather ? 1 : 2), is_exact)) return everywhere(kUnknown);
+    if (!std::ranges::all_of(x_.subspan(gather ? 1 : 2), &Bounded::is_exact)) return everywhere(kUnknown);
     if (gather) return apply(Op::Gather, {x_[0]->radius});
     if (node_.op != Op::Scatter) {
       Reals radii = apply(Op::ScatterMax, {x_[0]->radius, x_[1]->radius});
@@ -286,7 +285,7 @@ class Radii {
 
   /// The order of a scan is fixed, so only the errors of its terms, and the roundings that they change, add up.
   Reals scanned() const {
-    if (!is_exact(x_[0])) return everywhere(kUnknown);
+    if (!x_[0]->is_exact()) return everywhere(kUnknown);
     const Reals factors = magnitudes(*x_[0]);
     Reals slack = apply(Op::Scan, {factors, magnitudes(*x_[1])});
     for (size_t i = 0; i < slack.size(); ++i)
@@ -430,6 +429,8 @@ Bounded Bounded::exactly(Array value) {
   Reals radius(value.count());
   return {std::move(value), std::move(radius)};
 }
+
+bool Bounded::is_exact() const { return std::ranges::count(radius, 0) == std::ssize(radius); }
 
 bool Bounded::allows(int64_t position, const Literal& actual) const {
   const Literal expected = value[position];

@@ -22,6 +22,7 @@ struct Bounded {
 
   static Bounded exactly(Array value);
 
+  bool is_exact() const;
   bool allows(int64_t position, const Literal& actual) const;
 };
 

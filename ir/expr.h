@@ -44,6 +44,8 @@ class Expr {
   bool is_constant() const { return !body_; }
   /// The constant part: the whole value if `is_constant()`.
   int64_t constant() const { return constant_; }
+  /// The same monomials, which it shares, with another constant part.
+  Expr with_constant(int64_t constant) const;
   std::span<const Monomial> monomials() const;
   /// The atom that this expression consists of, or null if it is anything more.
   const Atom* as_atom() const;

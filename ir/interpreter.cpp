@@ -6,7 +6,6 @@
 #include "ir/calls.h"
 #include "ir/composites.h"
 #include "ir/pointwise.h"
-#include "ir/positions.h"
 #include "ir/requirements.h"
 #include "ir/rewrite.h"
 #include "ir/sequences.h"

@@ -45,6 +45,8 @@ inline bool is_flash_attention(Op op) { return op == Op::FlashAttention || op ==
 inline bool is_scatter(Op op) {
   return op == Op::Scatter || op == Op::ScatterMul || op == Op::ScatterMax || op == Op::ScatterMin;
 }
+/// Whether it is the pointwise op that can fail.
+inline bool divides_integers(Op op, DType dtype) { return (op == Op::Div || op == Op::Rem) && is_integer(dtype); }
 
 /// The pointwise op by which a scatter combines what is there with its source. Nothing if it just writes.
 std::optional<Op> scatter_combiner(Op op, const Attributes& attributes);

@@ -148,6 +148,12 @@ Expr::Expr(int64_t constant, std::vector<Monomial> monomials) : constant_(consta
   body_ = std::make_shared<const Body>(std::move(body));
 }
 
+Expr Expr::with_constant(int64_t constant) const {
+  Expr shifted = *this;
+  shifted.constant_ = constant;
+  return shifted;
+}
+
 std::span<const Monomial> Expr::monomials() const { return body_ ? body_->monomials : std::span<const Monomial>(); }
 
 const Atom* Expr::as_atom() const {
@@ -200,7 +206,8 @@ std::strong_ordering compare(const Atom& a, const Atom& b) {
 
 Expr add(const Expr& a, const Expr& b, int64_t scale) {
   const int64_t constant = checked_add(a.constant(), checked_multiply(b.constant(), scale));
-  if (a.is_constant() && b.is_constant()) return constant;
+  if (b.is_constant()) return a.with_constant(constant);
+  if (a.is_constant() && scale == 1) return b.with_constant(constant);
   std::vector<Monomial> all(a.monomials().begin(), a.monomials().end());
   for (const Monomial& monomial : b.monomials()) {
     all.push_back({checked_multiply(monomial.coefficient, scale), monomial.factors});

@@ -25,7 +25,43 @@ std::vector<bool> needed_for(const Graph& graph, std::span<const Value> roots) {
   return needed;
 }
 
+std::vector<int> count_readers(const Graph& graph) {
+  std::vector<int> readers(graph.size());
+  for (const Value root : roots_of(graph)) ++readers[root.node];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const Value operand : graph[id].operands) ++readers[operand.node];
+  }
+  return readers;
+}
+
+void GraphCopy::add_input(const Port& port) {
+  renamed_[port.value.node] = graph.add_input(port.name, source_.type(port.value), source_.producer(port.value).origin);
+}
+
+void GraphCopy::add(NodeId id) {
+  if (renamed_[id]) return;
+  Node node = source_[id];
+  for (Value& operand : node.operands) operand = (*this)[operand];
+  renamed_[id] = graph.append(std::move(node));
+}
+
+void GraphCopy::add_outputs(std::span<const Port> ports) {
+  for (const auto& [name, value] : ports) graph.outputs.push_back({name, (*this)[value]});
+}
+
+Graph GraphCopy::finish() && {
+  add_outputs(source_.outputs);
+  for (const auto& [input, value] : source_.updates) graph.updates.push_back({input, (*this)[value]});
+  return std::move(graph);
+}
+
 Graph rewrite(const Graph& graph, const NodeRewriter& replace) {
+  return rewrite_by_id(graph,
+                       [&](Graph& target, Node node, NodeId /*id*/) { return replace(target, std::move(node)); });
+}
+
+Graph rewrite_by_id(const Graph& graph,
+                    const std::function<std::vector<Value>(Graph& target, Node node, NodeId id)>& replace) {
   const std::vector<bool> needed = needed_for(graph, roots_of(graph));
   Graph target;
   target.symbols = graph.symbols;
@@ -37,7 +73,7 @@ Graph rewrite(const Graph& graph, const NodeRewriter& replace) {
     } else if (needed[id]) {
       Node node = graph[id];
       for (Value& operand : node.operands) operand = renamed[operand];
-      const std::vector<Value> results = replace(target, std::move(node));
+      const std::vector<Value> results = replace(target, std::move(node), id);
       for (int result = 0; result < std::ssize(results); ++result) renamed[{id, result}] = results[result];
     }
   }

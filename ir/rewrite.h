@@ -34,12 +34,43 @@ std::vector<Value> roots_of(const Graph& graph);
 /// For each node, whether one of `roots` depends on it.
 std::vector<bool> needed_for(const Graph& graph, std::span<const Value> roots);
 
+/// For each node, how many operands and roots are its results.
+std::vector<int> count_readers(const Graph& graph);
+
+/// A new graph that is made of nodes of another, in any order in which they can run.
+class GraphCopy {
+ public:
+  /// It starts with the symbols.
+  explicit GraphCopy(const Graph& source) : source_(source), renamed_(source.size()) { graph.symbols = source.symbols; }
+
+  /// Makes an input stand for the port's node, which has one result.
+  void add_input(const Port& port);
+  /// Copies a node whose operands have copies, unless it has one itself.
+  void add(NodeId id);
+  void add_outputs(std::span<const Port> ports);
+  /// Adds all the source's outputs and updates, and gives the graph.
+  Graph finish() &&;
+
+  /// Makes `copy`, which is a first result, stand for the node.
+  void replace(NodeId id, Value copy) { renamed_[id] = copy; }
+  Value operator[](Value value) const { return {renamed_[value.node].node, value.result}; }
+
+  Graph graph;
+
+ private:
+  const Graph& source_;
+  std::vector<Value> renamed_;
+};
+
 /// Gets a node whose operands are already values of `target`, and gives the values that stand for its results.
 using NodeRewriter = std::function<std::vector<Value>(Graph& target, Node node)>;
 
 /// A new graph with the same symbols, inputs, outputs and updates, made by `replace` from each node that they depend
 /// on, in order.
 Graph rewrite(const Graph& graph, const NodeRewriter& replace);
+/// Likewise, with the id that each node has in `graph`.
+Graph rewrite_by_id(const Graph& graph,
+                    const std::function<std::vector<Value>(Graph& target, Node node, NodeId id)>& replace);
 
 /// The rewriter that changes nothing.
 std::vector<Value> copy_node(Graph& target, Node node);

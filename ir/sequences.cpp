@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ir/pointwise.h"
-#include "ir/positions.h"
 
 namespace hagane::ir {
 namespace {

@@ -1,7 +1,5 @@
 #include "ir/term.h"
 
-#include <numeric>
-
 namespace hagane::ir {
 namespace {
 
@@ -116,17 +114,5 @@ Term concat(const Terms& parts, int64_t axis) {
 }
 
 Term sum(const Term& x, const Axes& axes) { return axes.empty() ? x : x.emit(Op::Sum, {x}, {attr::kAxes(axes)}); }
-
-Axes axis_range(int64_t begin, int64_t end) {
-  Axes axes(end - begin);
-  std::iota(axes.begin(), axes.end(), begin);
-  return axes;
-}
-
-Axes inverse_permutation(const Axes& axes) {
-  Axes inverse(axes.size());
-  for (int axis = 0; axis < std::ssize(axes); ++axis) inverse[axes[axis]] = axis;
-  return inverse;
-}
 
 }  // namespace hagane::ir

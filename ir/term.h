@@ -127,8 +127,4 @@ inline Term scan(const Term& factor, const Term& term, int64_t axis) {
 }
 inline Term matmul(const Term& a, const Term& b) { return a.emit(Op::Matmul, {a, b}); }
 
-/// The axes in [begin, end).
-Axes axis_range(int64_t begin, int64_t end);
-Axes inverse_permutation(const Axes& axes);
-
 }  // namespace hagane::ir

@@ -1,5 +1,7 @@
 #include "ir/type.h"
 
+#include <numeric>
+
 namespace hagane::ir {
 
 Expr element_count(const Shape& shape) {
@@ -14,6 +16,18 @@ Shape row_major_strides(const Shape& shape) {
   Shape strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis > 1; --axis) strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
   return strides;
+}
+
+Axes axis_range(int64_t begin, int64_t end) {
+  Axes axes(end - begin);
+  std::iota(axes.begin(), axes.end(), begin);
+  return axes;
+}
+
+Axes inverse_permutation(const Axes& axes) {
+  Axes inverse(axes.size());
+  for (int axis = 0; axis < std::ssize(axes); ++axis) inverse[axes[axis]] = axis;
+  return inverse;
 }
 
 std::string to_string(const Axes& axes) { return to_string(Shape(axes.begin(), axes.end())); }

@@ -25,6 +25,10 @@ Expr element_count(const Shape& shape);
 Expr byte_count(const TensorType& type);
 Shape row_major_strides(const Shape& shape);
 
+/// The axes in [begin, end).
+Axes axis_range(int64_t begin, int64_t end);
+Axes inverse_permutation(const Axes& axes);
+
 /// "[0, 2]"
 std::string to_string(const Axes& axes);
 /// "[32, s0]"

@@ -1,7 +1,6 @@
 // The type rules that the op table names.
 
 #include <array>
-#include <numeric>
 
 #include "ir/callee.h"
 #include "ir/composites.h"
@@ -167,9 +166,7 @@ TensorType reshape(const Call& call) {
 TensorType permute(const Call& call) {
   const TensorType& from = call.operands[0];
   const Axes& axes = call.attributes[attr::kAxes];
-  Axes all(from.rank());
-  std::iota(all.begin(), all.end(), 0);
-  if (!std::ranges::is_permutation(axes, all))
+  if (!std::ranges::is_permutation(axes, axis_range(0, from.rank())))
     fail(call.origin, "{} is not an order of the axes of {}", to_string(axes), from);
   TensorType to = {from.dtype, {}};
   for (const int64_t axis : axes) to.shape.push_back(from.shape[axis]);

@@ -2,7 +2,6 @@
 
 #include "ir/array.h"
 #include "ir/callee.h"
-#include "ir/positions.h"
 #include "ir/region.h"
 #include "ir/requirements.h"
 

@@ -7,7 +7,8 @@ namespace hagane::passes {
 
 /// One launch of a map for several sets of buffers, its members, none of which needs or disturbs another. Where they
 /// differ in a length or in the index of a lone element, the kernel has a symbol, numbered after all the others. It has
-/// no other symbols, and cannot fail.
+/// no other symbols, and cannot fail. A bundle of one member, which may be any kernel but a call, shares its code with
+/// other launches.
 struct Bundle {
   int first_symbol;
   std::vector<std::vector<int64_t>> members;  // the values of those symbols for each

@@ -23,18 +23,6 @@ bool is_collective(const FusedKernel& fused) { return fused.kernel.callee && is_
 /// The loads of a call's operands lead its body.
 ir::Instruction& token_load(Kernel& kernel) { return kernel.body.at(kernel.callee->operand_types().size() - 1); }
 
-void drop_unread_kernels(KernelGraph& graph) {
-  std::vector<bool> is_read(graph.buffers.size());
-  const auto is_wanted = [&](const ir::Store& it) { return is_read[it.buffer] || graph.buffers[it.buffer].escapes(); };
-  std::vector<FusedKernel> kept;
-  for (FusedKernel& fused : graph.kernels | std::views::reverse) {
-    if (!fused.kernel.fallible() && std::ranges::none_of(fused.kernel.stores, is_wanted)) continue;
-    for (const int buffer : graph.reads(fused.kernel)) is_read[buffer] = true;
-    kept.push_back(std::move(fused));
-  }
-  graph.kernels.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
-}
-
 /// Buffers, with the types that a call sees them in.
 struct Ports {
   std::vector<int> buffers;

@@ -23,17 +23,6 @@ constexpr int64_t kNarrowestHead = 16;
 constexpr int64_t kWidestHead = 128;
 constexpr int kBiasGradient = 3;
 
-/// As `ir::rewrite`, with the id that each node has in `graph`.
-template <class Rewriter>
-ir::Graph rewrite_by_id(const ir::Graph& graph, const Rewriter& replace) {
-  const std::vector<bool> needed = needed_for(graph, roots_of(graph));
-  NodeId next = 0;
-  return rewrite(graph, [&](ir::Graph& target, Node node) {
-    while (!needed[next] || graph[next].op == Op::Input) ++next;
-    return replace(target, std::move(node), next++);
-  });
-}
-
 bool has_kernel(const ir::Graph& graph, const Node& node) {
   if (node.op != Op::Attention && node.op != Op::AttentionBackward && !is_flash_attention(node.op)) return false;
   const size_t query = node.op == Op::Attention || node.op == Op::FlashAttention ? 0 : 3;

@@ -42,6 +42,8 @@ struct PlannedValue {
   Placement placement;   // of its first element
   ir::NodeId node = -1;  // whose elements it has, in row-major order, once its last writer has run
   int base = -1;         // a value whose elements it has wherever its writer stores nothing
+  int owner = -1;        // the first of the values that take turns in its memory
+  ir::Expr bytes = 0;
 };
 
 /// A graph as a sequence of kernels over planned memory. A launch that writes an input waits for every earlier

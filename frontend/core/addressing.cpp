@@ -78,7 +78,8 @@ Variable load(const Variable& memory, const Layout& layout) {
     return broadcast(strided(memory, distinct.sizes, distinct.strides, distinct.offset), layout.sizes);
   }
   const ir::Axes order = *dense_order(distinct);
-  return broadcast(permute(reshape(memory, permuted(distinct.sizes, order)), inverse_order(order)), layout.sizes);
+  return broadcast(permute(reshape(memory, permuted(distinct.sizes, order)), ir::inverse_permutation(order)),
+                   layout.sizes);
 }
 
 Variable store(const Variable& memory, const Layout& layout, const Variable& patch) {

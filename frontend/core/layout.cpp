@@ -1,6 +1,5 @@
 #include "frontend/core/layout.h"
 
-#include <numeric>
 #include <ranges>
 
 #include "frontend/core/symbols.h"
@@ -20,18 +19,6 @@ void check_shape(const ir::Shape& shape) {
       fail("the shape {} has too many elements", describe(shape));
     }
   }
-}
-
-ir::Axes identity_order(int rank) {
-  ir::Axes order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
-ir::Axes inverse_order(const ir::Axes& order) {
-  ir::Axes inverse(order.size());
-  for (int64_t position = 0; position < std::ssize(order); ++position) inverse[order[position]] = position;
-  return inverse;
 }
 
 ir::Shape permuted(const ir::Shape& shape, const ir::Axes& order) {

@@ -21,8 +21,7 @@ struct Layout {
 /// Refuses negative sizes, too many dimensions and too many elements.
 void check_shape(const ir::Shape& shape);
 
-ir::Axes identity_order(int rank);
-ir::Axes inverse_order(const ir::Axes& order);
+inline ir::Axes identity_order(int rank) { return ir::axis_range(0, rank); }
 ir::Shape permuted(const ir::Shape& shape, const ir::Axes& order);
 
 /// A layout without gaps whose dimensions lie in `order`, outermost first.

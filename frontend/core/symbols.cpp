@@ -37,15 +37,8 @@ SymbolTable& table() {
 
 }  // namespace
 
-bool SizeGuard::holds(std::span<const int64_t> symbols) const {
-  const int64_t a = ir::evaluate(left, symbols);
-  const int64_t b = ir::evaluate(right, symbols);
-  return relation == Relation::LessOrEqual ? a <= b : (a == b) == (relation == Relation::Equal);
-}
-
 std::string to_string(const SizeGuard& guard) {
-  const char* sign = guard.relation == Relation::Equal ? "==" : guard.relation == Relation::NotEqual ? "!=" : "<=";
-  std::string text = fmt::format("{} {} {}", guard.left, sign, guard.right);
+  std::string text = ir::to_string(guard);
   if (!guard.origin.file.empty()) text += fmt::format(", for {} ({})", guard.origin.op, ir::place(guard.origin));
   return text;
 }
@@ -76,10 +69,10 @@ bool SymbolTable::decide_equal(const Expr& a, const Expr& b) {
   const Expr right = canonical(b);
   if (left == right) return true;
   if (ir::evaluate(left, hints_) != ir::evaluate(right, hints_)) {
-    if (!ir::prove_lt(left, right) && !ir::prove_lt(right, left)) guard(left, Relation::NotEqual, right);
+    guard({left, Relation::NotEqual, right});
     return false;
   }
-  guard(left, Relation::Equal, right);
+  guard({left, Relation::Equal, right});
   merge(left, right);
   return true;
 }
@@ -88,7 +81,7 @@ bool SymbolTable::decide_le(const Expr& a, const Expr& b) {
   const bool holds = ir::evaluate(a, hints_) <= ir::evaluate(b, hints_);
   const Expr low = holds ? canonical(a) : canonical(b) + 1;
   const Expr high = canonical(holds ? b : a);
-  if (!ir::prove_le(low, high)) guard(low, Relation::LessOrEqual, high);
+  guard({low, Relation::LessOrEqual, high});
   return holds;
 }
 
@@ -98,11 +91,10 @@ void SymbolTable::specialize_all() {
   on_merge_();
 }
 
-void SymbolTable::guard(const Expr& left, Relation relation, const Expr& right) {
-  const auto is_same = [&](const SizeGuard& other) {
-    return other.relation == relation && other.left == left && other.right == right;
-  };
-  if (std::ranges::none_of(guards_, is_same)) guards_.push_back({left, relation, right, current_origin()});
+void SymbolTable::guard(const ir::Constraint& constraint) {
+  const auto is_same = [&](const ir::Constraint& other) { return other == constraint; };
+  if (!constraint.is_proved() && std::ranges::none_of(guards_, is_same))
+    guards_.push_back({constraint, current_origin()});
 }
 
 void SymbolTable::merge(const Expr& a, const Expr& b) {

@@ -6,19 +6,13 @@
 
 #include <functional>
 
-#include "ir/type.h"
+#include "ir/constraint.h"
 
 namespace hagane::detail {
 
-struct SizeGuard {
-  enum class Relation : uint8_t { Equal, NotEqual, LessOrEqual };
-
-  ir::Expr left;
-  Relation relation;
-  ir::Expr right;
+/// With the op that has asked for it.
+struct SizeGuard : ir::Constraint {
   ir::Origin origin;
-
-  bool holds(std::span<const int64_t> symbols) const;
 };
 
 std::string to_string(const SizeGuard& guard);
@@ -45,7 +39,7 @@ class SymbolTable {
   const std::vector<SizeGuard>& guards() const { return guards_; }
 
  private:
-  void guard(const ir::Expr& left, SizeGuard::Relation relation, const ir::Expr& right);
+  void guard(const ir::Constraint& constraint);
   void merge(const ir::Expr& a, const ir::Expr& b);
   void replace(int symbol, const ir::Expr& value);
 

@@ -5,7 +5,7 @@
 #include "frontend/core/enclosure.h"
 #include "frontend/dispatch.h"
 #include "frontend/transforms/regions.h"
-#include "ir/positions.h"
+#include "ir/array.h"
 
 namespace hagane {
 namespace detail {

@@ -160,28 +160,11 @@ class Extractor {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (buffers_[id] >= 0) result_.buffers[buffers_[id]].node = id;
     }
-    drop_unread_kernels();
+    drop_unread_kernels(result_);  // an op may not need its operand, as a sort of one element does not
     return std::move(result_);
   }
 
  private:
-  /// An op may turn out not to need its operand, as a sort of one element does.
-  void drop_unread_kernels() {
-    std::vector<bool> read(result_.buffers.size());
-    std::vector<FusedKernel> kept;
-    for (size_t id = result_.kernels.size(); id-- > 0;) {
-      const Kernel& kernel = result_.kernels[id].kernel;
-      const auto is_wanted = [&](const ir::Store& store) {
-        return read[store.buffer] || result_.buffers[store.buffer].escapes();
-      };
-      if (std::ranges::none_of(kernel.stores, is_wanted) && !kernel.fallible()) continue;
-      for (const int buffer : result_.reads(kernel)) read[buffer] = true;
-      kept.push_back(std::move(result_.kernels[id]));
-    }
-    std::ranges::reverse(kept);
-    result_.kernels = std::move(kept);
-  }
-
   int new_buffer(const ir::TensorType& type, int base = -1) {
     return result_.add_buffer({.dtype = type.dtype, .elements = ir::element_count(type.shape), .base = base});
   }

@@ -59,8 +59,7 @@ int KernelBuilder::load(int buffer, DType dtype, const Expr& index) {
 
 int KernelBuilder::apply(Op op, DType dtype, std::vector<int> operands, const ir::Origin& origin) {
   const Instruction& last = kernel_.body[operands.back()];
-  const bool divides = (op == Op::Div || op == Op::Rem) && ir::is_integer(dtype);
-  const bool fallible = divides && (last.kind != Kind::Constant || last.literal.integer() == 0);
+  const bool fallible = divides_integers(op, dtype) && (last.kind != Kind::Constant || last.literal.integer() == 0);
   return add({.kind = Kind::Apply,
               .dtype = dtype,
               .op = op,

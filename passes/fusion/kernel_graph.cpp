@@ -1,6 +1,7 @@
 #include "passes/fusion/kernel_graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace hagane::passes {
 
@@ -43,6 +44,18 @@ int64_t KernelGraph::rows_at_once(const ir::Kernel& kernel) const {
       return std::clamp<int64_t>(estimate(kernel.axes[axis].extent), 1, kWidestStrip);
   }
   return 1;
+}
+
+void drop_unread_kernels(KernelGraph& graph) {
+  std::vector<bool> is_read(graph.buffers.size());
+  const auto is_wanted = [&](const ir::Store& it) { return is_read[it.buffer] || graph.buffers[it.buffer].escapes(); };
+  std::vector<FusedKernel> kept;
+  for (FusedKernel& fused : graph.kernels | std::views::reverse) {
+    if (!fused.kernel.fallible() && std::ranges::none_of(fused.kernel.stores, is_wanted)) continue;
+    for (const int buffer : graph.reads(fused.kernel)) is_read[buffer] = true;
+    kept.push_back(std::move(fused));
+  }
+  graph.kernels.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }
 
 std::vector<int> localize_buffers(ir::Kernel& kernel, const std::vector<Buffer>& buffers) {

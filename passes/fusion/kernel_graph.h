@@ -21,6 +21,7 @@ struct Buffer {
   /// If it holds only what one piece of a band needs: how many bytes into the memory of the thread that has the piece.
   std::optional<ir::Expr> band_offset = {};
 
+  ir::Expr bytes() const { return elements * element_size(dtype); }
   bool escapes() const { return output >= 0 || updates >= 0; }
 };
 
@@ -49,6 +50,9 @@ struct KernelGraph {
   /// matrix do.
   int64_t rows_at_once(const ir::Kernel& kernel) const;
 };
+
+/// Drops the kernels that cannot fail, and whose stores neither escape nor are read.
+void drop_unread_kernels(KernelGraph& graph);
 
 /// Numbers the kernel's buffers by first appearance, so that kernels which do the same become equal. Gives the places
 /// that they had among `buffers`.

@@ -145,8 +145,7 @@ class Realizer {
         if (std::ranges::find(sum.sources, source) == sum.sources.end()) sum.sources.push_back(source);
       }
     }
-    const bool divides = (node.op == Op::Div || node.op == Op::Rem) && ir::is_integer(node.types[0].dtype);
-    sum.fallible |= divides || node.op == Op::Gather;
+    sum.fallible |= divides_integers(node.op, node.types[0].dtype) || node.op == Op::Gather;
     if (info(node.op).kind == OpKind::View) {
       const Position read = look_through(graph_, node, any_position(node.types[0].shape));
       if (sum.reordered && !std::ranges::all_of(read, is_affine)) ++sum.tangles;

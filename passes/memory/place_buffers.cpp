@@ -89,7 +89,7 @@ ArenaLayout lay_out_arena(const std::vector<Turn>& turns, std::vector<Block>& bl
     for (const int value : turn.written) {
       Block& block = blocks[owners[value]];
       if (block.placement.space != Space::Arena || block.range) continue;
-      const ir::Expr bytes = graph.buffers[value].elements * element_size(graph.buffers[value].dtype);
+      const ir::Expr bytes = graph.buffers[value].bytes();
       block.range = arena.allocate(bytes);
       if (block.range->bytes > 0) tenancies.push_back({&*block.range, turn.last, block.final_use});
       block.likely_bytes = graph.estimate(bytes);
@@ -152,8 +152,7 @@ std::vector<LiveBuffer> alive_at(int peak, const std::vector<Launch>& launches, 
         const Block& block = blocks[owners[value]];
         const bool is_output = block.placement.space == Space::Output;
         if (!is_output && (!block.range || id > peak || block.final_use < peak)) continue;
-        const Buffer& buffer = graph.buffers[value];
-        alive[owners[value]] = {buffer.elements * element_size(buffer.dtype), origin_of(launch.kernel, store),
+        alive[owners[value]] = {graph.buffers[value].bytes(), origin_of(launch.kernel, store),
                                 is_output ? block.placement.index : -1};
       }
     }
@@ -187,7 +186,8 @@ Plan place_buffers(KernelGraph graph, const std::vector<int>& owners) {
   for (size_t value = 0; value < graph.buffers.size(); ++value) {
     Block& block = blocks[owners[value]];
     if (block.range) block.placement.offset = block.range->slot >= 0 ? slots[block.range->slot] : block.range->start;
-    plan.values.push_back({block.placement, graph.buffers[value].node, graph.buffers[value].base});
+    const Buffer& buffer = graph.buffers[value];
+    plan.values.push_back({block.placement, buffer.node, buffer.base, owners[value], buffer.bytes()});
   }
   for (Launch& launch : plan.launches) {
     for (const int value : launch.values) {

@@ -101,7 +101,7 @@ Term move_before_broadcast(const Term& y) {
     }
   }
   // A division by zero is no error if there turns out to be nothing to divide.
-  const bool can_fail = (y.op() == Op::Div || y.op() == Op::Rem) && ir::is_integer(y.dtype());
+  const bool can_fail = divides_integers(y.op(), y.dtype());
   if (small == y.shape() || (can_fail && !prove_le(1, ir::element_count(y.shape())))) return {};
 
   for (Term& operand : operands) {

@@ -4,7 +4,6 @@
 #include <functional>
 #include <limits>
 
-#include "ir/positions.h"
 #include "ir/text.h"
 #include "tests/catch.h"
 #include "tests/support/arrays.h"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ir/positions.h"
+#include "ir/array.h"
 #include "tests/catch.h"
 #include "tests/support/arrays.h"
 #include "tests/support/dice.h"

@@ -3,7 +3,6 @@
 #include <random>
 
 #include "frontend/files/npy.h"
-#include "ir/positions.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 

@@ -15,17 +15,6 @@ constexpr size_t kMostArguments = 2048;
 /// A larger buffer is not written sooner than it has to be.
 constexpr int64_t kMostEarlyBytes = 16 << 10;
 
-void for_each_access(Kernel& kernel, const auto& visit) {
-  std::ranges::for_each(kernel.body, visit);
-  std::ranges::for_each(kernel.stores, visit);
-}
-
-bool has_symbols(const Expr& expr) {
-  bool found = false;
-  for_each_leaf(expr, [&](const ir::Atom& leaf) { found |= leaf.kind == ir::Atom::Kind::Symbol; });
-  return found;
-}
-
 /// Whether nothing but its one axis knows its length.
 bool is_flat(const Kernel& kernel) {
   return kernel.axes.size() == 1 && std::ranges::all_of(all_indices(kernel), [&](const Expr& it) {
@@ -77,16 +66,13 @@ class Bundler {
 
  private:
   bool may_join(const Kernel& kernel) const {
-    const auto is_fixed = [](const ir::Axis& axis) { return axis.extent.is_constant() && axis.extent != 0; };
-    const auto is_symbolic = [](const auto& access) { return has_symbols(access.index); };
     const auto may_be_early = [&](const ir::Store& store) {
       const Buffer& buffer = graph_.buffers[store.buffer];
       return owners_[store.buffer] != store.buffer || buffer.input >= 0 || buffer.escapes() ||
              graph_.estimate(buffer.elements) <= kMostEarlyBytes / element_size(buffer.dtype);
     };
-    return kernel.kind == Kernel::Kind::Map && !kernel.serial && !kernel.fallible() &&
-           std::ranges::all_of(kernel.axes, is_fixed) && std::ranges::none_of(kernel.body, is_symbolic) &&
-           std::ranges::none_of(kernel.stores, is_symbolic) && std::ranges::all_of(kernel.stores, may_be_early);
+    return kernel.kind == Kernel::Kind::Map && suits_a_bundle(kernel) &&
+           std::ranges::all_of(kernel.stores, may_be_early);
   }
 
   /// The last group that has to run before the kernel, or -1.

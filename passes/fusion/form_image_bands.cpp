@@ -61,11 +61,9 @@ Kernel for_rows(const Kernel& kernel, const RowWalk& walk, const Expr& batch, co
 
 /// Makes element `origin` of the buffer its first.
 void rebase(Kernel& kernel, int buffer, const Expr& origin) {
-  const auto move = [&](auto& access) {
+  for_each_access(kernel, [&](auto& access) {
     if (access.buffer == buffer) access.index = access.index - origin;
-  };
-  std::ranges::for_each(kernel.body, move);
-  std::ranges::for_each(kernel.stores, move);
+  });
 }
 
 class Bander {

@@ -46,6 +46,17 @@ int64_t KernelGraph::rows_at_once(const ir::Kernel& kernel) const {
   return 1;
 }
 
+bool suits_a_bundle(const ir::Kernel& kernel) {
+  const auto is_fixed = [](const ir::Axis& axis) { return axis.extent.is_constant() && axis.extent != 0; };
+  const auto is_symbolic = [](const auto& access) {
+    bool found = false;
+    for_each_leaf(access.index, [&](const ir::Atom& leaf) { found |= leaf.kind == ir::Atom::Kind::Symbol; });
+    return found;
+  };
+  return !kernel.callee && !kernel.serial && !kernel.fallible() && std::ranges::all_of(kernel.axes, is_fixed) &&
+         std::ranges::none_of(kernel.body, is_symbolic) && std::ranges::none_of(kernel.stores, is_symbolic);
+}
+
 void drop_unread_kernels(KernelGraph& graph) {
   std::vector<bool> is_read(graph.buffers.size());
   const auto is_wanted = [&](const ir::Store& it) { return is_read[it.buffer] || graph.buffers[it.buffer].escapes(); };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,15 @@ struct KernelGraph {
   /// matrix do.
   int64_t rows_at_once(const ir::Kernel& kernel) const;
 };
+
+/// Calls `visit` with each instruction and each store. Both have a `buffer` and an `index`.
+void for_each_access(ir::Kernel& kernel, const auto& visit) {
+  std::ranges::for_each(kernel.body, visit);
+  std::ranges::for_each(kernel.stores, visit);
+}
+
+/// Whether it could be a member of a Bundle: it has work to do, no symbols, and no way to fail.
+bool suits_a_bundle(const ir::Kernel& kernel);
 
 /// Drops the kernels that cannot fail, and whose stores neither escape nor are read.
 void drop_unread_kernels(KernelGraph& graph);

@@ -40,11 +40,9 @@ std::vector<Launch> launches_of(KernelGraph& graph) {
 /// then share their code.
 void rebase_lone_element(Launch& launch, int buffer) {
   std::vector<ir::Expr*> indices;
-  const auto note = [&](auto& access) {
+  for_each_access(launch.kernel, [&](auto& access) {
     if (access.buffer == buffer) indices.push_back(&access.index);
-  };
-  std::ranges::for_each(launch.kernel.body, note);
-  std::ranges::for_each(launch.kernel.stores, note);
+  });
   if (indices.size() != 1 || !indices[0]->is_constant()) return;
   launch.buffers[buffer].offset += std::exchange(*indices[0], 0) * element_size(launch.kernel.buffers[buffer]);
 }

@@ -6,6 +6,8 @@
 #   make test-wheel         install the Python package into a clean environment and run it there
 #   make test-cuda          fuzz the CUDA back end at length on the stand-in, and put more models through NVRTC
 #   make test-hosts         run a job between two network namespaces; it needs root
+#   make test-large [ARGS=...]
+#                           run kernels over more than 2^31 elements, and time graphs of 100,000 ops
 #   make opinfo [ARGS=...]  hold the PyTorch backend against PyTorch's OpInfo database, and write docs/coverage.md
 #   make onnx-tests [ARGS=...]
 #                           run ONNX's node tests, and write docs/onnx_coverage.md
@@ -67,6 +69,12 @@ test-cuda: test-tools configure
 test-hosts: test-tools configure
 	$(BUILD) --target distributed_gpt
 	HAGANE_BIN=$(BIN) "$(PYTHON)" -m pytest tests/long/two_hosts.py
+
+.PHONY: test-large
+test-large: test-tools configure
+	$(BUILD) --target test_frontend graph_scaling hagane_command
+	$(BIN)/test_frontend "[large]"
+	HAGANE_BIN=$(BIN) "$(PYTHON)" tests/long/large_graphs.py $(ARGS)
 
 opinfo: test-tools configure
 	$(BUILD) --target hagane_python

@@ -457,11 +457,7 @@ std::vector<Bounded> bound_graph(const Graph& graph, std::vector<Bounded> inputs
                                  Latitude latitude) {
   const Graph primitives = latitude.gpu ? expand_composites(mark_half_attentions(graph)) : expand_composites(graph);
   const std::vector<Value> roots = roots_of(primitives);
-  std::vector<int> uses(primitives.size());
-  for (const Value root : roots) ++uses[root.node];
-  for (NodeId id = 0; id < primitives.size(); ++id) {
-    for (const Value operand : primitives[id].operands) ++uses[operand.node];
-  }
+  std::vector<int> uses = count_readers(primitives);
 
   std::vector<Bounded> values(primitives.size());
   auto input = inputs.begin();

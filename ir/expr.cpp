@@ -75,13 +75,16 @@ std::string append_sign(std::string& text, int64_t number) {
 
 Expr substitute(const Expr& expr, const Replace& replace) {
   if (expr.is_constant()) return expr;
-  Expr sum = 0;
+  Expr constant = expr.constant();
+  std::vector<Monomial> terms;
   for (const Monomial& monomial : expr.monomials()) {
     Expr product = monomial.coefficient;
     for (const Factor& factor : monomial.factors) product *= substitute_atom(factor, replace);
-    sum = polynomial::add(sum, product);
+    if (expr.monomials().size() == 1) return product + constant;
+    constant += product.constant();
+    terms.insert(terms.end(), product.monomials().begin(), product.monomials().end());
   }
-  return sum + expr.constant();
+  return Expr(0, std::move(terms)) + constant;
 }
 
 void for_each_leaf(const Expr& expr, const std::function<void(const Atom&)>& visit) {

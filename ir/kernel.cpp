@@ -97,9 +97,12 @@ std::vector<int> checks_in(const Expr& index) {
 
 std::vector<Expr> all_indices(const Kernel& kernel) {
   std::vector<Expr> indices;
-  for (const Store& store : kernel.stores) indices.push_back(store.index);
+  const auto add = [&](const Expr& index) {
+    if (indices.empty() || indices.back() != index) indices.push_back(index);
+  };
+  for (const Store& store : kernel.stores) add(store.index);
   for (const Instruction& instruction : kernel.body) {
-    if (instruction.index.has_variables()) indices.push_back(instruction.index);
+    if (instruction.index.has_variables()) add(instruction.index);
   }
   return indices;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "ir/hash.h"
 
@@ -122,19 +123,20 @@ Expr::Expr(int64_t constant, std::vector<Monomial> monomials) : constant_(consta
   for (Monomial& monomial : monomials) std::ranges::sort(monomial.factors, precedes);
   std::ranges::sort(monomials, [](const Monomial& a, const Monomial& b) { return compare_factors(a, b) < 0; });
 
-  Body body;
-  for (Monomial& monomial : monomials) {
-    if (monomial.factors.empty()) {
-      constant_ = checked_add(constant_, monomial.coefficient);
-    } else if (!body.monomials.empty() && compare_factors(body.monomials.back(), monomial) == 0) {
-      body.monomials.back().coefficient = checked_add(body.monomials.back().coefficient, monomial.coefficient);
+  auto last = monomials.end();  // with factors, and not added to an earlier one
+  for (auto monomial = monomials.begin(); monomial != monomials.end(); ++monomial) {
+    if (monomial->factors.empty()) {
+      constant_ = checked_add(constant_, std::exchange(monomial->coefficient, 0));
+    } else if (last != monomials.end() && compare_factors(*last, *monomial) == 0) {
+      last->coefficient = checked_add(last->coefficient, std::exchange(monomial->coefficient, 0));
     } else {
-      body.monomials.push_back(std::move(monomial));
+      last = monomial;
     }
   }
-  std::erase_if(body.monomials, [](const Monomial& monomial) { return monomial.coefficient == 0; });
-  if (body.monomials.empty()) return;
+  std::erase_if(monomials, [](const Monomial& monomial) { return monomial.coefficient == 0; });
+  if (monomials.empty()) return;
 
+  Body body = {std::move(monomials)};
   for (const Monomial& monomial : body.monomials) {
     Range range = {monomial.coefficient, monomial.coefficient};
     body.hash = mix(body.hash, monomial.coefficient);
@@ -177,6 +179,8 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant(), b.constant());
   if (a == 1) return b;
   if (b == 1) return a;
+  if (b.is_constant()) return polynomial::add(0, a, b.constant());
+  if (a.is_constant()) return polynomial::add(0, b, a.constant());
   std::vector<Monomial> products;
   for (const Monomial& left : parts(a)) {
     for (Monomial right : parts(b)) {
@@ -206,9 +210,11 @@ std::strong_ordering compare(const Atom& a, const Atom& b) {
 
 Expr add(const Expr& a, const Expr& b, int64_t scale) {
   const int64_t constant = checked_add(a.constant(), checked_multiply(b.constant(), scale));
-  if (b.is_constant()) return a.with_constant(constant);
+  if (b.is_constant() || scale == 0) return a.with_constant(constant);
   if (a.is_constant() && scale == 1) return b.with_constant(constant);
-  std::vector<Monomial> all(a.monomials().begin(), a.monomials().end());
+  std::vector<Monomial> all;
+  all.reserve(a.monomials().size() + b.monomials().size());
+  all.assign(a.monomials().begin(), a.monomials().end());
   for (const Monomial& monomial : b.monomials()) {
     all.push_back({checked_multiply(monomial.coefficient, scale), monomial.factors});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/rewrite.h"
 #include "passes/fusion/view_index.h"
 
 namespace hagane::passes {
@@ -45,19 +46,12 @@ ir::Graph accumulate_early(const ir::Graph& graph) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](NodeId id) { return std::pair(turn[id], id); });
 
-  ir::Graph result;
-  result.symbols = graph.symbols;
-  std::vector<Value> moved(graph.size());
+  ir::GraphCopy copy(graph);
   for (const NodeId id : order) {
-    ir::Node node = graph[id];
-    for (Value& operand : node.operands) operand = moved[operand.node];
-    moved[id] = node.op == ir::Op::Input
-                    ? result.add_input(graph.inputs()[result.inputs().size()].name, node.types[0], node.origin)
-                    : result.append(std::move(node));
+    if (graph[id].op == ir::Op::Input) copy.add_input(graph.inputs()[copy.graph.inputs().size()]);
+    copy.add(id);
   }
-  for (const auto& [name, value] : graph.outputs) result.outputs.push_back({name, moved[value.node]});
-  for (const auto& [input, value] : graph.updates) result.updates.push_back({input, moved[value.node]});
-  return result;
+  return std::move(copy).finish();
 }
 
 }  // namespace hagane::passes

@@ -109,11 +109,9 @@ Term reordered(ir::Graph& graph, const Node& node, const Axes& order) {
 }
 
 ir::Graph with_orders(const ir::Graph& graph, const std::vector<Axes>& orders) {
-  NodeId next = 0;  // a simplified graph has no dead nodes, so all but the inputs come by in turn
   // Within a region, and at most of its borders, the permutations cancel.
-  return simplify(rewrite(graph, [&](ir::Graph& target, Node node) {
-    while (graph[next].op == Op::Input) ++next;
-    const Axes& order = orders[next++];
+  return simplify(rewrite_by_id(graph, [&](ir::Graph& target, Node node, NodeId id) {
+    const Axes& order = orders[id];
     return order.empty() ? copy_node(target, std::move(node)) : std::vector{reordered(target, node, order).value()};
   }));
 }

@@ -1,6 +1,7 @@
 #include "passes/checkpoints.h"
 
 #include <map>
+#include <queue>
 
 #include "ir/rewrite.h"
 
@@ -30,6 +31,9 @@ class Recomputer {
         readers_[operand.node] = checkpoints_[id];
       }
     }
+    for (NodeId id = 0; id < joint.size(); ++id) {
+      if (checkpoints_[id] != 0) to_repeat_[checkpoints_[id]].push(id);
+    }
   }
 
   ir::Graph run() && {
@@ -55,10 +59,9 @@ class Recomputer {
   Value for_backward(Value value) {
     const int checkpoint = checkpoints_[value.node];
     if (checkpoint == 0) return readers_[value.node] == 0 ? first(value) : barrier(value, readers_[value.node]);
-    if (again_[value.node]) return again(value);
     // Those that nothing reads go with the dead nodes.
-    for (NodeId id = 0; id <= value.node; ++id) {
-      if (checkpoints_[id] != checkpoint || again_[id]) continue;
+    for (std::queue<NodeId>& waiting = to_repeat_[checkpoint]; !again_[value.node]; waiting.pop()) {
+      const NodeId id = waiting.front();
       ir::Node node = old_[id];
       for (Value& operand : node.operands)
         operand = checkpoints_[operand.node] == checkpoint ? again(operand) : barrier(operand, checkpoint);
@@ -81,6 +84,7 @@ class Recomputer {
   ir::Graph graph_;
   std::vector<NodeId> first_;
   std::vector<std::optional<NodeId>> again_;
+  std::map<int, std::queue<NodeId>> to_repeat_;  // by checkpoint
   std::map<std::pair<Value, int>, Value> barriers_;
 };
 

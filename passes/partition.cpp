@@ -22,37 +22,15 @@ constexpr int64_t kMostCheapShrinkage = 4;
 /// Whether the nodes of this op with the same operands are results of one kernel.
 bool has_siblings(Op op) { return op == Op::FlashAttention || op == Op::Invoke; }
 
-/// Copies nodes of the joint graph into one of its halves.
-class Half {
- public:
-  explicit Half(const Graph& joint) : joint_(joint), renamed_(joint.size()) { graph.symbols = joint.symbols; }
-
-  void add_input(const std::string& name, NodeId id) {
-    renamed_[id] = graph.add_input(name, joint_[id].types[0], joint_[id].origin);
+/// Copies the `wanted` nodes, ordered by `turn` and then as in the joint graph.
+void add_nodes(ir::GraphCopy& half, const std::vector<bool>& wanted, const std::vector<NodeId>& turn) {
+  std::vector<std::pair<NodeId, NodeId>> order;
+  for (NodeId id = 0; id < std::ssize(wanted); ++id) {
+    if (wanted[id]) order.emplace_back(turn[id], id);
   }
-
-  /// Adds the `wanted` nodes that are not inputs here, ordered by `turn` and then as in the joint graph.
-  void add_nodes(const std::vector<bool>& wanted, const std::vector<NodeId>& turn) {
-    std::vector<std::pair<NodeId, NodeId>> order;
-    for (NodeId id = 0; id < joint_.size(); ++id) {
-      if (wanted[id] && !renamed_[id]) order.emplace_back(turn[id], id);
-    }
-    std::ranges::sort(order);
-    for (const auto& [when, id] : order) {
-      Node node = joint_[id];
-      for (Value& operand : node.operands) operand = (*this)[operand];
-      renamed_[id] = graph.append(std::move(node));
-    }
-  }
-
-  Value operator[](Value value) const { return renamed_[value.node]; }
-
-  Graph graph;
-
- private:
-  const Graph& joint_;
-  std::vector<Value> renamed_;
-};
+  std::ranges::sort(order);
+  for (const auto& [when, id] : order) half.add(id);
+}
 
 class Partitioner {
  public:
@@ -113,7 +91,7 @@ class Partitioner {
 
   int64_t cost_of_saving(NodeId id) const {
     if (is_free(id)) return 0;
-    const int64_t size = 1 + std::clamp<int64_t>(bytes(id), 0, FlowNetwork::kUnlimited / 4);
+    const int64_t size = 1 + std::clamp<int64_t>(bytes(id), 0, FlowNetwork::kUnlimited / 4 / joint_.size());
     // A view would have to be copied out of the value that it shows.
     return kind(id) == OpKind::View ? 2 * size : size;
   }
@@ -187,11 +165,11 @@ class Partitioner {
       for (const Value operand : joint_[id].operands) turn[id] = std::max(turn[id], turn[operand.node]);
     }
 
-    Half half(joint_);
-    for (const ir::Port& input : primals_) half.add_input(input.name, input.value.node);
-    half.add_nodes(needed_for(joint_, roots), turn);
-    for (const ir::Port& output : results_) half.graph.outputs.push_back({output.name, half[output.value]});
-    for (const ir::Port& output : saved_) half.graph.outputs.push_back({output.name, half[output.value]});
+    ir::GraphCopy half(joint_);
+    for (const ir::Port& input : primals_) half.add_input(input);
+    add_nodes(half, needed_for(joint_, roots), turn);
+    half.add_outputs(results_);
+    half.add_outputs(saved_);
     for (const auto& [input, value] : joint_.updates) half.graph.updates.push_back({input, half[value]});
     return std::move(half.graph);
   }
@@ -205,12 +183,12 @@ class Partitioner {
       for (const Value operand : joint_[id].operands) turn[operand.node] = std::min(turn[operand.node], turn[id]);
     }
 
-    Half half(joint_);
-    for (const int input : saved_inputs) half.add_input(primals_[input].name, primals_[input].value.node);
-    for (const ir::Port& input : saved_) half.add_input(input.name, input.value.node);
-    for (const ir::Port& input : tangents_) half.add_input(input.name, input.value.node);
-    half.add_nodes(needed, turn);
-    for (const ir::Port& output : gradients_) half.graph.outputs.push_back({output.name, half[output.value]});
+    ir::GraphCopy half(joint_);
+    for (const int input : saved_inputs) half.add_input(primals_[input]);
+    for (const ir::Port& input : saved_) half.add_input(input);
+    for (const ir::Port& input : tangents_) half.add_input(input);
+    add_nodes(half, needed, turn);
+    half.add_outputs(gradients_);
     return std::move(half.graph);
   }
 

@@ -5,6 +5,7 @@
 #include "passes/fusion/form_bands.h"
 #include "passes/fusion/form_bundles.h"
 #include "passes/fusion/form_image_bands.h"
+#include "passes/fusion/lift_offsets.h"
 #include "passes/fusion/merge_kernels.h"
 #include "passes/fusion/narrow_buffers.h"
 #include "passes/fusion/realize.h"
@@ -58,6 +59,7 @@ Plan plan(const ir::Graph& graph, Processor processor) {
   const std::vector<int> owners = share_memory(kernels);
   if (on_cpu) unroll_windows(kernels);
   form_bundles(kernels, owners);
+  if (on_cpu) lift_offsets(kernels);
   return place_buffers(std::move(kernels), owners);
 }
 

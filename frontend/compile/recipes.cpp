@@ -1,5 +1,7 @@
 #include "frontend/compile/recipes.h"
 
+#include "frontend/core/tape_search.h"
+
 namespace hagane::detail {
 namespace {
 
@@ -12,16 +14,10 @@ Sized<Layout> sized(const Layout& layout) {
           is_static(known.sizes) && is_static(known.strides) && known.offset.is_constant()};
 }
 
-/// Whether a gradient at `edge` could run, and would reach an input.
-bool leads_to_an_input(const Edge& edge) {
-  if (!edge) return false;
-  const std::vector<TapeNode*> nodes = reachable_nodes({&edge, 1});
-  const auto is_input = [](TapeNode* node) {
-    const Sink* sink = as_sink(*node);
-    const std::shared_ptr<Base> base = sink != nullptr ? sink->base.lock() : nullptr;
-    return base && base->input >= 0;
-  };
-  return std::ranges::none_of(nodes, &TapeNode::is_spent) && std::ranges::any_of(nodes, is_input);
+bool is_sink_of_an_input(TapeNode& node) {
+  const Sink* sink = as_sink(node);
+  const std::shared_ptr<Base> base = sink != nullptr ? sink->base.lock() : nullptr;
+  return base && base->input >= 0;
 }
 
 class OutcomeBuilder {
@@ -74,7 +70,7 @@ class OutcomeBuilder {
   }
 
   int add_tangent(const Base& base) {
-    if (!leads_to_an_input(base.edge)) return -1;
+    if (spent_.from(base.edge) != nullptr || inputs_.from(base.edge) == nullptr) return -1;
     outcome_.tangents.push_back({base.edge, {base.layout->dtype, base.layout->sizes}});
     return static_cast<int>(outcome_.tangents.size()) - 1;
   }
@@ -121,6 +117,8 @@ class OutcomeBuilder {
   }
 
   const Trace& trace_;
+  TapeSearch spent_{&TapeNode::is_spent};
+  TapeSearch inputs_{is_sink_of_an_input};
   Outcome outcome_;
   std::unordered_map<const void*, int> numbers_;  // of the storages, bases and tensors, each among its kind
   std::vector<int> uses_;                         // of each new storage

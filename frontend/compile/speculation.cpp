@@ -3,6 +3,7 @@
 
 #include "frontend/compile/recipes.h"
 #include "frontend/core/enclosure.h"
+#include "frontend/core/tape_search.h"
 
 namespace hagane::detail {
 namespace {
@@ -18,6 +19,19 @@ void record_gradients(BackwardPass& pass) {
     pass.inputs.push_back(base->input);
     pass.gradients.push_back(gradient.value);
   }
+}
+
+/// For each edge, why its gradient may only be zero, or nothing. No search finds the nodes within a region.
+std::vector<std::string> refusals_at(const std::vector<Edge>& edges, const Trace& trace) {
+  std::string of_all;
+  std::unordered_map<const TapeNode*, std::string> reasons;
+  for (const auto& [node, why] : trace.refusals) (node->region != 0 ? of_all : reasons[node.get()]) = why;
+  std::vector<std::string> refusals(edges.size(), of_all);
+  TapeSearch search([&](const TapeNode& node) { return reasons.contains(&node); });
+  for (size_t i = 0; i < edges.size() && !reasons.empty(); ++i) {
+    if (const TapeNode* node = search.from(edges[i])) refusals[i] = reasons[node];
+  }
+  return refusals;
 }
 
 }  // namespace
@@ -36,13 +50,7 @@ void Trace::speculate_backward(const Items& results) {
     return break_graph(error.what());
   }
 
-  pass.refusals.resize(pass.edges.size());
-  for (size_t i = 0; i < pass.edges.size() && !refusals.empty(); ++i) {
-    const std::vector<TapeNode*> reached = reachable_nodes({&pass.edges[i], 1});
-    for (const auto& [node, why] : refusals) {
-      if (node->region != 0 || std::ranges::count(reached, node.get()) > 0) pass.refusals[i] = why;
-    }
-  }
+  pass.refusals = refusals_at(pass.edges, *this);
   backward = std::move(pass);
   break_unless_replayable(results);
 }

@@ -55,7 +55,8 @@ void Trace::before_replacing_grad(Base& base) {
 }
 
 void Trace::before_tracked_write(const Base& base) {
-  if (base.input < 0) return;
+  // Inputs that share a storage have all of it.
+  if (base.input < 0 || !guards.slots[guards.inputs[base.input].slot].is_whole) return;
   const Input& written = inputs[base.input];
   const auto shares_history = [&](const Input& other) {
     return other.stand_in && &other != &written && other.real->base == written.real->base;

@@ -3,6 +3,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/enclosure.h"
 #include "frontend/core/grads.h"
+#include "frontend/core/tape_search.h"
 
 namespace hagane {
 namespace detail {
@@ -24,11 +25,15 @@ uint64_t attach(const Edge& edge, Hook hook) {
 }
 
 /// A cached call could not repeat what is done to the hooks of a tensor from outside.
-Edge edge_to_hook(const Tensor& tensor) {
-  if (!tensor.requires_grad()) fail("{} does not require grad", describe(tensor));
+void require_own_hooks(const Tensor& tensor) {
   require_made_here(impl_of(tensor).base->enclosure, "the hooks of a tensor from outside change");
   const Trace* trace = context().trace;
   if (trace != nullptr && trace->is_input(impl_of(tensor))) break_graph("the hooks of a tensor from outside change");
+}
+
+Edge edge_to_hook(const Tensor& tensor) {
+  if (!tensor.requires_grad()) fail("{} does not require grad", describe(tensor));
+  require_own_hooks(tensor);
   return own_edge(tensor);
 }
 
@@ -77,15 +82,16 @@ uint64_t Tensor::add_hook(std::function<Tensor(const Tensor&)> hook, Location wh
 void Tensor::remove_hook(uint64_t hook, Location where) const {
   std::shared_ptr<const detail::Hooks> old;  // what the hook has captured goes when no lock is held
   const OpScope scope("remove_hook", where);
-  const detail::Edge edge = detail::edge_to_hook(*this);
+  detail::require_own_hooks(*this);
+  const detail::Edge edge = requires_grad() ? detail::own_edge(*this) : impl_of(*this).base->idle_sink;
+  const auto is_it = [&](const detail::Hook& other) { return other.id == hook; };
   // A write in place leaves the hook with the history from before it.
-  for (detail::TapeNode* node : detail::reachable_nodes({&edge, 1})) {
-    if (!node->hooks || std::ranges::count(node->hooks->all, hook, &detail::Hook::id) == 0) continue;
-    old = node->hooks;
-    return change_hooks(
-        *node, [&](std::vector<detail::Hook>& all) { all.erase(std::ranges::find(all, hook, &detail::Hook::id)); });
-  }
-  detail::fail("{} has no hook {}", detail::describe(*this), hook);
+  detail::TapeNode* const node = detail::TapeSearch([&](const detail::TapeNode& it) {
+                                   return it.hooks && std::ranges::any_of(it.hooks->all, is_it);
+                                 }).from(edge);
+  if (node == nullptr) detail::fail("{} has no hook {}", detail::describe(*this), hook);
+  old = node->hooks;
+  change_hooks(*node, [&](std::vector<detail::Hook>& all) { std::erase_if(all, is_it); });
 }
 
 void Tensor::retain_grad(Location where) const {

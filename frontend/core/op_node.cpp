@@ -25,10 +25,10 @@ bool may_be_overwritten(Op op, size_t position) {
 }
 
 /// Whether it is a transposition, or a cast of one.
-bool is_transposed(const Node& factor) {
-  if (factor.is_leaf()) return false;
-  if (factor.op == Op::Cast) return is_transposed(*factor.operands[0].node);
-  return factor.op == Op::Permute && factor.attributes[ir::attr::kAxes].back() == factor.types[0].rank() - 2;
+bool is_transposed(const Node* factor) {
+  while (!factor->is_leaf() && factor->op == Op::Cast) factor = factor->operands[0].node.get();
+  return !factor->is_leaf() && factor->op == Op::Permute &&
+         factor->attributes[ir::attr::kAxes].back() == factor->types[0].rank() - 2;
 }
 
 /// The same product, lying transposed. As the gradient of a transposed weight it then lies as the weight does.
@@ -112,7 +112,7 @@ std::vector<Variable> OpNode::backward(std::vector<Variable> gradients) {
   std::vector<ir::Value> wanted(inputs.size());
   for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
     if (inputs[i]) wanted[i] = found[next++];
-    if (wanted[i] && op_ == Op::Matmul && is_transposed(*saved_[i].node))
+    if (wanted[i] && op_ == Op::Matmul && is_transposed(saved_[i].node.get()))
       wanted[i] = turned({graph, wanted[i], current_origin()});
   }
   const Replay replay = {[this](ir::Value read) {

@@ -72,7 +72,7 @@ class StructureHasher {
   void add(const ir::Literal& literal) { add(literal.dtype()); }
   void add(const ir::Expr& /*size*/) {}
   void add(const ir::CalleeRef& callee) { words_.insert(words_.end(), callee->digest.begin(), callee->digest.end()); }
-  void add(ir::Value value) { add(static_cast<uint64_t>(value.node) << 8 | value.result); }
+  void add(ir::Value value) { add(static_cast<uint64_t>(value.node) << 32 | value.result); }
   template <class T>
   void add(const std::vector<T>& list) {
     add(list.size());

@@ -24,6 +24,27 @@ std::unordered_set<const TapeNode*> sinks_among(const std::vector<TapeNode*>& no
   return sinks;
 }
 
+/// Up to so many gradients of slices are left for the compiler to join.
+constexpr int kMostPaddedTerms = 16;
+
+/// Whether it is zero but for one part, as the gradient of a slice is.
+bool is_padded(const Node& gradient) {
+  if (gradient.is_leaf() || gradient.op != ir::Op::Overwrite) return false;
+  const Node& base = *gradient.operands[0].node;
+  return base.op == ir::Op::Constant && base.attributes[ir::attr::kValue].bits() == 0;
+}
+
+/// It costs only the size of the part, so a loop over the rows of a tensor has a backward pass of linear time.
+Value add_part(const Value& sum, const Node& padded) {
+  namespace attr = ir::attr;
+  const Value& part = padded.operands[1];
+  const ir::Attributes& place = padded.attributes;
+  const Value old = make_node(
+      ir::Op::Strided, {sum},
+      {attr::kOffset(place[attr::kOffset]), attr::kShape(part.type().shape), attr::kStrides(place[attr::kStrides])});
+  return make_node(ir::Op::Overwrite, {sum, make_node(ir::Op::Add, {old, part})}, place);
+}
+
 /// The gradients on their way.
 class Frontier {
  public:
@@ -68,23 +89,31 @@ class Frontier {
     std::vector<Variable>& sums = gradients_[edge.node->serial];
     sums.resize(edge.node->results);
     Variable& sum = sums[edge.result];
-    sum = sum.value ? apply(ir::Op::Add, {sum, gradient}) : std::move(gradient);
+    if (!sum.value) {
+      sum = std::move(gradient);
+    } else if (!context().grad_enabled && is_padded(*gradient.value.node) &&
+               ++padded_terms_[edge.node->serial] >= kMostPaddedTerms) {
+      sum = {add_part(sum.value, *gradient.value.node)};
+    } else {
+      sum = apply(ir::Op::Add, {sum, gradient});
+    }
   }
 
   void compute_gradients() const {
     std::vector<Value> values;
     for (const auto& [serial, sums] : gradients_) {
       for (const Variable& sum : sums) {
-        if (sum.value) values.push_back(sum.value);
+        if (sum.value && !sum.value.node->is_computed()) values.push_back(sum.value);
       }
     }
-    compute(values);
+    if (compute(values).empty()) flush();
   }
 
   ScopedValue<bool> in_backward_{context().in_backward, true};
   // A compiled function's backward pass is recorded along with its forward pass, and must not inherit its autocast.
   ScopedValue<AutocastState> unmixed_{context().autocast, {}};
   std::map<uint64_t, std::vector<Variable>> gradients_;
+  std::unordered_map<uint64_t, int> padded_terms_;
 };
 
 void require_unspent(const TapeNode& node) {

@@ -49,6 +49,7 @@ TapeNode::TapeNode(const TapeNode& other)
       hooks(other.hooks) {}
 
 TapeNode::~TapeNode() {
+  hooks = nullptr;  // they may hold tensors whose history is among the inputs
   // A long chain would overflow the stack if each node destroyed its own inputs.
   std::vector<Edge> dying = std::move(inputs);
   while (!dying.empty()) {

@@ -61,13 +61,20 @@ bool is_number(const Term& x, double number) {
 }
 
 /// What `statistic` was before any reshapes and `shift_by`.
-Term unshifted(const Term& statistic) {
-  if (statistic.op() == Op::Reshape || statistic.op() == Op::Detach) return unshifted(statistic.operand(0));
-  if (statistic.op() != Op::Select) return statistic;
-  const Terms operands = statistic.operands();
-  const bool shifts = operands[0].op() == Op::Eq && operands[0].operand(0).value() == operands[2].value() &&
-                      is_number(operands[0].operand(1), -kInfinity) && is_number(operands[1], 0);
-  return shifts ? unshifted(operands[2]) : statistic;
+Term unshifted(Term statistic) {
+  const auto shifts = [](const Terms& x) {
+    return x[0].op() == Op::Eq && x[0].operand(0).value() == x[2].value() && is_number(x[0].operand(1), -kInfinity) &&
+           is_number(x[1], 0);
+  };
+  while (true) {
+    if (statistic.op() == Op::Reshape || statistic.op() == Op::Detach) {
+      statistic = statistic.operand(0);
+    } else if (statistic.op() == Op::Select && shifts(statistic.operands())) {
+      statistic = statistic.operand(2);
+    } else {
+      return statistic;
+    }
+  }
 }
 
 /// The weights as the forward pass has them, so that value numbering finds those. That takes a log-sum-exp which is

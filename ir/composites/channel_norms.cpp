@@ -25,12 +25,6 @@ Axes all_but_channels(const Term& x) {
   return axes;
 }
 
-Term count(const Term& x, const Axes& axes) {
-  Expr elements = 1;
-  for (const int64_t axis : axes) elements *= x.size(axis);
-  return size_value(x, elements, x.dtype());
-}
-
 /// [n, c, sizes...] as [n, groups, c / groups, sizes...].
 Term split_channels(const Term& x, int64_t groups) {
   const std::optional<Expr> share = groups > 0 ? divide_exactly(x.size(1), groups) : std::nullopt;

@@ -28,4 +28,11 @@ inline Term gradient(const Term& g, const TensorType& result) {
   return real(g);
 }
 
+/// How many elements of `x` a reduction over `axes` takes, in its dtype.
+inline Term count(const Term& x, const Axes& axes) {
+  Expr elements = 1;
+  for (const int64_t axis : axes) elements *= x.size(axis);
+  return size_value(x, elements, x.dtype());
+}
+
 }  // namespace hagane::ir::expansion

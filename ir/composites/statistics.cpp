@@ -5,12 +5,6 @@
 namespace hagane::ir::expansion {
 namespace {
 
-Term count(const Term& x, const Axes& axes) {
-  Expr elements = 1;
-  for (const int64_t axis : axes) elements *= x.size(axis);
-  return size_value(x, elements, x.dtype());
-}
-
 Term average(const Term& x, const Axes& axes) {
   const Term total = sum(x, axes);
   return total / count(x, axes);

@@ -20,7 +20,7 @@ bool FixedValues::contains(const ir::Graph& graph, ir::Value value) {
   const auto is_fixed = [&](ir::Value operand) -> bool { return fixed_[operand.node]; };
   while (std::ssize(fixed_) <= value.node) {
     const ir::Node& node = graph[static_cast<ir::NodeId>(fixed_.size())];
-    fixed_.push_back(node.op == ir::Op::Input ? std::ranges::count(frozen_, inputs_seen_++) > 0
+    fixed_.push_back(node.op == ir::Op::Input ? frozen_.contains(inputs_seen_++)
                                               : std::ranges::all_of(node.operands, is_fixed) && !has_symbols(node));
   }
   return is_fixed(value);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -11,12 +12,12 @@ namespace hagane::passes {
 /// It follows one graph, which may grow between the questions.
 class FixedValues {
  public:
-  explicit FixedValues(std::span<const int> frozen) : frozen_(frozen) {}
+  explicit FixedValues(std::span<const int> frozen) : frozen_(frozen.begin(), frozen.end()) {}
 
   bool contains(const ir::Graph& graph, ir::Value value);
 
  private:
-  std::span<const int> frozen_;
+  std::set<int> frozen_;
   int inputs_seen_ = 0;
   std::vector<bool> fixed_;
 };

@@ -52,18 +52,11 @@ Graph expand_batch_norms(const Graph& graph) {
 
 class Folder {
  public:
-  Folder(const Graph& graph, std::span<const int> frozen) : graph_(graph), fixed_(frozen), readers_(graph.size()) {
-    for (NodeId id = 0; id < graph.size(); ++id) {
-      for (const Value operand : graph[id].operands) ++readers_[operand.node];
-    }
-    for (const Value root : roots_of(graph)) ++readers_[root.node];
-  }
+  Folder(const Graph& graph, std::span<const int> frozen)
+      : graph_(graph), fixed_(frozen), readers_(count_readers(graph)) {}
 
   Graph run() && {
-    NodeId next = 0;  // there are no dead nodes, so all but the inputs come by in turn
-    return remove_dead_nodes(rewrite(graph_, [&](Graph& target, Node node) {
-      while (graph_[next].op == Op::Input) ++next;
-      const bool has_one_reader = readers_[next++] == 1;
+    return remove_dead_nodes(rewrite_by_id(graph_, [&](Graph& target, Node node, NodeId id) {
       std::vector<Value> results = copy_node(target, std::move(node));
       const Term y(target, results[0], target.producer(results[0]).origin);
       std::optional<Product> product = extend(target, y);
@@ -72,7 +65,7 @@ class Folder {
       } else {
         product = start(target, y);
       }
-      if (product && has_one_reader) open_.emplace(results[0], *product);
+      if (product && readers_[id] == 1) open_.emplace(results[0], *product);
       return results;
     }));
   }

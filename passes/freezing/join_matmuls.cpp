@@ -51,38 +51,28 @@ Graph join_matmuls(const Graph& graph, std::span<const int> frozen) {
   const Groups groups = find_groups(graph, fixed);
   if (groups.empty()) return graph;
 
-  Graph target;
-  target.symbols = graph.symbols;
-  std::vector<Value> renamed(graph.size());
-  const auto copy = [&](NodeId id) {
-    Node node = graph[id];
-    for (Value& operand : node.operands) operand = renamed[operand.node];
-    renamed[id] = target.append(std::move(node));
-  };
+  ir::GraphCopy copy(graph);
   const auto join = [&](Value left, const std::vector<NodeId>& members) {
-    const auto term = [&](Value value) { return Term(target, renamed[value.node], graph[members[0]].origin); };
+    const auto term = [&](Value value) { return Term(copy.graph, copy[value], graph[members[0]].origin); };
     ir::Terms weights;
     for (const NodeId member : members) weights.push_back(term(graph[member].operands[1]));
     const Term product = matmul(term(left), concat(weights, 1));
     ir::Expr start = 0;
     for (size_t i = 0; i < members.size(); start += weights[i++].size(1))
-      renamed[members[i]] = slice(product, 1, start, weights[i].size(1)).value();
+      copy.replace(members[i], slice(product, 1, start, weights[i].size(1)).value());
   };
 
   // All weights come first, since a group runs where its first member did.
-  for (const auto& [name, input] : graph.inputs())
-    renamed[input.node] = target.add_input(name, graph.type(input), graph.producer(input).origin);
+  for (const ir::Port& input : graph.inputs()) copy.add_input(input);
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!renamed[id] && fixed.contains(graph, {id})) copy(id);
+    if (fixed.contains(graph, {id})) copy.add(id);
   }
   for (NodeId id = 0; id < graph.size(); ++id) {
     const auto group = graph[id].op == Op::Matmul ? groups.find(graph[id].operands[0]) : groups.end();
     if (group != groups.end() && group->second[0] == id) join(group->first, group->second);
-    if (!renamed[id]) copy(id);
+    copy.add(id);
   }
-  for (const auto& [name, value] : graph.outputs) target.outputs.push_back({name, renamed[value.node]});
-  for (const auto& [input, value] : graph.updates) target.updates.push_back({input, renamed[value.node]});
-  return simplify(target);
+  return simplify(std::move(copy).finish());
 }
 
 }  // namespace hagane::passes

@@ -54,36 +54,11 @@ void leave_matrices_in_place(const Graph& graph, Value operand, std::vector<bool
   for (const NodeId view : views) foldable[view] = false;
 }
 
-/// A copy of some of a graph's nodes.
-class Part {
- public:
-  explicit Part(const Graph& whole) : whole_(whole), renamed_(whole.size()) {}
-
-  void add_input(const ir::Port& port) {
-    renamed_[port.value.node] = graph.add_input(port.name, whole_.type(port.value), whole_.producer(port.value).origin);
+void add_nodes(ir::GraphCopy& part, const std::vector<bool>& wanted) {
+  for (NodeId id = 0; id < std::ssize(wanted); ++id) {
+    if (wanted[id]) part.add(id);
   }
-
-  void add_nodes(const std::vector<bool>& wanted) {
-    for (NodeId id = 0; id < whole_.size(); ++id) {
-      if (!wanted[id] || renamed_[id]) continue;
-      Node node = whole_[id];
-      for (Value& operand : node.operands) operand = (*this)[operand];
-      renamed_[id] = graph.append(std::move(node));
-    }
-  }
-
-  void add_outputs(std::span<const ir::Port> ports) {
-    for (const auto& [name, value] : ports) graph.outputs.push_back({name, (*this)[value]});
-  }
-
-  Value operator[](Value value) const { return renamed_[value.node]; }
-
-  Graph graph;
-
- private:
-  const Graph& whole_;
-  std::vector<Value> renamed_;
-};
+}
 
 }  // namespace
 
@@ -104,15 +79,15 @@ Frozen split_frozen(const Graph& graph, std::span<const int> frozen) {
     if (needed[id] && foldable[id]) folded.push_back({fmt::format("folded{}", folded.size()), {id}});
   }
 
-  Part once(graph);
+  ir::GraphCopy once(graph);
+  once.graph.symbols.clear();
   for (const int input : frozen) once.add_input(graph.inputs()[input]);
   std::vector<Value> roots(folded.size());
   std::ranges::transform(folded, roots.begin(), &ir::Port::value);
-  once.add_nodes(needed_for(graph, roots));
+  add_nodes(once, needed_for(graph, roots));
   once.add_outputs(folded);
 
-  Part each_call(graph);
-  each_call.graph.symbols = graph.symbols;
+  ir::GraphCopy each_call(graph);
   std::vector<int> kept;
   for (int input = 0; input < std::ssize(graph.inputs()); ++input) {
     if (!needed[graph.inputs()[input].value.node]) continue;
@@ -120,13 +95,11 @@ Frozen split_frozen(const Graph& graph, std::span<const int> frozen) {
     each_call.add_input(graph.inputs()[input]);
   }
   for (const ir::Port& port : folded) each_call.add_input(port);
-  each_call.add_nodes(needed);
-  each_call.add_outputs(graph.outputs);
-  for (const auto& [input, value] : graph.updates) {
-    each_call.graph.updates.push_back(
-        {static_cast<int>(std::ranges::find(kept, input) - kept.begin()), each_call[value]});
-  }
-  return {std::move(once.graph), std::move(each_call.graph), std::move(kept)};
+  add_nodes(each_call, needed);
+  Graph rest = std::move(each_call).finish();
+  for (ir::Update& update : rest.updates)
+    update.input = static_cast<int>(std::ranges::lower_bound(kept, update.input) - kept.begin());
+  return {std::move(once.graph), std::move(rest), std::move(kept)};
 }
 
 }  // namespace hagane::passes

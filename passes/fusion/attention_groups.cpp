@@ -77,14 +77,12 @@ void try_concat(const ir::Graph& graph, const std::vector<int>& readers, NodeId 
 }  // namespace
 
 std::map<NodeId, AttentionGroup> group_attention(const ir::Graph& graph) {
-  std::vector<int> readers(graph.size());
-  for (const Value root : roots_of(graph)) ++readers[root.node];
+  const std::vector<int> readers = count_readers(graph);
   std::map<NodeId, AttentionGroup> groups;
   std::map<std::tuple<Op, std::vector<Value>, bool>, NodeId> firsts;
   std::map<NodeId, NodeId> first_of;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    for (const Value operand : node.operands) ++readers[operand.node];
     if (!is_flash_attention(node.op)) continue;
     const NodeId first = firsts.try_emplace({node.op, node.operands, node.attributes[attr::kCausal]}, id).first->second;
     AttentionGroup& group = first == id ? groups[id] = start_group(graph, node) : groups[first];

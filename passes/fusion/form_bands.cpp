@@ -29,6 +29,8 @@ constexpr int64_t kShortestStrand = 4;
 /// With fewer keys for each element of a query, the matrices are no larger than a hidden layer.
 constexpr int64_t kLeastGrowth = 8;
 constexpr int64_t kLine = 64;
+/// Kernels from a chain's first member to its last, all of which have to be looked at.
+constexpr int kLongestSpread = 4096;
 
 /// A block that divides the rows spares the kernels their ragged edges.
 Expr block_rows(const Expr& queries) {
@@ -73,11 +75,9 @@ Kernel for_piece(const Kernel& kernel, const Member& member, const MatrixChain& 
   KernelBuilder builder(kernel.kind, std::move(axes));
   KernelCopier(kernel, std::move(variables), builder).everything();
   Kernel cut = std::move(builder).finish();
-  const auto relocate = [&](auto& access) {
+  for_each_access(cut, [&](auto& access) {
     if (chain.holds(access.buffer)) access.index = within;
-  };
-  std::ranges::for_each(cut.body, relocate);
-  std::ranges::for_each(cut.stores, relocate);
+  });
   cut.serial = true;
   return cut;
 }
@@ -142,6 +142,7 @@ class Bander {
   /// Makes the members neighbours, and lets what needs their results wait. Changes nothing if that cannot be done.
   bool gather(const MatrixChain& chain) {
     const int last = chain.members.back().kernel;
+    if (last - chain.members.front().kernel > kLongestSpread) return false;
     std::set<int> late;  // buffers that are complete only after the band
     std::vector<Turn> moved;
     for (int id = chain.members.front().kernel; id <= last; ++id) {

@@ -2,8 +2,6 @@
 
 #include <tuple>
 
-#include "ir/hash.h"
-
 namespace hagane::passes {
 namespace {
 
@@ -105,11 +103,13 @@ int KernelCopier::value(int position) {
 
 Expr KernelCopier::index(const Expr& index) {
   if (!index.has_variables()) return index;
-  return substitute(index, [&](const ir::Atom& leaf) -> std::optional<Expr> {
+  if (const auto known = indices_.find(index); known != indices_.end()) return known->second;
+  const Expr copy = substitute(index, [&](const ir::Atom& leaf) -> std::optional<Expr> {
     if (leaf.kind != ir::Atom::Kind::Variable) return std::nullopt;
     if (leaf.id < ir::Kernel::kMaxAxes) return axes_[leaf.id];
     return Expr::variable(ir::Kernel::checked_id(value(leaf.id - ir::Kernel::kMaxAxes)), leaf.left);
   });
+  return indices_[index] = copy;
 }
 
 void KernelCopier::store(const ir::Store& store) {

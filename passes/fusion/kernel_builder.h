@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/hash.h"
 #include "ir/kernel.h"
 
 namespace hagane::passes {
@@ -55,6 +56,7 @@ class KernelCopier {
   std::vector<ir::Expr> axes_;
   KernelBuilder& to_;
   std::vector<int> copies_;
+  std::unordered_map<ir::Expr, ir::Expr, ir::Hasher> indices_;  // a long body has few different ones
 };
 
 }  // namespace hagane::passes

@@ -15,6 +15,8 @@ using Member = MatrixChain::Member;
 
 /// Each block goes through all the keys and values again, which pays only if they are narrow.
 constexpr int64_t kWidestHead = 256;
+/// Attention has far fewer. A sum of products may be of any length, and would be followed from each of its terms.
+constexpr size_t kMostMembers = 16;
 
 /// The last axis with that stride, or -1.
 int axis_with_stride(const Kernel& kernel, const Expr& index, const Expr& stride) {
@@ -62,6 +64,7 @@ class ChainFinder {
     // A reader comes after its writer, so this also visits those that join on the way.
     members_.emplace(first, *start);
     for (const auto& [id, member] : members_) {
+      if (members_.size() > kMostMembers) return std::nullopt;
       for (const ir::Store& store : kernel(id).stores) {
         if (store.index == member.index) admit_readers(store.buffer);
       }
@@ -117,6 +120,7 @@ class ChainFinder {
   /// Makes `buffer` a matrix of the chain, if all that read it can be members.
   void admit_readers(int buffer) {
     if (graph_.buffers[buffer].escapes() || graph_.buffers[buffer].elements != elements_) return;
+    if (uses_.readers[buffer].size() > kMostMembers) return;
     std::map<int, Member> joining;
     for (const int reader : uses_.readers[buffer]) {
       const std::vector<Instruction>& body = kernel(reader).body;

@@ -12,6 +12,8 @@ namespace {
 
 /// How many kernels a search for a cycle may visit. It keeps fusion linear, and stops it from stretching lifetimes.
 constexpr size_t kSearchLimit = 256;
+/// Likewise, how many readers it may look through at one kernel.
+constexpr size_t kMostReaders = 1024;
 constexpr size_t kNearestSiblings = 2;
 /// Below this, reading a buffer once more costs too little to tie two kernels together.
 constexpr int64_t kSmallestSharedRead = 1 << 10;
@@ -110,7 +112,9 @@ class Merger {
     std::vector<int> found = {from};
     std::set<int> seen;
     for (size_t i = 0; i < found.size(); ++i) {
-      for (const int next : nodes_[from].position == low ? consumers(found[i]) : producers(found[i])) {
+      const bool goes_forward = nodes_[from].position == low;
+      if (goes_forward && count_readers(found[i]) > kMostReaders) return "too many kernels read the results";
+      for (const int next : goes_forward ? consumers(found[i]) : producers(found[i])) {
         if (next == to && i > 0) return "another kernel must run between them";
         if (low < nodes_[next].position && nodes_[next].position < high && seen.insert(next).second)
           found.push_back(next);
@@ -120,6 +124,12 @@ class Merger {
     found.erase(found.begin());
     std::ranges::sort(found, {}, [&](int id) { return nodes_[id].position; });
     return found;
+  }
+
+  size_t count_readers(int id) {
+    size_t count = 0;
+    for (const ir::Store& store : kernel(id).stores) count += readers_[store.buffer].size();
+    return count;
   }
 
   std::vector<int> consumers(int id) {

@@ -14,6 +14,8 @@ using ir::Store;
 using Kind = Kernel::Kind;
 
 constexpr size_t kMaxBody = 512;
+/// More addresses than this would be spilled, and take LLVM quadratic time to schedule.
+constexpr size_t kMaxBuffers = 64;
 constexpr size_t kMaxAxes = 32;
 constexpr int64_t kLongestCachedRow = 1 << 17;
 
@@ -28,6 +30,18 @@ std::optional<ir::Expr> access(const Kernel& kernel, int buffer) {
   return load == kernel.body.end() ? std::nullopt : std::optional(load->index);
 }
 
+size_t count_buffers(const Kernel& first, const Kernel& second) {
+  std::vector<int> buffers;
+  for (const Kernel* kernel : {&first, &second}) {
+    for (const Store& store : kernel->stores) buffers.push_back(store.buffer);
+    for (const Instruction& load : kernel->body) {
+      if (load.buffer >= 0) buffers.push_back(load.buffer);
+    }
+  }
+  std::ranges::sort(buffers);
+  return buffers.size() - std::ranges::unique(buffers).size();
+}
+
 std::optional<Refusal> refuse_kinds(const KernelGraph& graph, const Kernel& first, const Kernel& second,
                                     bool siblings) {
   if (first.kind == Kind::Call || second.kind == Kind::Call) return "a call runs by itself";
@@ -37,6 +51,7 @@ std::optional<Refusal> refuse_kinds(const KernelGraph& graph, const Kernel& firs
   if ((first.kind == Kind::Scan || second.kind == Kind::Scan) && first.kind != Kind::Map && second.kind != Kind::Map)
     return "only maps can share a scan's kernel";
   if (first.body.size() + second.body.size() > kMaxBody) return "the kernel would be too long";
+  if (count_buffers(first, second) > kMaxBuffers) return "the kernel would have too many buffers";
   if (first.kind == Kind::Reduction && second.kind == Kind::Reduction &&
       (graph.rows_at_once(first) > 1) != (graph.rows_at_once(second) > 1))
     return "one reduces rows and the other columns";

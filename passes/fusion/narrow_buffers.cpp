@@ -19,32 +19,34 @@ bool fits(const Kernel& kernel, int position, DType narrow) {
 }
 
 /// Buffers that are written over each other must keep one dtype. The first of them speaks for all.
-int first_of(const KernelGraph& graph, int buffer) {
-  while (graph.buffers[buffer].base >= 0) buffer = graph.buffers[buffer].base;
-  return buffer;
+std::vector<int> find_firsts(const KernelGraph& graph) {
+  std::vector<int> firsts;
+  for (const Buffer& buffer : graph.buffers)
+    firsts.push_back(buffer.base >= 0 ? firsts.at(buffer.base) : static_cast<int>(firsts.size()));
+  return firsts;
 }
 
 std::vector<bool> find_narrow(const KernelGraph& graph, DType narrow) {
+  const std::vector<int> firsts = find_firsts(graph);
   std::vector<bool> widened(graph.buffers.size());
   std::vector<bool> refused(graph.buffers.size());
   for (int id = 0; id < std::ssize(graph.buffers); ++id) {
     const Buffer& buffer = graph.buffers[id];
     if (buffer.dtype != (is_floating_point(narrow) ? DType::Float32 : DType::Int32) || buffer.input >= 0 ||
         buffer.escapes())
-      refused[first_of(graph, id)] = true;
+      refused[firsts[id]] = true;
   }
   for (const FusedKernel& fused : graph.kernels) {
     for (const int buffer : fused.kernel.callee ? graph.reads(fused.kernel) : std::vector<int>())
-      refused[first_of(graph, buffer)] = true;
+      refused[firsts[buffer]] = true;
     for (const ir::Store& store : fused.kernel.stores) {
-      const int first = first_of(graph, store.buffer);
+      const int first = firsts[store.buffer];
       if (store.combiner || fused.kernel.callee || !fits(fused.kernel, store.value, narrow)) refused[first] = true;
       if (fused.kernel.body[store.value].kind != Instruction::Kind::Constant) widened[first] = true;
     }
   }
   std::vector<bool> found(graph.buffers.size());
-  for (int id = 0; id < std::ssize(found); ++id)
-    found[id] = widened[first_of(graph, id)] && !refused[first_of(graph, id)];
+  for (int id = 0; id < std::ssize(found); ++id) found[id] = widened[firsts[id]] && !refused[firsts[id]];
   return found;
 }
 

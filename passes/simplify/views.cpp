@@ -87,6 +87,15 @@ Term simplify_strided(const Term& x, const Term& y) {
   return block ? broadcast(block->read(x, region.shape), y.shape()) : Term();
 }
 
+/// Layouts are chosen by the permutations that ops see, so a barrier goes below those.
+Term simplify_barrier(const Term& x, const Term& y) {
+  int views = 0;
+  for (Term view = x; view.op() == Op::Permute || view.op() == Op::Reshape; view = view.operand(0)) {
+    if (++views > kMaxChain) return {};
+  }
+  return views > 0 ? x.emit(x.op(), {y.emit(Op::Barrier, {x.operand(0)})}, x.producer().attributes) : Term();
+}
+
 Term simplify_overwrite(const Term& y) {
   const Term base = y.operand(0);
   const Term patch = y.operand(1);
@@ -159,10 +168,7 @@ Term simplify_view(const Term& y) {
     case Op::Permute: return simplify_permute(x, y[attr::kAxes], y.shape());
     case Op::Broadcast:
       return x.op() == Op::Broadcast ? broadcast(x.operand(0), y.shape()) : x.shape() == y.shape() ? x : Term();
-    case Op::Barrier:
-      // Layouts are chosen by the permutations that ops see.
-      if (x.op() != Op::Permute && x.op() != Op::Reshape) return {};
-      return x.emit(x.op(), {y.emit(Op::Barrier, {x.operand(0)})}, x.producer().attributes);
+    case Op::Barrier: return simplify_barrier(x, y);
     case Op::Slice: return simplify_slice(x, y);
     default: return simplify_strided(x, y);
   }

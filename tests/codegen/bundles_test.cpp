@@ -54,5 +54,20 @@ TEST_CASE("a bundle writes no input before every check has passed") {
   CHECK(plan.launches[2].after == 2);
 }
 
+TEST_CASE("kernels that differ only in their offsets share their code") {
+  const std::string body = GENERATE(as<std::string>(), "add(matmul(h{0}, w), {1})", "matmul(add(h{0}, {1}), w)",
+                                    "matmul({1}, softmax(h{0}, axis=1))", "cumsum(add(h{0}, {1}), axis=0)");
+  std::string text = "input x : f32[200, 5]; input w : f32[5, 5]; input h0 : f32[5, 5];";
+  std::string states = "h0";
+  for (int step = 0; step < 40; ++step) {
+    const std::string item = fmt::format("slice(x, axis=0, size=5, start={}, step=-1)", 5 * step + 4);
+    text += fmt::format("h{} = tanh({});", step + 1, fmt::format(fmt::runtime(body), step, item));
+    states += fmt::format(", h{}", step + 1);
+  }
+  text += fmt::format("output y = concat({}, axis=1)", states);
+  CHECK(checked_members(text).size() >= 40);
+  CHECK(codegen::compile(hir(text), {}).distinct_kernels < 10);
+}
+
 }  // namespace
 }  // namespace hagane::testing

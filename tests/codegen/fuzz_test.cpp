@@ -1,8 +1,15 @@
 // HAGANE_FUZZ_GRAPHS sets the number of graphs, and HAGANE_FUZZ_SEED the first one's seed.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "codegen/blueprint.h"
 #include "ir/text.h"
 #include "tests/catch.h"
 #include "tests/support/compiled_runner.h"
+#include "tests/support/hir.h"
 #include "tests/support/joint_graph.h"
 
 namespace hagane::testing {
@@ -22,6 +29,30 @@ TEST_CASE("compiled random graphs agree with the interpreter", "[fuzz]") {
     INFO(problem);
     CHECK(problem.empty());
   }
+}
+
+TEST_CASE("the guard pages catch a kernel that strays past either end of an intermediate") {
+  codegen::Compiled compiled = codegen::compile(hir("input x : f32[8, 8]; output y = matmul(matmul(x, x), x)"), {});
+  const auto survives = [&] {
+    const pid_t child = fork();
+    if (child == 0) {
+      std::signal(SIGSEGV, [](int) { _exit(1); });
+      run_guarded(compiled, {ir::Array(DType::Float32, {8, 8})}, {});
+      _exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status == 0;
+  };
+  CHECK(survives());
+
+  // Only the guarded runs go by the blueprint, so a false one makes the kernels stray there.
+  codegen::Blueprint blueprint = *compiled.blueprint;
+  passes::PlannedValue& intermediate = blueprint.plan.values[blueprint.plan.launches[0].values.back()];
+  const int64_t shift = GENERATE(-4, 4);
+  intermediate.placement.offset += shift;
+  compiled.blueprint = std::make_shared<const codegen::Blueprint>(blueprint);
+  CHECK_FALSE(survives());
 }
 
 }  // namespace hagane::testing

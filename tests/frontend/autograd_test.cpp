@@ -109,6 +109,15 @@ TEST_CASE("hooks see and replace gradients, in the order of their registration")
   CHECK_ERROR(hg::ones({1}).register_hook([](const Tensor&) {}), "register_hook: f32[1] does not require grad");
 }
 
+TEST_CASE("a leaf keeps its hooks while it does not require grad") {
+  const Tensor x = leaf({1, 2});
+  x.register_hook([](const Tensor& gradient) { return gradient * 2; });
+  const uint64_t tenfold = x.register_hook([](const Tensor& gradient) { return gradient * 10; });
+  x.requires_grad_(false).remove_hook(tenfold);
+  x.requires_grad_().sum().backward();
+  CHECK(values(x.grad()) == Values{2, 2});
+}
+
 TEST_CASE("a compiled step notices a new hook on a captured leaf") {
   const Tensor w = leaf({1, 2});
   const Function step = both_ways([&](Tensor x) {

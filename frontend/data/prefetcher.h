@@ -2,16 +2,11 @@
 
 #include <hagane/tensor.h>
 
-#include <condition_variable>
-#include <deque>
-#include <future>
-#include <mutex>
-#include <thread>
-
 namespace hagane::detail {
 
 /// Makes the batches from `first` up to `end`, in order, on a thread that stays at most `ahead` of them in front.
-/// With 0 there is no thread. `make` records ops, so nothing here may be called under an OpScope.
+/// With 0 there is no thread, nor is there in a forked child. `make` records ops, so nothing here may be called under
+/// an OpScope.
 class Prefetcher {
  public:
   using Batch = std::vector<Tensor>;
@@ -25,15 +20,13 @@ class Prefetcher {
   Batch take();
 
  private:
-  void work(int64_t end, int64_t ahead);
+  class Worker;
+
+  void abandon_worker_of_parent();
 
   std::function<Batch(int64_t)> make_;
-  int64_t next_;  // to be made
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::future<Batch>> ready_;
-  bool is_stopping_ = false;
-  std::thread thread_;
+  int64_t next_;  // to be taken
+  std::unique_ptr<Worker> worker_;
 };
 
 }  // namespace hagane::detail

@@ -1,6 +1,7 @@
 // DataLoader, and saving and resuming a run.
 
 #include <hagane/training_state.h>
+#include <sys/wait.h>
 
 #include <fstream>
 #include <future>
@@ -109,6 +110,25 @@ TEST_CASE("examples are made ahead on another thread, with random numbers of the
   }
   CHECK(found == expected);
   CHECK(values(hg::rand({3})) == undisturbed);
+}
+
+TEST_CASE("a forked child goes on with the epoch of a loader whose thread stayed behind") {
+  hg::DataLoader loader({counting({6})}, {.prefetch = 1});
+  hg::DataLoader::Iterator batch = loader.begin();
+  const auto goes_on = [&] {
+    Values rest;
+    while (++batch != loader.end()) rest.push_back((*batch)[0].data_ptr<float>()[0]);
+    return rest == Values{1, 2, 3, 4, 5};
+  };
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(goes_on() ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(goes_on());
 }
 
 TEST_CASE("a loader reports bad settings at once, and a bad example when its batch is due") {

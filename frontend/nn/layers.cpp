@@ -56,7 +56,7 @@ Tensor Flatten::forward(const Tensor& input) { return input.flatten(start_dim_, 
 
 Dropout::Dropout(double p, Location where) : p_(p) {
   const OpScope scope("Dropout", where);
-  if (p < 0 || p > 1) fail("the probability must be between 0 and 1, not {}", p);
+  if (!(p >= 0 && p <= 1)) fail("the probability must be between 0 and 1, not {}", p);
 }
 
 Tensor Dropout::forward(const Tensor& input) { return dropout(input, p_, p_ > 0 && is_training(), call_site()); }

@@ -54,6 +54,8 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, con
   if (embed_dim <= 0 || num_heads <= 0 || embed_dim % num_heads != 0) {
     fail("cannot split the width {} among {} heads", embed_dim, num_heads);
   }
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    fail("the dropout must be between 0 and 1, not {}", options.dropout);
   const double xavier_bound = std::sqrt(6.0 / static_cast<double>(embed_dim + 3 * embed_dim));
   const Tensor projections = zeros({3 * embed_dim, embed_dim}, options.dtype).uniform_(-xavier_bound, xavier_bound);
   in_proj_weight = register_parameter("in_proj_weight", projections);

@@ -19,10 +19,7 @@ constexpr double kLargestScale = 1e9;
 
 /// The node that resamples one axis, with its settings beyond the axis and the size.
 std::pair<Op, ir::Attribute> resampler(std::string_view mode, bool align_corners, const Tensor& input) {
-  if (mode == "nearest" || mode == "nearest-exact") {
-    if (align_corners) fail(R"(align_corners has no meaning for "{}")", mode);
-    return {Op::ResizeNearest, attr::kCentred(mode != "nearest")};
-  }
+  if (mode == "nearest" || mode == "nearest-exact") return {Op::ResizeNearest, attr::kCentred(mode != "nearest")};
   const int64_t rank = mode == "linear" ? 1 : mode == "bilinear" || mode == "bicubic" ? 2 : mode == "trilinear" ? 3 : 0;
   if (rank == 0) fail(R"(there is no mode "{}")", mode);
   if (input.dim() != rank + 2) fail(R"("{}" needs {} dimensions, not {})", mode, rank + 2, describe(input));
@@ -51,6 +48,8 @@ Tensor interpolate(const Tensor& input, const Sizes& size, const std::vector<dou
   const OpScope scope("interpolate", where);
   if (input.dim() < 3 || input.dim() > 5) fail("the input must have 3 to 5 dimensions, but is {}", describe(input));
   if (size.empty() == scale_factor.empty()) fail("needs either a size or a scale factor");
+  if (align_corners && (mode == "area" || mode.starts_with("nearest")))
+    fail(R"(align_corners has no meaning for "{}")", mode);
   const std::vector<double> scales = for_each_axis(size.empty() ? scale_factor : std::vector{0.0}, input);
   Sizes sizes = size.empty() ? Sizes() : Sizes(for_each_axis<Size>(size, input));
   for (auto axis = std::ssize(sizes); axis < std::ssize(scales); ++axis)

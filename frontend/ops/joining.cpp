@@ -124,6 +124,7 @@ Tensor pad(const Tensor& input, const Sizes& padding, std::string_view mode, con
   if (mode != "constant" && mode != "reflect" && mode != "replicate" && mode != "circular") {
     fail(R"(mode must be "constant", "reflect", "replicate" or "circular", not "{}")", mode);
   }
+  if (mode != "constant" && value != 0) fail(R"(a value has no meaning for "{}")", mode);
   const int64_t pairs = std::ssize(padding) / 2;
   if (padding.size() % 2 != 0 || pairs > input.dim()) {
     fail("needs two amounts for each of the last dimensions of {}, but has {}", describe(input), padding.size());

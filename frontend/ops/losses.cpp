@@ -105,12 +105,14 @@ Tensor distance_loss(const Tensor& input, const Tensor& target, std::string_view
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,
                      std::string_view reduction, double label_smoothing, Location where) {
   const OpScope scope("cross_entropy", where);
-  if (label_smoothing < 0 || label_smoothing > 1) {
+  if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
     fail("label_smoothing must be between 0 and 1, not {}", label_smoothing);
   }
   const ClassScores scores(autocast_operand("cross_entropy", input), autocast_operand("cross_entropy", weight));
-  if (is_floating_point(target.dtype())) return scores.from_probabilities(target, reduction, label_smoothing);
-  return scores.from_labels(Op::CrossEntropy, target, ignore_index, reduction, label_smoothing);
+  if (!is_floating_point(target.dtype()))
+    return scores.from_labels(Op::CrossEntropy, target, ignore_index, reduction, label_smoothing);
+  if (ignore_index >= 0) fail("ignore_index has no meaning for the probabilities {}", describe(target));
+  return scores.from_probabilities(target, reduction, label_smoothing);
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,

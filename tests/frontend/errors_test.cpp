@@ -49,6 +49,19 @@ TEST_CASE("wrong windows are refused at once") {
   check([&] { hg::interpolate(image.slice(2, 0, 0), {2, 2}); });
 }
 
+TEST_CASE("a setting that would have no effect is refused, as in PyTorch") {
+  const Tensor x = counting({1, 2, 4});
+  CHECK_ERROR(hg::pad(x, {1, 1}, "reflect", 3), R"(pad: a value has no meaning for "reflect")");
+  CHECK_ERROR(hg::interpolate(x, {2}, {}, "area", true), R"(interpolate: align_corners has no meaning for "area")");
+  const std::string probabilities = "cross_entropy: ignore_index has no meaning for the probabilities f32[1, 2, 4]";
+  CHECK_ERROR(hg::cross_entropy(x, x, {}, 1), probabilities);
+  const std::string smoothing = "cross_entropy: label_smoothing must be between 0 and 1, not nan";
+  CHECK_ERROR(hg::cross_entropy(x, x, {}, -100, "mean", NAN), smoothing);
+  CHECK_ERROR(hg::nn::Dropout(NAN), "Dropout: the probability must be between 0 and 1, not nan");
+  const std::string dropout = "MultiheadAttention: the dropout must be between 0 and 1, not -1";
+  CHECK_ERROR(hg::nn::MultiheadAttention(4, 2, {.dropout = -1}), dropout);
+}
+
 TEST_CASE("a compiled function reports the line inside it") {
   std::string line;
   const auto f = hg::compile([&](Tensor x, Tensor index) { return line = this_line(), x.index_select(0, index) + 1; });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hagane/recycling.h>
+#include <hagane/detail/recycling.h>
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include <hagane/recycling.h>
+#include <hagane/detail/recycling.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hagane/hagane.h>
+
 #include "examples/fashion_mnist/dataset.h"
 
 namespace fashion_mnist {

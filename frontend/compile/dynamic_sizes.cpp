@@ -4,7 +4,7 @@
 
 namespace hagane::detail {
 
-Dynamism DynamicSizes::observe(const Options& options, int position, int ordinal, const Layout& layout) {
+Dynamism DynamicSizes::observe(const CompileOptions& options, int position, int ordinal, const Layout& layout) {
   const int rank = layout.rank();
   const Dynamism fresh = {std::vector<bool>(rank, options.dynamic), std::vector<bool>(rank),
                           std::vector<int64_t>(rank)};

@@ -19,7 +19,7 @@ struct Dynamism {
 class DynamicSizes {
  public:
   /// The argument is leaf number `ordinal` of the parameter at `position`.
-  Dynamism observe(const Options& options, int position, int ordinal, const Layout& layout);
+  Dynamism observe(const CompileOptions& options, int position, int ordinal, const Layout& layout);
 
  private:
   struct Seen {

@@ -50,7 +50,7 @@ void restore_settings(const Guards& guards) {
   }
 }
 
-Options completed(Options options) {
+CompileOptions completed(CompileOptions options) {
   options.fullgraph |= options.memory_budget.has_value();  // lazy code keeps no budget
   return options;
 }
@@ -81,7 +81,7 @@ Binding& binding_of_this_thread() {
 
 class Function {
  public:
-  Function(Options options, Location where) : options_(completed(std::move(options))), where_(where) {
+  Function(CompileOptions options, Location where) : options_(completed(std::move(options))), where_(where) {
     if (options_.max_recompiles < 0) ir::fail(origin(), "max_recompiles cannot be {}", options_.max_recompiles);
     if (options_.memory_budget.value_or(0) < 0)
       ir::fail(origin(), "memory_budget cannot be {}", *options_.memory_budget);
@@ -275,7 +275,7 @@ class Function {
     require_same_trace(entry, fresh, origin());
   }
 
-  const Options options_;
+  const CompileOptions options_;
   const Location where_;
   std::atomic<Entry*> first_ = nullptr;
 
@@ -287,7 +287,7 @@ class Function {
   std::string cause_past_limit_;
 };
 
-CompiledBase::CompiledBase(Options options, Location where)
+CompiledBase::CompiledBase(CompileOptions options, Location where)
     : function_(std::make_shared<Function>(std::move(options), where)) {}
 
 Items CompiledBase::call(const Body& body, std::span<const Argument> arguments) const {

@@ -61,7 +61,7 @@ class Trace {
 
   // Inputs: trace_inputs.cpp.
 
-  Items stand_in_arguments(const Options& options, DynamicSizes& dynamic_sizes);
+  Items stand_in_arguments(const CompileOptions& options, DynamicSizes& dynamic_sizes);
   TensorImpl& capture(const Tensor& handle);
   void watch_if_outside(const Tensor& handle);
   /// Lets views of an argument reach all of its storage.

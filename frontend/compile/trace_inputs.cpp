@@ -40,7 +40,7 @@ Expr Trace::add_symbol(const SymbolSource& source, int64_t value, int64_t larges
   return symbols.add(value);
 }
 
-Items Trace::stand_in_arguments(const Options& options, DynamicSizes& dynamic_sizes) {
+Items Trace::stand_in_arguments(const CompileOptions& options, DynamicSizes& dynamic_sizes) {
   const std::span<const Argument> arguments = call_.arguments;
   Items items;
   int ordinal = 0;

@@ -183,6 +183,12 @@ variable_list apply_function(std::string_view name, const variable_list& inputs,
   return FunctionNode::apply(inputs, forward, std::move(derivative));
 }
 
+void require_one_result(std::string_view name, size_t count, Location where) {
+  if (count == 1) return;
+  const OpScope scope(ir::intern(name), where);
+  fail("has {} results, but is called in the form that gives one", count);
+}
+
 std::string_view name_of_class(const std::type_info& type) {
   const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
                                                          std::free);

@@ -39,14 +39,13 @@ std::string spelled(const std::vector<size_t>& types) {
   return "(" + text + ")";
 }
 
-Boxed::Values bind_arguments(const Schema& schema, const std::vector<OpArgument>& given) {
+Boxed::Values bind_arguments(const Schema& schema, const Boxed::Values& given) {
   if (given.size() > schema.parameters.size())
     fail("takes {} arguments, not {}", schema.parameters.size(), given.size());
   Boxed::Values values;
   for (const Schema::Parameter& parameter : schema.parameters) {
     if (values.size() >= given.size() && !parameter.preset) fail("the argument `{}` is missing", parameter.name);
-    OpArgument::Value& value =
-        values.emplace_back(values.size() < given.size() ? given[values.size()].value : *parameter.preset);
+    OpValue& value = values.emplace_back(values.size() < given.size() ? given[values.size()] : *parameter.preset);
     if (parameter.type == Type::Float && std::holds_alternative<int64_t>(value))
       value = static_cast<double>(std::get<int64_t>(value));
     if (const auto type = static_cast<Type>(value.index()); type != parameter.type)
@@ -59,7 +58,7 @@ Boxed::Values bind_arguments(const Schema& schema, const std::vector<OpArgument>
 
 std::vector<Tensor> tensors_among(const Boxed::Values& values) {
   std::vector<Tensor> tensors;
-  for (const OpArgument::Value& value : values) {
+  for (const OpValue& value : values) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) tensors.push_back(*tensor);
   }
   return tensors;
@@ -67,7 +66,7 @@ std::vector<Tensor> tensors_among(const Boxed::Values& values) {
 
 Boxed::Values with_tensors(Boxed::Values values, const std::vector<Tensor>& tensors) {
   auto next = tensors.begin();
-  for (OpArgument::Value& value : values) {
+  for (OpValue& value : values) {
     if (std::holds_alternative<Tensor>(value)) value = *next++;
   }
   return values;
@@ -96,7 +95,9 @@ std::vector<Tensor> call_op(std::string_view name, const std::vector<OpArgument>
   const std::shared_ptr<const Definition> op = (OpScope("call_op", where), definition_of(name));
   op->is_outdated.get();
   const std::string_view lasting_name = ir::intern(name);
-  const Boxed::Values values = (OpScope(lasting_name, where), bind_arguments(op->schema, arguments));
+  Boxed::Values given;
+  for (const OpArgument& argument : arguments) given.push_back(argument.value_);
+  const Boxed::Values values = (OpScope(lasting_name, where), bind_arguments(op->schema, given));
   if (!op->derivative) return run(*op, values, where);
 
   const std::vector<Tensor> tensors = tensors_among(values);

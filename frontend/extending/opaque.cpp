@@ -15,7 +15,7 @@ using Type = Schema::Type;
 
 // An argument becomes numbers: a tensor says whether it is there, and a list starts with its length.
 
-void add_numbers(std::vector<ir::Literal>& numbers, const OpArgument::Value& argument) {
+void add_numbers(std::vector<ir::Literal>& numbers, const OpValue& argument) {
   if (const auto* tensor = std::get_if<Tensor>(&argument)) numbers.emplace_back(DType::Bool, tensor->defined());
   if (const auto* integer = std::get_if<int64_t>(&argument)) numbers.emplace_back(DType::Int64, *integer);
   if (const auto* real = std::get_if<double>(&argument)) numbers.emplace_back(DType::Float64, *real);
@@ -38,7 +38,7 @@ Boxed::Values arguments_of(const Schema& schema, const ir::ExternalCall& call) {
   };
   const auto buffer = [&](const ir::ExternalBuffer& memory) {
     static std::byte nothing;  // a KernelBuffer that is defined has an address
-    return KernelBuffer(memory.data != nullptr ? memory.data : &nothing, memory.dtype, memory.sizes, call.stream);
+    return make_kernel_buffer(memory.data != nullptr ? memory.data : &nothing, memory.dtype, memory.sizes, call.stream);
   };
   auto operand = call.operands.begin();
   Boxed::Values values;
@@ -122,10 +122,17 @@ ir::ExternalFunction as_external(Schema schema, Boxed kernel) {
   };
 }
 
-}  // namespace detail
+KernelBuffer make_kernel_buffer(void* data, DType dtype, std::vector<int64_t> sizes, void* stream) {
+  KernelBuffer buffer;
+  buffer.data_ = data;
+  buffer.dtype_ = dtype;
+  buffer.strides_ = ir::row_major_strides(sizes);
+  buffer.sizes_ = std::move(sizes);
+  buffer.stream_ = stream;
+  return buffer;
+}
 
-KernelBuffer::KernelBuffer(void* data, DType dtype, std::vector<int64_t> sizes, void* stream)
-    : data_(data), dtype_(dtype), sizes_(std::move(sizes)), strides_(ir::row_major_strides(sizes_)), stream_(stream) {}
+}  // namespace detail
 
 int64_t KernelBuffer::numel() const { return std::reduce(sizes_.begin(), sizes_.end(), int64_t{1}, std::multiplies()); }
 

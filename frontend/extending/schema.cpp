@@ -82,7 +82,7 @@ class SchemaReader {
     return value;
   }
 
-  OpArgument::Value preset(const Schema::Parameter& parameter) {
+  OpValue preset(const Schema::Parameter& parameter) {
     if (parameter.type == Type::Int) return number<int64_t>();
     if (parameter.type == Type::Float) return number<double>();
     if (parameter.type == Type::Bool && (peek("True") || peek("False"))) return word("") == "True";

@@ -8,14 +8,14 @@ inline constexpr size_t kMaxSchemaBytes = 4096;
 
 /// "scale(Tensor x, float factor=2) -> Tensor"
 struct Schema {
-  /// In the order of OpArgument::Value.
+  /// In the order of OpValue.
   enum class Type : uint8_t { Tensor, Int, Float, Bool, IntList, KernelBuffer };
 
   struct Parameter {
     Type type;
     std::string name;
     bool is_optional = false;  // a tensor that may be undefined
-    std::optional<OpArgument::Value> preset = {};
+    std::optional<OpValue> preset = {};
   };
 
   std::string name;  // as it is written, with or without its namespace

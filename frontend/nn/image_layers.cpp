@@ -7,15 +7,14 @@
 
 #include "frontend/dispatch.h"
 
-namespace hagane::nn {
+namespace hagane {
+namespace detail {
 
-using detail::fail;
-using detail::OpScope;
-
-template <int kRank, bool kTransposed>
-Convolution<kRank, kTransposed>::Convolution(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
-                                             ConvOptions options, Location where)
+template <int kRank, class Options>
+ConvLayer<kRank, Options>::ConvLayer(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
+                                     Options options, Location where)
     : options_(std::move(options)) {
+  constexpr bool kTransposed = std::same_as<Options, nn::ConvTransposeOptions>;
   const OpScope scope(kTransposed ? "ConvTranspose" : "Conv", where);
   const int64_t groups = options_.groups;
   if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
@@ -35,10 +34,10 @@ Convolution<kRank, kTransposed>::Convolution(int64_t in_channels, int64_t out_ch
                             options_.bias ? zeros({out_channels}, options_.dtype).uniform_(-bound, bound) : Tensor());
 }
 
-template <int kRank, bool kTransposed>
-Tensor Convolution<kRank, kTransposed>::forward(const Tensor& input) {
-  const ConvOptions& o = options_;
-  if constexpr (kTransposed) {
+template <int kRank, class Options>
+Tensor ConvLayer<kRank, Options>::forward(const Tensor& input) {
+  const Options& o = options_;
+  if constexpr (std::same_as<Options, nn::ConvTransposeOptions>) {
     constexpr auto kOp = std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}[kRank - 1];
     return kOp(input, weight, bias, o.stride, o.padding, o.output_padding, o.groups, o.dilation, call_site());
   } else {
@@ -47,10 +46,10 @@ Tensor Convolution<kRank, kTransposed>::forward(const Tensor& input) {
   }
 }
 
-template <int kRank, bool kMaximum>
-Tensor Pool<kRank, kMaximum>::forward(const Tensor& input) {
-  const PoolOptions& o = options_;
-  if constexpr (kMaximum) {
+template <int kRank, class Options>
+Tensor PoolLayer<kRank, Options>::forward(const Tensor& input) {
+  const Options& o = options_;
+  if constexpr (std::same_as<Options, nn::MaxPoolOptions>) {
     constexpr auto kOp = std::array{max_pool1d, max_pool2d, max_pool3d}[kRank - 1];
     return kOp(input, kernel_size_, o.stride, o.padding, o.dilation, o.ceil_mode, call_site());
   } else {
@@ -60,25 +59,26 @@ Tensor Pool<kRank, kMaximum>::forward(const Tensor& input) {
 }
 
 template <int kRank, bool kMaximum>
-Tensor AdaptivePool<kRank, kMaximum>::forward(const Tensor& input) {
+Tensor AdaptivePoolLayer<kRank, kMaximum>::forward(const Tensor& input) {
   constexpr auto kOps = kMaximum ? std::array{adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d}
                                  : std::array{adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d};
   return kOps[kRank - 1](input, output_size_, call_site());
 }
 
-#define HAGANE_INSTANTIATE(rank, flag)    \
-  template class Convolution<rank, flag>; \
-  template class Pool<rank, flag>;        \
-  template class AdaptivePool<rank, flag>;
-HAGANE_INSTANTIATE(1, false)
-HAGANE_INSTANTIATE(2, false)
-HAGANE_INSTANTIATE(3, false)
-HAGANE_INSTANTIATE(1, true)
-HAGANE_INSTANTIATE(2, true)
-HAGANE_INSTANTIATE(3, true)
+#define HAGANE_INSTANTIATE(rank)                            \
+  template class ConvLayer<rank, nn::ConvOptions>;          \
+  template class ConvLayer<rank, nn::ConvTransposeOptions>; \
+  template class PoolLayer<rank, nn::MaxPoolOptions>;       \
+  template class PoolLayer<rank, nn::AvgPoolOptions>;       \
+  template class AdaptivePoolLayer<rank, true>;             \
+  template class AdaptivePoolLayer<rank, false>;
+HAGANE_INSTANTIATE(1)
+HAGANE_INSTANTIATE(2)
+HAGANE_INSTANTIATE(3)
 #undef HAGANE_INSTANTIATE
 
-BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options, Location where) : options_(options) {
+BatchNormBase::BatchNormBase(int rank, int64_t num_features, const nn::BatchNormOptions& options, Location where)
+    : rank_(rank), options_(options) {
   const OpScope scope("BatchNorm", where);
   const auto filled = [&](bool wanted, double value) {
     return wanted ? full({num_features}, value, options.dtype) : Tensor();
@@ -91,7 +91,13 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options, Loca
   num_batches_tracked = register_buffer("num_batches_tracked", tracks ? zeros({}, DType::Int64) : Tensor());
 }
 
-Tensor BatchNorm::forward(const Tensor& input) {
+Tensor BatchNormBase::forward(const Tensor& input) {
+  {
+    // Convolutions also take an image without a batch, whose rows would pass for channels here.
+    const OpScope scope("batch_norm", call_site());
+    if (input.dim() != rank_ + 2 && (rank_ != 1 || input.dim() != 2))
+      fail("BatchNorm{}d needs {}{} dimensions, not {}", rank_, rank_ == 1 ? "2 or " : "", rank_ + 2, describe(input));
+  }
   const bool tracks = options_.track_running_stats;
   const bool training = !tracks || is_training();
   Tensor result = batch_norm(input, running_mean, running_var, weight, bias, training, options_.momentum, options_.eps,
@@ -99,6 +105,13 @@ Tensor BatchNorm::forward(const Tensor& input) {
   if (tracks && training) num_batches_tracked.add_(1, call_site());
   return result;
 }
+
+}  // namespace detail
+
+namespace nn {
+
+using detail::fail;
+using detail::OpScope;
 
 GroupNorm::GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options, Location where)
     : num_groups_(num_groups), eps_(options.eps) {
@@ -118,4 +131,5 @@ Tensor Upsample::forward(const Tensor& input) {
   return interpolate(input, options_.size, options_.scale_factor, options_.mode, options_.align_corners, call_site());
 }
 
-}  // namespace hagane::nn
+}  // namespace nn
+}  // namespace hagane

@@ -160,8 +160,9 @@ void Module::requires_grad_(bool requires_grad, Location where) {
   for (const Tensor& parameter : parameters()) parameter.requires_grad_(requires_grad, where);
 }
 
-void Module::zero_grad(Location where) {
-  for (const Tensor& parameter : parameters()) parameter.set_grad({}, where);
+void Module::zero_grad(bool set_to_none, Location where) {
+  const OpScope scope("zero_grad", where);
+  detail::zero_gradients(parameters(), set_to_none);
 }
 
 void Module::revise() { revision_.set(revision_.get() + 1); }

@@ -65,4 +65,15 @@ nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& s
   return keys;
 }
 
+void zero_gradients(const std::vector<Tensor>& parameters, bool set_to_none) {
+  const NoGradGuard no_grad;
+  for (const Tensor& parameter : parameters) {
+    if (set_to_none) {
+      parameter.set_grad({});
+    } else if (const Tensor grad = parameter.grad(); grad.defined()) {
+      grad.zero_();
+    }
+  }
+}
+
 }  // namespace hagane::detail

@@ -10,4 +10,7 @@ nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& 
 /// Copies each tensor of `source` into the one of its name in `destination`. All is checked before the first copy.
 nn::IncompatibleKeys load_state(const StateDict& destination, const StateDict& source, bool strict);
 
+/// Drops their gradients, or else fills those with zeros.
+void zero_gradients(const std::vector<Tensor>& parameters, bool set_to_none);
+
 }  // namespace hagane::detail

@@ -84,10 +84,13 @@ AutocastGuard autocast(Device device, std::optional<DType> dtype, bool enabled, 
   const detail::OpScope scope("autocast", where);
   if (!enabled) return {device.type, std::nullopt};
   if (dtype && !ir::is_half(*dtype)) detail::fail("the dtype must be bf16 or f16, not {}", *dtype);
-  const DType usual = autocast_dtype(device).value_or(device.is_cpu() ? DType::BFloat16 : DType::Float16);
-  return {device.type, dtype.value_or(usual)};
+  return {device.type, dtype.value_or(get_autocast_dtype(device))};
 }
 
-std::optional<DType> autocast_dtype(Device device) { return detail::state_of(device.type); }
+bool is_autocast_enabled(Device device) { return detail::state_of(device.type).has_value(); }
+
+DType get_autocast_dtype(Device device) {
+  return detail::state_of(device.type).value_or(device.is_cpu() ? DType::BFloat16 : DType::Float16);
+}
 
 }  // namespace hagane

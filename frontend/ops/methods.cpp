@@ -55,11 +55,11 @@ std::tuple<Tensor, Tensor> Tensor::topk(const Size& k, int64_t dim, bool largest
 #define HAGANE_REDUCTION(name) \
   HAGANE_METHOD(name, (const Dims& dims, bool keepdim, Location where), dims, keepdim, where)
 
-HAGANE_UNARY_OPS(HAGANE_UNARY)
-HAGANE_PREDICATES(HAGANE_PREDICATE)
-HAGANE_BINARY_OPS(HAGANE_BINARY)
-HAGANE_ACCUMULATIONS(HAGANE_ACCUMULATION)
-HAGANE_REDUCTIONS(HAGANE_REDUCTION)
+HAGANE_DETAIL_UNARY_OPS(HAGANE_UNARY)
+HAGANE_DETAIL_PREDICATES(HAGANE_PREDICATE)
+HAGANE_DETAIL_BINARY_OPS(HAGANE_BINARY)
+HAGANE_DETAIL_ACCUMULATIONS(HAGANE_ACCUMULATION)
+HAGANE_DETAIL_REDUCTIONS(HAGANE_REDUCTION)
 
 HAGANE_BOTH_FORMS(add, (const Operand& other, const Operand& alpha, Location where), other, alpha, where)
 HAGANE_BOTH_FORMS(sub, (const Operand& other, const Operand& alpha, Location where), other, alpha, where)

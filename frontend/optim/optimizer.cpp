@@ -149,14 +149,7 @@ void Optimizer::step_unless(const Tensor& skip) {
 
 void Optimizer::zero_grad(bool set_to_none, Location where) {
   const OpScope scope("zero_grad", where);
-  const NoGradGuard no_grad;
-  for (const Group& group : observed(groups_, group_count_)) {
-    if (set_to_none) {
-      for (const Tensor& parameter : group.parameters) parameter.set_grad({});
-    } else {
-      for (const Tensor& grad : gradients_of(group.parameters)) grad.zero_();
-    }
-  }
+  for (const Group& group : observed(groups_, group_count_)) detail::zero_gradients(group.parameters, set_to_none);
 }
 
 const Optimizer::Group& Optimizer::group_at(size_t index) const {

@@ -59,7 +59,8 @@ void require_untraced(const ir::Origin& origin) {
 
 class Profile::State {
  public:
-  State(const Profile& owner, Options options, const ir::Origin& origin) : owner_(owner), options_(std::move(options)) {
+  State(const Profile& owner, ProfileOptions options, const ir::Origin& origin)
+      : owner_(owner), options_(std::move(options)) {
     require_untraced(origin);
     if (options_.schedule) check(*options_.schedule, origin);
     if (one_is_running.exchange(true)) ir::fail(origin, "another profile is running; stop it first");
@@ -139,14 +140,14 @@ class Profile::State {
   }
 
   const Profile& owner_;
-  Options options_;
+  ProfileOptions options_;
   int64_t step_ = 0;
   bool is_stopped_ = false;
   std::vector<Step> steps_;  // the active ones of this round
   std::optional<detail::Timeline> timeline_;
 };
 
-Profile::Profile(Options options, Location where)
+Profile::Profile(ProfileOptions options, Location where)
     : state_(std::make_unique<State>(*this, std::move(options), origin_at("profile", where))) {}
 
 Profile::~Profile() {

@@ -24,7 +24,7 @@ struct SortKey {
   double (*value)(const Event&);
 };
 
-constexpr std::array<SortKey, 9> kSortKeys = {{
+constexpr std::array<SortKey, 10> kSortKeys = {{
     {"self_time_total", [](const Event& it) { return it.self_time; }},
     {"time_total", [](const Event& it) { return it.time; }},
     {"time", [](const Event& it) { return it.time / static_cast<double>(it.count); }},
@@ -33,6 +33,7 @@ constexpr std::array<SortKey, 9> kSortKeys = {{
     {"gflops", [](const Event& it) { return rate(it.flops, it); }},
     {"bandwidth", [](const Event& it) { return rate(it.bytes, it); }},
     {"memory_usage", [](const Event& it) { return static_cast<double>(it.memory); }},
+    {"self_memory_usage", [](const Event& it) { return static_cast<double>(it.self_memory); }},
     {"name", [](const Event& /*event*/) { return 0.0; }},
 }};
 
@@ -116,6 +117,7 @@ EventList EventList::key_averages() const {
     sum.flops += it.flops;
     sum.bytes += it.bytes;
     sum.memory += it.memory;
+    sum.self_memory += it.self_memory;
   }
   return sums;
 }
@@ -144,6 +146,7 @@ std::string EventList::table(const TableOptions& options, Location where) const 
       {"GFLOP/s", true, [](const Event& it) { return format_rate(rate(it.flops, it)); }},
       {"GB/s", true, [](const Event& it) { return format_rate(rate(it.bytes, it)); }},
       {"Memory", true, [](const Event& it) { return format_bytes(it.memory); }},
+      {"Self memory", true, [](const Event& it) { return format_bytes(it.self_memory); }},
       {"Scope", false, &Event::scope},
       {"Source", false, &Event::source},
       {"Shapes", false, &Event::shapes}};

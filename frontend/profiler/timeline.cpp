@@ -141,9 +141,11 @@ class Builder {
 
       event.start = seconds(interval.start - recording_.start);
       event.time = event.self_time = seconds(interval.end - interval.start);
+      event.self_memory = event.memory;
       if (!around.empty()) {
-        double& parents = events[around.back().second].self_time;
-        parents = std::max(parents - event.time, 0.0);
+        Event& parent = events[around.back().second];
+        parent.self_time = std::max(parent.self_time - event.time, 0.0);
+        parent.self_memory -= event.memory;
       }
       for (const auto& [outer, place] : around) {
         events[place].flops += event.flops;

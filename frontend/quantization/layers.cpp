@@ -32,7 +32,7 @@ int64_t spare_taps(const Tensor& filters, const nn::ConvOptions& options) {
 
 }  // namespace
 
-PreparedLayer::PreparedLayer(const FloatLayer& layer, std::shared_ptr<nn::BatchNorm> norm, bool rounds)
+PreparedLayer::PreparedLayer(const FloatLayer& layer, std::shared_ptr<BatchNormBase> norm, bool rounds)
     : windows(layer.windows), rounds_(rounds) {
   const auto watcher =
       rounds ? std::make_shared<quantization::MovingAverageMinMaxObserver>() : std::make_shared<MinMaxObserver>();
@@ -76,7 +76,7 @@ IntegerLayer::IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, cons
     shift = shift * factor + term;
   };
   if (prepared.norm) {
-    const nn::BatchNorm& norm = **prepared.norm;
+    const BatchNormBase& norm = **prepared.norm;
     const Tensor gain = rsqrt(precise(norm.running_var) + norm.options().eps) * precise(norm.weight, 1);
     follow_with(gain, precise(norm.bias) - precise(norm.running_mean) * gain);
   }

@@ -20,13 +20,13 @@ struct FloatLayer {
 /// The float layer and its batch norm, if it has one, behind an observer.
 class PreparedLayer : public nn::Layer {
  public:
-  PreparedLayer(const FloatLayer& layer, std::shared_ptr<nn::BatchNorm> norm, bool rounds);
+  PreparedLayer(const FloatLayer& layer, std::shared_ptr<BatchNormBase> norm, bool rounds);
 
   nn::Parameter weight;
   nn::Parameter bias;
   Windows windows;
   nn::Child<quantization::MinMaxObserver> observer;
-  std::optional<nn::Child<nn::BatchNorm>> norm;
+  std::optional<nn::Child<BatchNormBase>> norm;
   Setting observes{"whether an observer is enabled", 1};
 
  protected:

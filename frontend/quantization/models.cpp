@@ -14,6 +14,7 @@ namespace {
 
 using namespace detail;
 using nn::Module;
+using Paths = std::vector<std::string>;
 
 /// A module's place in its parent.
 struct Place {
@@ -92,7 +93,8 @@ std::optional<FloatLayer> float_layer(const Place& place) {
 }
 
 bool can_fold(const Place& place, const FloatLayer& layer) {
-  const auto* norm = place.exactly<nn::BatchNorm>();
+  const BatchNormBase* norm = place.exactly<nn::BatchNorm2d>();
+  if (!layer.windows) norm = place.exactly<nn::BatchNorm1d>();
   return norm != nullptr && norm->running_mean.defined() && norm->running_mean.size(0) == layer.weight.size(0);
 }
 
@@ -105,9 +107,9 @@ void prepare_layers(Module& model, const Paths& exclude, bool rounds) {
       if (!layer || excluded.contains(*place)) continue;
       if (layer->weight.dtype() != DType::Float32)
         fail("the weight of {} must be float32, but is {}", quote(place->path), describe(layer->weight));
-      std::shared_ptr<nn::BatchNorm> norm;
+      std::shared_ptr<BatchNormBase> norm;
       if (const auto next = place + 1; next != chain.end() && !excluded.contains(*next) && can_fold(*next, *layer)) {
-        norm = std::static_pointer_cast<nn::BatchNorm>(next->module);
+        norm = std::static_pointer_cast<BatchNormBase>(next->module);
         replacements.add(*next, std::make_shared<nn::Identity>());
       }
       replacements.add(*place, std::make_shared<PreparedLayer>(*layer, std::move(norm), rounds));

@@ -189,10 +189,13 @@ std::vector<Tensor> vmap(const TensorFunction& function, const VmapOptions& opti
       handlers.push_back(impl_of(result).handler);
     }
   }
+  const Dims& out_dims = options.out_dims;
+  if (out_dims.size() != 1 && out_dims.size() != example.results.size())
+    fail("has {} out_dims for {} results", out_dims.size(), example.results.size());
   std::vector<Tensor> results;
   for (const Variable& result : record_vmap(example)) {
     const int rank = result.type().rank();
-    const Variable moved = permute(result, moving(rank, 0, wrap_dim(options.out_dim, rank)));
+    const Variable moved = permute(result, moving(rank, 0, wrap_dim(out_dims[results.size() % out_dims.size()], rank)));
     results.push_back(make_tensor(moved, identity_order(rank), devices[results.size()]));
     impl_of(results.back()).handler = example.handler ? example.handler : handlers[results.size() - 1];
   }

@@ -345,7 +345,7 @@ TEST_CASE("a model may span two GPUs", hg::testing::only_on_stand_in()) {
 
 TEST_CASE("max-autotune on a GPU leaves the function's tensors and the random state alone") {
   const hg::testing::TemporaryFolder folder;
-  const auto run = [&](hg::Options options) {
+  const auto run = [&](hg::CompileOptions options) {
     hg::manual_seed(4);
     const Tensor total = hg::ones({300}, kGpu);
     hg::compile([&] { total += hg::rand({300}, kGpu); }, std::move(options))();

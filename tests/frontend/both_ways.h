@@ -5,7 +5,7 @@
 /// A test that calls this runs twice: with all its functions as they are, and with all of them compiled whole.
 struct BothWays {
   template <class F>
-  auto operator()(const F& function, hg::Options options = {}) const {
+  auto operator()(const F& function, hg::CompileOptions options = {}) const {
     using Wrapped = decltype(std::function(function));
     options.fullgraph = true;
     return compiles ? Wrapped(hg::compile(function, options)) : Wrapped(function);

@@ -53,7 +53,7 @@ struct DeepStack {
   }
 
   /// The loss is read before the backward pass, unless that is compiled with it.
-  Tensor gradients(Saving saving, Compiled compiled, hg::Options options = {}) {
+  Tensor gradients(Saving saving, Compiled compiled, hg::CompileOptions options = {}) {
     for (const Tensor& weight : weights) weight.set_grad({});
     hg::manual_seed(7);
     options.fullgraph = true;

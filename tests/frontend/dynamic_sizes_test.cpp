@@ -13,7 +13,8 @@ TEST_CASE("a size that changes costs one more compile, 0 and 1 included") {
 
 TEST_CASE("declared sizes are dynamic from the first compile, forward and backward") {
   const auto body = [](Tensor x, Tensor y) { return (x * y).mean(1).square().sum(); };
-  const hg::Options options = GENERATE(hg::Options{.dynamic = true}, hg::Options{.dynamic_dims = {{0, 0}, {1, -2}}});
+  const hg::CompileOptions options =
+      GENERATE(hg::CompileOptions{.dynamic = true}, hg::CompileOptions{.dynamic_dims = {{0, 0}, {1, -2}}});
   const auto f = hg::compile(body, options);
   for (const int n : {1, 3, 8}) {
     const Tensor x = counting({n, 2}).requires_grad_();

@@ -168,6 +168,8 @@ TEST_CASE("mistakes with the op library are named") {
   for (const char* schema : {"", "f(", "f(Tensor) -> Tensor", "f(str x) -> Tensor", "f(Tensor(a!) x) -> Tensor",
                              "f(int n=x) -> Tensor", "f(int a, int a) -> Tensor", "f() -> int", "f() -> Tensor x"})
     CHECK_THAT(error_of([&] { library.define(schema); }), ContainsSubstring("of the schema"));
+  library.define("pair(Tensor x) -> (Tensor, Tensor)").impl("pair", [](Tensor t) { return variable_list{t, t}; });
+  CHECK_ERROR(hg::call_op("test::pair", {x}), "test::pair: has 2 results, but is called in the form that gives one");
   library.define("bare(Tensor x) -> Tensor");
   CHECK_ERROR(hg::call_op("test::bare", {x}), "test::bare: has no implementation for cpu");
   CHECK_THAT(error_of([&] { library.impl("bare", [](const Tensor& t, int64_t /*n*/) { return t; }); }),

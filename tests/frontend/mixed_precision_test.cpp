@@ -23,7 +23,9 @@ TEST_CASE("autocast nests, and belongs to one thread and one type of device") {
   const auto product = [&] { return hg::mm(x, x).dtype(); };
   {
     const auto elsewhere = hg::autocast("cuda");
-    CHECK(hg::autocast_dtype("cuda") == DType::Float16);
+    CHECK(hg::get_autocast_dtype("cuda") == DType::Float16);
+    CHECK(hg::is_autocast_enabled("cuda"));
+    CHECK(!hg::is_autocast_enabled("cpu"));
     CHECK(product() == DType::Float32);
     const auto outer = hg::autocast("cpu", DType::Float16);
     {

@@ -44,7 +44,7 @@ int64_t steady_allocations(const std::function<void()>& call) {
 }
 
 TEST_CASE("under reduce-overhead a steady call allocates nothing") {
-  const Options options = {.mode = Mode::ReduceOverhead, .fullgraph = true};
+  const CompileOptions options = {.mode = Mode::ReduceOverhead, .fullgraph = true};
   const Tensor small = randn({5, 64});
   const Tensor large = randn({900, 64});
 
@@ -79,7 +79,7 @@ TEST_CASE("under reduce-overhead a steady call allocates nothing") {
 
 TEST_CASE("max-autotune leaves the user's tensors and the random state as the default mode does") {
   const testing::TemporaryFolder folder;
-  const auto outcome = [](const Options& options) {
+  const auto outcome = [](const CompileOptions& options) {
     manual_seed(3);
     Tensor total = zeros({700});
     const Tensor w = randn({700}).requires_grad_();

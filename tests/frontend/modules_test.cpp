@@ -144,4 +144,32 @@ TEST_CASE("a layer's error names the line that called it") {
   nn::Sequential model(nn::Linear(3, 2));
   CHECK_ERROR(model(hg::ones({4, 5})), "linear: cannot multiply f32[4, 5] by f32[2, 3]: inner sizes 5 and 3 differ");
   CHECK_ERROR(nn::MultiheadAttention(10, 3), "MultiheadAttention: cannot split the width 10 among 3 heads");
+
+  const Tensor x = hg::ones({4, 5});
+  const std::string message = "linear: cannot multiply f32[4, 5] by f32[2, 3]: inner sizes 5 and 3 differ";
+  CHECK_ERROR(hg::checkpoint(model, x), message);
+  CHECK_ERROR(hg::offload(model.append(nn::Linear(3, 2)), x), message);
+  CHECK_ERROR(hg::export_program(model, {x}), message);
+  CHECK_ERROR(hg::compile(model)(x), message);
+
+  nn::TransformerEncoderLayer encoder(4, 2, {.dim_feedforward = 4});
+  CHECK_THAT(error_of([&] { hg::checkpoint(encoder, x); }), ContainsSubstring(this_line()));
+  const nn::EncoderArguments causal = {.is_causal = true};
+  CHECK_THAT(error_of([&] { hg::checkpoint(encoder, x, causal); }), ContainsSubstring(this_line()));
+}
+
+TEST_CASE("a batch norm refuses an input of another rank, whose channels lie elsewhere") {
+  CHECK_ERROR(nn::BatchNorm2d(3)(hg::ones({3, 3, 3})), "batch_norm: BatchNorm2d needs 4 dimensions, not f32[3, 3, 3]");
+  CHECK_ERROR(nn::BatchNorm1d(3)(hg::ones({3})), "batch_norm: BatchNorm1d needs 2 or 3 dimensions, not f32[3]");
+}
+
+TEST_CASE("a module's gradients are dropped, or filled with zeros") {
+  Scale scale(2);
+  scale(hg::ones({3})).sum().backward();
+  const Tensor grad = scale.factor.grad();
+  scale.zero_grad(false);
+  CHECK(values(grad) == Values{0});
+  CHECK(scale.factor.grad().is_alias_of(grad));
+  scale.zero_grad();
+  CHECK(!scale.factor.grad().defined());
 }

@@ -146,6 +146,7 @@ TEST_CASE("a profile shows memory over time") {
   Tensor kept;
   Profile profile({.profile_memory = true});
   {
+    const auto outer = record_function("all");
     const auto scope = record_function("fill");
     kept = hg::ones({kBytes / 4});
     const Tensor temporary = hg::ones({kBytes / 2});
@@ -153,6 +154,9 @@ TEST_CASE("a profile shows memory over time") {
   }
   profile.stop();
   CHECK(only(profile.events(), "fill").memory == kBytes);
+  CHECK(only(profile.events(), "all").memory == kBytes);
+  CHECK(only(profile.key_averages(), "all").self_memory == 0);
+  CHECK(first_words(profile.key_averages().table({.sort_by = "self_cpu_memory_usage"}))[1] == "[fill]");
   const auto& samples = profile.memory_timeline();
   REQUIRE(samples.size() == 3);
   CHECK(samples[1].bytes - samples[0].bytes == 2 * kBytes);

@@ -181,7 +181,7 @@ class Program {
   /// Each tensor is an argument or is captured.
   void run_compiled(Pool& pool, size_t first, size_t last) {
     const bool may_read = dice_.one_in(4);
-    const hg::Options options = {.dynamic = dice_.one_in(2)};
+    const hg::CompileOptions options = {.dynamic = dice_.one_in(2)};
     text << "steps " << first << " to " << last << " are compiled" << (options.dynamic ? ", dynamic," : "") << " with";
     Pool arguments(pool.size());
     for (size_t i = 0; i < pool.size(); ++i) {

@@ -145,8 +145,13 @@ TEST_CASE("vmap takes dimensions, loops of unequal length and gradients of each 
   const Tensor a = wavy({3, 5});
   const Tensor b = wavy({3}, 1);
   const auto product =
-      hg::vmap([](Tensor x, Tensor y) { return x * y; }, {.in_dims = {1, std::nullopt}, .out_dim = -1});
+      hg::vmap([](Tensor x, Tensor y) { return x * y; }, {.in_dims = {1, std::nullopt}, .out_dims = -1});
   CHECK(close(both_ways(product)(a, b), a * b.unsqueeze(1)));
+  const auto twice = [](Tensor x) { return Tensors{x, -x}; };
+  const Tensors both = both_ways(hg::vmap(twice, {.out_dims = {1, 0}}))(a);
+  CHECK(close(both[0], a.t()));
+  CHECK(close(both[1], -a));
+  CHECK_ERROR(hg::vmap(twice, {.out_dims = {0, 0, 0}})(a), "vmap: has 3 out_dims for 2 results");
   CHECK(values(both_ways(hg::vmap(collatz_steps))(hg::tensor({1, 6, 27}))) == Values{0, 8, 111});
 
   const Tensor w = b.clone().requires_grad_();
@@ -184,6 +189,15 @@ TEST_CASE("jvp, jacobian and hessian give the closed forms") {
   const auto blocks = autograd::jacobian([](Tensor u, Tensor v) { return Tensors{u * 2, v.sum()}; }, {x, a});
   CHECK(close(blocks[0][1], hg::zeros({3, 2, 3})));
   CHECK(close(blocks[1][1], hg::ones({2, 3})));
+}
+
+TEST_CASE("a form that gives one tensor drops no other") {
+  const Tensor x = wavy({2});
+  const auto one = [](Tensor y) { return y; };
+  const auto two = [](Tensor y) { return Tensors{y, y}; };
+  const std::string complaint = ": has 2 results, but is called in the form that gives one";
+  CHECK_ERROR(autograd::jacobian(two, x), "jacobian" + complaint);
+  CHECK_ERROR(hg::cond(hg::tensor(false), one, two, {x}), "cond" + complaint);
 }
 
 TEST_CASE("gradcheck names a wrong derivative") {

@@ -15,14 +15,14 @@ inline void Scope::pointwise() {
   CASE(op(h));    \
   CASE(op(edge)); \
   CASE(op(i));
-  HAGANE_UNARY_OPS(UNARY)
-  HAGANE_PREDICATES(UNARY)
+  HAGANE_DETAIL_UNARY_OPS(UNARY)
+  HAGANE_DETAIL_PREDICATES(UNARY)
 #undef UNARY
 #define BINARY(op)                   \
   CASE(op(p, v));                    \
   CASE(op(edge, edge.unsqueeze(1))); \
   CASE(op(i, j));
-  HAGANE_BINARY_OPS(BINARY)
+  HAGANE_DETAIL_BINARY_OPS(BINARY)
 #undef BINARY
   CASE(abs(a), relu(a), sign(a), frac(a * 3), acosh(p + 1), lgamma(a), digamma(a));
   CASE(2 - a, 2 / p, -a % 0.75, pow(2, a), pow(a, 3), pow(p, -0.5), pow(p, 1.7), pow(a, 0));

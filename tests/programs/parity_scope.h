@@ -90,7 +90,7 @@ class Scope {
     return module;
   }
 
-  static Tensors trained_then_evaluated(nn::BatchNorm norm, const Tensor& input) {
+  static Tensors trained_then_evaluated(nn::BatchNorm2d norm, const Tensor& input) {
     const Tensor trained = norm(input);
     norm.eval();
     return {trained, norm(input.detach()), norm.running_mean, norm.running_var, norm.num_batches_tracked};

@@ -6,17 +6,16 @@
 
 namespace hagane {
 
+class KernelBuffer;
+
+namespace detail {
+KernelBuffer make_kernel_buffer(void* data, DType dtype, std::vector<int64_t> sizes, void* stream);
+}
+
 /// Typed, strided access to elements: `a[i][j]`. It checks no index, and can be passed to a CUDA kernel.
 template <class T, size_t kRank>
 class Accessor {
  public:
-  constexpr Accessor(T* data, const int64_t* sizes, const int64_t* strides) : data_(data) {
-    for (size_t axis = 0; axis < kRank; ++axis) {
-      sizes_[axis] = sizes[axis];
-      strides_[axis] = strides[axis];
-    }
-  }
-
   constexpr T* data() const { return data_; }
   constexpr int64_t size(size_t dim) const { return sizes_[dim]; }
   constexpr int64_t stride(size_t dim) const { return strides_[dim]; }
@@ -30,6 +29,17 @@ class Accessor {
   }
 
  private:
+  friend class KernelBuffer;
+  template <class, size_t>
+  friend class Accessor;
+
+  constexpr Accessor(T* data, const int64_t* sizes, const int64_t* strides) : data_(data) {
+    for (size_t axis = 0; axis < kRank; ++axis) {
+      sizes_[axis] = sizes[axis];
+      strides_[axis] = strides[axis];
+    }
+  }
+
   T* data_;
   std::array<int64_t, kRank> sizes_ = {};
   std::array<int64_t, kRank> strides_ = {};
@@ -41,7 +51,6 @@ class KernelBuffer {
  public:
   /// For a `Tensor?` that is not given.
   KernelBuffer() = default;
-  KernelBuffer(void* data, DType dtype, std::vector<int64_t> sizes, void* stream);
 
   bool defined() const { return data_ != nullptr; }
   DType dtype() const { return dtype_; }
@@ -65,6 +74,8 @@ class KernelBuffer {
   }
 
  private:
+  friend KernelBuffer detail::make_kernel_buffer(void* data, DType dtype, std::vector<int64_t> sizes, void* stream);
+
   void* checked(DType dtype, size_t rank) const;
 
   void* data_ = nullptr;

@@ -28,8 +28,9 @@ class [[nodiscard]] AutocastGuard {
 AutocastGuard autocast(Device device, std::optional<DType> dtype = {}, bool enabled = true,
                        Location where = Location::current());
 
-/// What autocast converts matmuls to on this thread, or nothing if it is off.
-std::optional<DType> autocast_dtype(Device device);
+/// Whether it is on for this thread and that type of device, and what it converts matmuls to when it is.
+bool is_autocast_enabled(Device device);
+DType get_autocast_dtype(Device device);
 
 struct GradScalerOptions {
   double init_scale = 65536;

@@ -54,9 +54,9 @@ class Node {
 
 struct GradOptions {
   /// The gradient at each output. It may be undefined, or the list empty, for outputs of one element.
-  std::vector<Tensor> grad_outputs;
+  std::vector<Tensor> grad_outputs = {};
   /// By default, `create_graph`.
-  std::optional<bool> retain_graph;
+  std::optional<bool> retain_graph = {};
   /// Lets the results be differentiated in turn.
   bool create_graph = false;
   /// Gives an undefined tensor for an input that no gradient reaches, instead of throwing.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hagane/flatten.h>
+#include <hagane/detail/flatten.h>
 
 #include <span>
 #include <typeinfo>
@@ -23,33 +23,36 @@ struct DynamicDim {
   int64_t dim;
 };
 
-struct Options {
+struct CompileOptions {
   Mode mode = Mode::Default;
   /// Throw instead of running lazily, at a graph break or past `max_recompiles`.
   bool fullgraph = false;
   /// Make every dimension of every argument dynamic from the first compile.
   bool dynamic = false;
   /// Dimensions that are dynamic from the first compile. Others become so when they change.
-  std::vector<DynamicDim> dynamic_dims;
+  std::vector<DynamicDim> dynamic_dims = {};
   /// How often the function may be traced again. Past that, calls that fail every guard run lazily.
   int max_recompiles = 8;
   /// Throw instead of running lazily past `max_recompiles`.
   bool throw_past_limit = false;
   /// A folder for the IR of every stage. If empty, HAGANE_DUMP is used.
-  std::string dump;
+  std::string dump = {};
   /// Schedules that tuning has found. Every mode reads it, and MaxAutotune adds to it. If empty, MaxAutotune uses the
   /// one in the cache folder and the other modes use none.
-  std::string tuning_file;
+  std::string tuning_file = {};
   /// How long MaxAutotune may search for each program. With 0, it takes from 2 to 15 seconds by the time of a call.
   double tuning_seconds = 0;
   /// Hold every call against the interpreter and against a new trace, as HAGANE_VERIFY=1 does for all functions.
   bool verify = false;
   /// The most bytes that a call may allocate, with its backward pass. Values are computed again until it fits.
-  std::optional<int64_t> memory_budget;
+  std::optional<int64_t> memory_budget = {};
 };
 
 /// How many programs this process has compiled: forward and backward, for `compile` and for uncompiled code.
 int64_t compile_count();
+
+template <class F>
+class Compiled;
 
 namespace detail {
 
@@ -71,7 +74,7 @@ class CompiledBase {
   int64_t compile_count() const;
 
  protected:
-  CompiledBase(Options options, Location where);
+  CompiledBase(CompileOptions options, Location where);
   Items call(const Body& body, std::span<const Argument> arguments) const;
 
  private:
@@ -92,15 +95,17 @@ struct ParametersOf<F, Arguments...> {
   using Type = decltype(parameters_of(std::function(std::declval<F>())));
 };
 
+template <class F>
+Compiled<F> make_compiled(F function, CompileOptions options, Location where) {
+  return {std::move(function), std::move(options), where};
+}
+
 }  // namespace detail
 
 /// What `compile` gives. Copies share their programs, and any number of threads may call it at once.
 template <class F>
 class Compiled : public detail::CompiledBase {
  public:
-  Compiled(F function, Options options, Location where)
-      : CompiledBase(std::move(options), where), callable_(std::make_shared<F>(std::move(function))) {}
-
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
     using Parameters = typename detail::ParametersOf<F, Arguments...>::Type;
@@ -108,6 +113,11 @@ class Compiled : public detail::CompiledBase {
   }
 
  private:
+  friend Compiled detail::make_compiled<F>(F function, CompileOptions options, Location where);
+
+  Compiled(F function, CompileOptions options, Location where)
+      : CompiledBase(std::move(options), where), callable_(std::make_shared<F>(std::move(function))) {}
+
   template <class Tuple>
   struct Caller;
 
@@ -154,7 +164,7 @@ class Compiled : public detail::CompiledBase {
 /// Captured tensors are read at every call, but captured C++ values only while tracing. A module given by reference
 /// must outlive the result.
 template <class F>
-auto compile(F&& function, Options options = {}, Location where = Location::current()) {
+auto compile(F&& function, CompileOptions options = {}, Location where = Location::current()) {
   using Plain = std::decay_t<F>;
   if constexpr (requires { requires std::is_base_of_v<nn::Module, typename Plain::element_type>; }) {
     return compile([module = std::forward<F>(function)](const auto&... arguments) { return (*module)(arguments...); },
@@ -162,7 +172,7 @@ auto compile(F&& function, Options options = {}, Location where = Location::curr
   } else if constexpr (std::is_base_of_v<nn::Module, Plain> && std::is_lvalue_reference_v<F>) {
     return compile([&function](const auto&... arguments) { return function(arguments...); }, std::move(options), where);
   } else {
-    return Compiled<Plain>(std::forward<F>(function), std::move(options), where);
+    return detail::make_compiled<Plain>(std::forward<F>(function), std::move(options), where);
   }
 }
 

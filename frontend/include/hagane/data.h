@@ -23,7 +23,7 @@ struct DataLoaderOptions {
   uint64_t seed = 0;
   /// How many batches a background thread keeps ready. With 0 there is no thread.
   int64_t prefetch = 2;
-  DistributedSampler sampler;
+  DistributedSampler sampler = {};
 };
 
 /// Hands out a data set in batches. One pass over it is an epoch:

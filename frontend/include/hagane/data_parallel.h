@@ -16,32 +16,32 @@ namespace distributed {
 /// The parameters that an optimizer updates, and their gradients, keep their own dtype.
 struct MixedPrecision {
   /// Of the parameters as the model sees them, and of the floating-point tensors that it is called with.
-  std::optional<DType> param_dtype;
+  std::optional<DType> param_dtype = {};
   /// Of gradients on their way between ranks. By default `param_dtype`.
-  std::optional<DType> reduce_dtype;
+  std::optional<DType> reduce_dtype = {};
   /// Floating-point buffers are converted to it for good.
-  std::optional<DType> buffer_dtype;
+  std::optional<DType> buffer_dtype = {};
 };
 
 struct DDPOptions {
-  ProcessGroup group;
+  ProcessGroup group = {};
   double bucket_cap_mb = 25;
   /// Whether each forward pass whose gradients will be averaged starts from rank 0's buffers.
   bool broadcast_buffers = true;
-  MixedPrecision mixed_precision;
+  MixedPrecision mixed_precision = {};
   /// Without it, nothing is sent until the backward pass is over.
   bool overlap = true;
 };
 
 struct FSDPOptions {
-  ProcessGroup group;
+  ProcessGroup group = {};
   /// What is sharded in a training step: 1, the optimizer's state; 2, the gradients too; 3, the parameters too.
   int stage = 3;
   /// Parameters are gathered, and gradients reduced, a unit at a time. Each module that `wrap` accepts is one, and all
   /// the rest another. Without `wrap`, consecutive modules form a unit once they have `unit_size` elements.
-  std::function<bool(const nn::Module&)> wrap;
+  std::function<bool(const nn::Module&)> wrap = {};
   int64_t unit_size = 1'000'000;
-  MixedPrecision mixed_precision;
+  MixedPrecision mixed_precision = {};
   /// Without it, no unit is gathered ahead.
   bool overlap = true;
 };

@@ -1,9 +1,10 @@
 // Static programs: one graph with its weights, which is saved to one file and runs without the code that made it.
 #pragma once
 
+#include <hagane/detail/call_site.h>
+#include <hagane/detail/flatten.h>
 #include <hagane/error.h>
 #include <hagane/files.h>
-#include <hagane/flatten.h>
 
 #include <iosfwd>
 
@@ -23,10 +24,10 @@ struct ExportDim {
 
 struct ExportOptions {
   /// By default `input` and `output`, numbered from 0 if there are several.
-  std::vector<std::string> input_names;
-  std::vector<std::string> output_names;
+  std::vector<std::string> input_names = {};
+  std::vector<std::string> output_names = {};
   /// Names for the tensors that the function captures. A module's are those of its `state_dict()`.
-  StateDict weight_names;
+  StateDict weight_names = {};
 };
 
 /// How a program is compiled for this CPU.
@@ -36,7 +37,7 @@ struct ProgramOptions {
   /// If it is positive, how long to search for faster schedules. `save` keeps those that win.
   double tuning_seconds = 0;
   /// Schedules that tuning has found, and where a search adds its own.
-  std::string tuning_file;
+  std::string tuning_file = {};
 };
 
 struct SaveOptions {
@@ -113,16 +114,16 @@ constexpr bool takes_tensors(std::index_sequence<kIndex...> /*indices*/) {
 
 /// Calls the function with the inputs one by one, if it takes their number and that is from kLeast to kMost.
 template <size_t kLeast, size_t kMost, class F>
-void call_spread(F& function, const std::vector<Tensor>& inputs, std::vector<Tensor>& results) {
+void call_spread(F& function, const std::vector<Tensor>& inputs, std::vector<Tensor>& results, Location where) {
   if constexpr (takes_tensors<F>(std::make_index_sequence<kLeast>())) {
     if (inputs.size() == kLeast) {
       return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-        gather_results(function(inputs[kIndex]...), results);
+        gather_results(call_from(where, function, inputs[kIndex]...), results);
       }(std::make_index_sequence<kLeast>());
     }
   }
   if constexpr (kLeast < kMost) {
-    call_spread<kLeast + 1, kMost>(function, inputs, results);
+    call_spread<kLeast + 1, kMost>(function, inputs, results, where);
   } else {
     throw Error("export_program: the function cannot be called with " + std::to_string(inputs.size()) + " tensors");
   }
@@ -154,9 +155,9 @@ ExportedProgram export_callable(F& function, const std::vector<Tensor>& examples
     const auto flat = [&](const std::vector<Tensor>& inputs) {
       std::vector<Tensor> results;
       if constexpr (takes_vector<kLeast, kMost, F>()) {
-        gather_results(function(inputs), results);
+        gather_results(call_from(where, function, inputs), results);
       } else {
-        call_spread<kLeast, kMost>(function, inputs, results);
+        call_spread<kLeast, kMost>(function, inputs, results, where);
       }
       return results;
     };

@@ -25,6 +25,9 @@ autograd::variable_list apply_function(std::string_view name, const autograd::va
 /// "Cube", for `ns::Cube`.
 std::string_view name_of_class(const std::type_info& type);
 
+/// For a call that gives one Tensor where it could give a list.
+void require_one_result(std::string_view name, size_t count, Location where);
+
 inline std::vector<Tensor> as_list(Tensor tensor) { return {std::move(tensor)}; }
 inline std::vector<Tensor> as_list(std::vector<Tensor> tensors) { return tensors; }
 

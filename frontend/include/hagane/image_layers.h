@@ -3,91 +3,43 @@
 
 #include <hagane/layer.h>
 
-namespace hagane::nn {
+namespace hagane {
+namespace nn {
 
 struct ConvOptions {
   Dims stride = 1;
   Dims padding = 0;
-  /// Only for transposed convolutions.
-  Dims output_padding = 0;
   Dims dilation = 1;
   int64_t groups = 1;
   bool bias = true;
   DType dtype = DType::Float32;
 };
 
-template <int kRank, bool kTransposed>
-class Convolution : public Layer {
- public:
-  Convolution(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, ConvOptions options = {},
-              Location where = Location::current());
-
-  const ConvOptions& options() const { return options_; }
-
-  Parameter weight;
-  Parameter bias;
-
- protected:
-  Tensor forward(const Tensor& input) override;
-
- private:
-  ConvOptions options_;
-};
-using Conv1d = Convolution<1, false>;
-using Conv2d = Convolution<2, false>;
-using Conv3d = Convolution<3, false>;
-using ConvTranspose1d = Convolution<1, true>;
-using ConvTranspose2d = Convolution<2, true>;
-using ConvTranspose3d = Convolution<3, true>;
-
-struct PoolOptions {
-  /// If empty, the kernel's size.
-  Dims stride;
+struct ConvTransposeOptions {
+  Dims stride = 1;
   Dims padding = 0;
-  /// Only for the maximum.
+  Dims output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  Dims dilation = 1;
+  DType dtype = DType::Float32;
+};
+
+struct MaxPoolOptions {
+  /// If empty, the kernel's size.
+  Dims stride = {};
+  Dims padding = 0;
   Dims dilation = 1;
   bool ceil_mode = false;
-  /// Only for the average.
+};
+
+struct AvgPoolOptions {
+  /// If empty, the kernel's size.
+  Dims stride = {};
+  Dims padding = 0;
+  bool ceil_mode = false;
   bool count_include_pad = true;
 };
-
-template <int kRank, bool kMaximum>
-class Pool : public Layer {
- public:
-  explicit Pool(Dims kernel_size, PoolOptions options = {})
-      : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
-
- protected:
-  Tensor forward(const Tensor& input) override;
-
- private:
-  Dims kernel_size_;
-  PoolOptions options_;
-};
-using MaxPool1d = Pool<1, true>;
-using MaxPool2d = Pool<2, true>;
-using MaxPool3d = Pool<3, true>;
-using AvgPool1d = Pool<1, false>;
-using AvgPool2d = Pool<2, false>;
-using AvgPool3d = Pool<3, false>;
-
-template <int kRank, bool kMaximum>
-class AdaptivePool : public Layer {
- public:
-  explicit AdaptivePool(Dims output_size) : output_size_(std::move(output_size)) {}
-
- protected:
-  Tensor forward(const Tensor& input) override;
-
- private:
-  Dims output_size_;
-};
-using AdaptiveMaxPool1d = AdaptivePool<1, true>;
-using AdaptiveMaxPool2d = AdaptivePool<2, true>;
-using AdaptiveMaxPool3d = AdaptivePool<3, true>;
-using AdaptiveAvgPool1d = AdaptivePool<1, false>;
-using AdaptiveAvgPool2d = AdaptivePool<2, false>;
-using AdaptiveAvgPool3d = AdaptivePool<3, false>;
 
 struct BatchNormOptions {
   double eps = 1e-5;
@@ -97,28 +49,114 @@ struct BatchNormOptions {
   DType dtype = DType::Float32;
 };
 
-/// One class serves inputs of every rank.
-class BatchNorm : public Layer {
+}  // namespace nn
+
+namespace detail {
+
+// The options say which kind of convolution or pool it is.
+
+template <int kRank, class Options>
+class ConvLayer : public nn::Layer {
  public:
-  explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {}, Location where = Location::current());
+  ConvLayer(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, Options options = {},
+            Location where = Location::current());
 
-  const BatchNormOptions& options() const { return options_; }
+  const Options& options() const { return options_; }
 
-  Parameter weight;
-  Parameter bias;
-  Buffer running_mean;
-  Buffer running_var;
-  Buffer num_batches_tracked;
+  nn::Parameter weight;
+  nn::Parameter bias;
 
  protected:
   Tensor forward(const Tensor& input) override;
 
  private:
-  BatchNormOptions options_;
+  Options options_;
 };
-using BatchNorm1d = BatchNorm;
-using BatchNorm2d = BatchNorm;
-using BatchNorm3d = BatchNorm;
+
+template <int kRank, class Options>
+class PoolLayer : public nn::Layer {
+ public:
+  explicit PoolLayer(Dims kernel_size, Options options = {})
+      : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
+
+ protected:
+  Tensor forward(const Tensor& input) override;
+
+ private:
+  Dims kernel_size_;
+  Options options_;
+};
+
+template <int kRank, bool kMaximum>
+class AdaptivePoolLayer : public nn::Layer {
+ public:
+  explicit AdaptivePoolLayer(Dims output_size) : output_size_(std::move(output_size)) {}
+
+ protected:
+  Tensor forward(const Tensor& input) override;
+
+ private:
+  Dims output_size_;
+};
+
+class BatchNormBase : public nn::Layer {
+ public:
+  const nn::BatchNormOptions& options() const { return options_; }
+
+  nn::Parameter weight;
+  nn::Parameter bias;
+  nn::Buffer running_mean;
+  nn::Buffer running_var;
+  nn::Buffer num_batches_tracked;
+
+ protected:
+  BatchNormBase(int rank, int64_t num_features, const nn::BatchNormOptions& options, Location where);
+  Tensor forward(const Tensor& input) override;
+
+ private:
+  int rank_;
+  nn::BatchNormOptions options_;
+};
+
+template <int kRank>
+class BatchNormLayer : public BatchNormBase {
+ public:
+  explicit BatchNormLayer(int64_t num_features, const nn::BatchNormOptions& options = {},
+                          Location where = Location::current())
+      : BatchNormBase(kRank, num_features, options, where) {}
+};
+
+}  // namespace detail
+
+namespace nn {
+
+using Conv1d = detail::ConvLayer<1, ConvOptions>;
+using Conv2d = detail::ConvLayer<2, ConvOptions>;
+using Conv3d = detail::ConvLayer<3, ConvOptions>;
+
+using ConvTranspose1d = detail::ConvLayer<1, ConvTransposeOptions>;
+using ConvTranspose2d = detail::ConvLayer<2, ConvTransposeOptions>;
+using ConvTranspose3d = detail::ConvLayer<3, ConvTransposeOptions>;
+
+using MaxPool1d = detail::PoolLayer<1, MaxPoolOptions>;
+using MaxPool2d = detail::PoolLayer<2, MaxPoolOptions>;
+using MaxPool3d = detail::PoolLayer<3, MaxPoolOptions>;
+
+using AvgPool1d = detail::PoolLayer<1, AvgPoolOptions>;
+using AvgPool2d = detail::PoolLayer<2, AvgPoolOptions>;
+using AvgPool3d = detail::PoolLayer<3, AvgPoolOptions>;
+
+using AdaptiveMaxPool1d = detail::AdaptivePoolLayer<1, true>;
+using AdaptiveMaxPool2d = detail::AdaptivePoolLayer<2, true>;
+using AdaptiveMaxPool3d = detail::AdaptivePoolLayer<3, true>;
+
+using AdaptiveAvgPool1d = detail::AdaptivePoolLayer<1, false>;
+using AdaptiveAvgPool2d = detail::AdaptivePoolLayer<2, false>;
+using AdaptiveAvgPool3d = detail::AdaptivePoolLayer<3, false>;
+
+using BatchNorm1d = detail::BatchNormLayer<1>;
+using BatchNorm2d = detail::BatchNormLayer<2>;
+using BatchNorm3d = detail::BatchNormLayer<3>;
 
 struct GroupNormOptions {
   double eps = 1e-5;
@@ -144,8 +182,8 @@ class GroupNorm : public Layer {
 
 /// The arguments of `interpolate`.
 struct UpsampleOptions {
-  Sizes size;
-  std::vector<double> scale_factor;
+  Sizes size = {};
+  std::vector<double> scale_factor = {};
   std::string mode = "nearest";
   bool align_corners = false;
 };
@@ -161,4 +199,5 @@ class Upsample : public Layer {
   UpsampleOptions options_;
 };
 
-}  // namespace hagane::nn
+}  // namespace nn
+}  // namespace hagane

@@ -6,20 +6,6 @@
 namespace hagane {
 namespace detail {
 
-/// Notes, while it lives, the line from which this thread's innermost layer was called.
-class CallSite {
- public:
-  explicit CallSite(Location where);
-  ~CallSite();
-  CallSite(const CallSite&) = delete;
-  CallSite& operator=(const CallSite&) = delete;
-
-  static Location current();
-
- private:
-  Location outer_;
-};
-
 size_t checked_child_index(size_t index, size_t count);
 
 }  // namespace detail
@@ -41,16 +27,12 @@ class HookHandle {
   std::shared_ptr<Setting> active_ = std::make_shared<Setting>("whether a hook is in place", 1);
 };
 
-template <class Signature>
-class LayerOf;
-
 /// A module that is called like a function of this signature, by overriding `forward`. If the last parameter is a
 /// struct of options, callers may leave it out.
 template <class Result, class... Arguments>
 class LayerOf<Result(Arguments...)>
     : public Module, public detail::CallOperator<LayerOf<Result(Arguments...)>, Result(), Arguments...> {
  public:
-  using Interface = LayerOf;
   using PreHook = std::function<void(std::decay_t<Arguments>&... arguments)>;
   using Hook = std::function<void(const std::decay_t<Arguments>&... arguments, Result& result)>;
 
@@ -115,13 +97,7 @@ class Sequential : public Layer {
   template <class M>
   Child<detail::Shared<M>> append(M layer, Location where = Location::current()) {
     auto child = register_module(std::to_string(steps_.size()), std::move(layer), where);
-    steps_.emplace_back([child](const Tensor& x) mutable -> Tensor {
-      if constexpr (requires { child(x, Location()); }) {
-        return child(x, call_site());
-      } else {
-        return child(x, {}, call_site());
-      }
-    });
+    steps_.emplace_back([child](const Tensor& x) mutable { return detail::call_from(call_site(), child, x); });
     return child;
   }
 
@@ -144,7 +120,7 @@ class ModuleList : public Module {
     return items_.emplace_back(register_module(std::to_string(items_.size()), std::move(shared), where));
   }
 
-  size_t size() { return items().size(); }
+  size_t size() const { return observe(), items_.size(); }
   Child<T>& operator[](size_t index) { return items()[detail::checked_child_index(index, items_.size())]; }
   auto begin() { return items().begin(); }
   auto end() { return items().end(); }

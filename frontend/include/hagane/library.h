@@ -8,27 +8,17 @@
 
 namespace hagane {
 
-/// A value for a parameter of a schema: `Tensor`, `Tensor?`, `int`, `float`, `bool` or `int[]`.
-struct OpArgument {
-  using Value = std::variant<Tensor, int64_t, double, bool, std::vector<int64_t>, KernelBuffer>;
-
-  OpArgument(const Tensor& tensor) : value(tensor) {}
-  OpArgument(std::vector<int64_t> list) : value(std::move(list)) {}
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  OpArgument(T number)
-      : value(static_cast<
-              std::conditional_t<std::same_as<T, bool>, bool, std::conditional_t<std::integral<T>, int64_t, double>>>(
-            number)) {}
-
-  Value value;
-};
+class OpArgument;
 
 namespace detail {
 
+using OpValue = std::variant<Tensor, int64_t, double, bool, std::vector<int64_t>, KernelBuffer>;
+
+std::vector<Tensor> call_op(std::string_view name, const std::vector<OpArgument>& arguments, Location where);
+
 /// A callable that takes its arguments as a list, with the alternative that each has to be.
 struct Boxed {
-  using Values = std::vector<OpArgument::Value>;
+  using Values = std::vector<OpValue>;
 
   template <class F>
   explicit Boxed(F function)
@@ -40,8 +30,7 @@ struct Boxed {
  private:
   template <class F, class... Parameters>
   Boxed(F&& function, std::tuple<Parameters...>* /*types*/)
-      : parameters{OpArgument::Value(std::in_place_type<Parameters>).index()...},
-        call([function](const Values& values) {
+      : parameters{OpValue(std::in_place_type<Parameters>).index()...}, call([function](const Values& values) {
           auto next = values.begin();
           const std::tuple<const Parameters&...> arguments{std::get<Parameters>(*next++)...};
           if constexpr (std::is_void_v<std::invoke_result_t<F, Parameters...>>) {
@@ -52,9 +41,26 @@ struct Boxed {
         }) {}
 };
 
-std::vector<Tensor> call_op(std::string_view name, const std::vector<OpArgument>& arguments, Location where);
-
 }  // namespace detail
+
+/// A value for a parameter of a schema: `Tensor`, `Tensor?`, `int`, `float`, `bool` or `int[]`.
+class OpArgument {
+ public:
+  OpArgument(const Tensor& tensor) : value_(tensor) {}
+  OpArgument(std::vector<int64_t> list) : value_(std::move(list)) {}
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  OpArgument(T number)
+      : value_(static_cast<
+               std::conditional_t<std::same_as<T, bool>, bool, std::conditional_t<std::integral<T>, int64_t, double>>>(
+            number)) {}
+
+ private:
+  friend std::vector<Tensor> detail::call_op(std::string_view name, const std::vector<OpArgument>& arguments,
+                                             Location where);
+
+  detail::OpValue value_;
+};
 
 /// The ops of one namespace, for as long as it lives. The functions that it is given take the schema's parameters as
 /// Tensor, int64_t, double, bool and std::vector<int64_t>, and give a Tensor or a vector of them.
@@ -111,6 +117,7 @@ template <class Result = Tensor>
 Result call_op(std::string_view name, const std::vector<OpArgument>& arguments, Location where = Location::current()) {
   std::vector<Tensor> results = detail::call_op(name, arguments, where);
   if constexpr (std::same_as<Result, Tensor>) {
+    detail::require_one_result(name, results.size(), where);
     return results.front();
   } else {
     return results;

@@ -8,6 +8,7 @@
 //   };
 #pragma once
 
+#include <hagane/detail/call_site.h>
 #include <hagane/files.h>
 #include <hagane/setting.h>
 
@@ -16,7 +17,9 @@
 namespace hagane {
 namespace nn {
 class Module;
-}
+template <class Signature>
+class LayerOf;
+}  // namespace nn
 
 namespace detail {
 
@@ -50,7 +53,7 @@ template <class Self, class Result, class... Leading, class Next, class... Remai
 class CallOperator<Self, Result(Leading...), Next, Remaining...>
     : public CallOperator<Self, Result(Leading..., Next), Remaining...> {};
 template <class Self, class Result, class... Leading, class Last>
-class CallOperator<Self, Result(Leading...), Last> {
+class CallOperator<Self, Result(Leading...), Last> : public TakesCallSite {
  public:
   Result operator()(Leading... leading, Last last, Location where = Location::current())
     requires(!std::is_aggregate_v<std::decay_t<Last>>)
@@ -64,6 +67,9 @@ class CallOperator<Self, Result(Leading...), Last> {
   }
 };
 
+template <class Signature>
+nn::LayerOf<Signature>* as_layer(nn::LayerOf<Signature>* layer);
+
 /// What a replacement for a T has to be, and how a Child calls it.
 template <class T>
 struct InterfaceOf {
@@ -72,9 +78,9 @@ struct InterfaceOf {
   struct Calls {};
 };
 template <class T>
-  requires requires { typename T::Interface; }
+  requires requires(T* module) { detail::as_layer(module); }
 struct InterfaceOf<T> {
-  using Type = typename T::Interface;
+  using Type = std::remove_pointer_t<decltype(detail::as_layer(std::declval<T*>()))>;
   template <class Self>
   using Calls = typename Type::template Calls<Self>;
 };
@@ -191,7 +197,8 @@ class Module {
   void to(Device device, Location where = Location::current());
 
   void requires_grad_(bool requires_grad = true, Location where = Location::current());
-  void zero_grad(Location where = Location::current());
+  /// Drops the gradients, or else fills them with zeros.
+  void zero_grad(bool set_to_none = true, Location where = Location::current());
 
  protected:
   /// An undefined tensor holds the place of a parameter that is absent, and is not listed.
@@ -207,15 +214,16 @@ class Module {
     return Handle(add_child(std::move(name), {detail::share(std::move(module)), accepts}, where));
   }
 
-  /// Makes the compiled function being traced depend on this module's children and hooks.
-  void observe() const { static_cast<void>(revision_.get()); }
-
  private:
   template <class>
   friend class LayerOf;
+  template <class>
+  friend class ModuleList;
   friend Module& detail::occupant(const detail::ModuleSlot* slot, Location where);
   using Entries = Named<std::shared_ptr<Tensor>>;
 
+  /// Makes the compiled function being traced depend on this module's children and hooks.
+  void observe() const { static_cast<void>(revision_.get()); }
   void revise();
   void require_new_name(const std::string& name) const;
   void require_child(const Module* child) const;

@@ -24,7 +24,7 @@ class Linear : public Layer {
 
 struct EmbeddingOptions {
   /// A row that starts as zeros and gets no gradient.
-  std::optional<int64_t> padding_idx;
+  std::optional<int64_t> padding_idx = {};
   DType dtype = DType::Float32;
 };
 
@@ -67,7 +67,7 @@ class LayerNorm : public Layer {
 
 struct RMSNormOptions {
   /// By default, the precision of the dtype that the norm is computed in.
-  std::optional<double> eps;
+  std::optional<double> eps = {};
   bool elementwise_affine = true;
   DType dtype = DType::Float32;
 };
@@ -157,9 +157,9 @@ struct MultiheadAttentionOptions {
 
 /// A bool mask is true where a key is hidden; a float mask is added to the scores.
 struct AttentionArguments {
-  Tensor key_padding_mask;  // [batch, keys]
+  Tensor key_padding_mask = {};  // [batch, keys]
   bool need_weights = true;
-  Tensor attn_mask;  // [queries, keys] or [batch * heads, queries, keys]
+  Tensor attn_mask = {};  // [queries, keys] or [batch * heads, queries, keys]
   bool average_attn_weights = true;
   /// Hides later keys, with or without `attn_mask`.
   bool is_causal = false;
@@ -202,8 +202,8 @@ struct TransformerEncoderLayerOptions {
 };
 
 struct EncoderArguments {
-  Tensor src_mask;
-  Tensor src_key_padding_mask;
+  Tensor src_mask = {};
+  Tensor src_key_padding_mask = {};
   bool is_causal = false;
 };
 

@@ -25,7 +25,7 @@ struct Input {
 
 /// A function of tensors like any other: it can be called, compiled, exported and differentiated. Its parameters are
 /// the floating-point weights, which require no grad until `requires_grad_` is called.
-class Model : public nn::Module {
+class Model : public nn::Module, public detail::TakesCallSite {
  public:
   /// Those without a value in the file.
   const std::vector<Input>& inputs() const;

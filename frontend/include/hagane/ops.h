@@ -42,16 +42,16 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples = 1, bool replacem
                    Location where = Location::current());
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true, Location where = Location::current());
 
-// Pointwise ops. op_lists.h names most of them.
+// Pointwise ops. detail/op_lists.h names most of them.
 
 #define HAGANE_DECLARE(name) Tensor name(const Tensor& input, Location where = Location::current());
-HAGANE_UNARY_OPS(HAGANE_DECLARE)
-HAGANE_PREDICATES(HAGANE_DECLARE)
+HAGANE_DETAIL_UNARY_OPS(HAGANE_DECLARE)
+HAGANE_DETAIL_PREDICATES(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name) \
   Tensor name(const Operand& input, const Operand& other, Location where = Location::current());
-HAGANE_BINARY_OPS(HAGANE_DECLARE)
+HAGANE_DETAIL_BINARY_OPS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 // `alpha` and `value` are numbers, or tensors of no dimensions.
@@ -129,12 +129,12 @@ Tensor rms_norm(const Tensor& input, const Sizes& normalized_shape, const Tensor
 #define HAGANE_DECLARE(name)                                                                                     \
   Tensor name(const Tensor& input, const Dims& dims = {}, bool keepdim = false, std::optional<DType> dtype = {}, \
               Location where = Location::current());
-HAGANE_ACCUMULATIONS(HAGANE_DECLARE)
+HAGANE_DETAIL_ACCUMULATIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name) \
   Tensor name(const Tensor& input, const Dims& dims = {}, bool keepdim = false, Location where = Location::current());
-HAGANE_REDUCTIONS(HAGANE_DECLARE)
+HAGANE_DETAIL_REDUCTIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 Tensor max(const Tensor& input, Location where = Location::current());

@@ -34,7 +34,11 @@ class Optimizer {
   /// Copies the values in. If a name or a shape differs, it throws and changes nothing.
   void load_state_dict(const StateDict& state, Location where = Location::current());
 
- protected:
+ private:
+  friend class hagane::GradScaler;
+  friend class SGD;
+  friend class Adam;
+
   /// What the update of one parameter works with. Each tensor of `factors` is float64 and has no dimensions.
   struct Update {
     Tensor parameter;
@@ -54,12 +58,6 @@ class Optimizer {
     std::function<void(const Update&)> apply;
   };
 
-  Optimizer() = default;
-  void add_group(std::vector<Tensor> parameters, Rule rule, Location where = Location::current());
-
- private:
-  friend class hagane::GradScaler;
-
   struct Group {
     Rule rule;
     std::vector<Tensor> parameters;
@@ -71,6 +69,8 @@ class Optimizer {
     void step(const Tensor& skip) const;
   };
 
+  Optimizer() = default;
+  void add_group(std::vector<Tensor> parameters, Rule rule, Location where = Location::current());
   const Group& group_at(size_t index) const;
   std::vector<Tensor> gradients() const;
   /// If `skip`, a bool of no dimensions, is defined and true, parameters and state keep their values.
@@ -99,7 +99,7 @@ struct AdamOptions {
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
   /// By default 0 for Adam, which adds it to the gradient, and 0.01 for AdamW, which shrinks the parameter.
-  std::optional<double> weight_decay;
+  std::optional<double> weight_decay = {};
 };
 
 class Adam : public Optimizer {
@@ -108,11 +108,12 @@ class Adam : public Optimizer {
   void add_param_group(std::vector<Tensor> parameters, const AdamOptions& options,
                        Location where = Location::current());
 
- protected:
+ private:
+  friend class AdamW;
   struct DecoupledDecay {};
+
   explicit Adam(DecoupledDecay /*tag*/) : decoupled_(true) {}
 
- private:
   bool decoupled_ = false;
 };
 

@@ -26,14 +26,16 @@ struct Event {
   int64_t count = 1;
   double start = 0;  ///< Since the recording began.
   double time = 0;
-  double self_time = 0;  ///< Without that of the events within it.
-  double flops = 0;      ///< The multiplications and additions of matmuls, convolutions and attention.
-  double bytes = 0;      ///< Each element that a kernel reads or writes counts once.
-  int64_t memory = 0;    ///< With `profile_memory`, the bytes that a scope has allocated and not freed.
+  double self_time = 0;     ///< Without that of the events within it.
+  double flops = 0;         ///< The multiplications and additions of matmuls, convolutions and attention.
+  double bytes = 0;         ///< Each element that a kernel reads or writes counts once.
+  int64_t memory = 0;       ///< With `profile_memory`, the bytes that a scope has allocated and not freed.
+  int64_t self_memory = 0;  ///< Without those of the scopes within it.
 };
 
 struct TableOptions {
-  /// "self_time_total", "time_total", "time", "count", "flops", "gflops", "bandwidth", "memory_usage" or "name".
+  /// "self_time_total", "time_total", "time", "count", "flops", "gflops", "bandwidth", "memory_usage",
+  /// "self_memory_usage" or "name".
   std::string sort_by = "self_time_total";
   /// With -1, all of them.
   int64_t row_limit = 100;
@@ -63,11 +65,11 @@ struct Schedule {
 
 class Profile;
 
-struct Options {
+struct ProfileOptions {
   /// Without one, everything is recorded until `stop`.
-  std::optional<Schedule> schedule;
+  std::optional<Schedule> schedule = {};
   /// Called after the active steps of each round.
-  std::function<void(const Profile&)> on_trace_ready;
+  std::function<void(const Profile&)> on_trace_ready = {};
   bool record_shapes = false;
   bool profile_memory = false;
 };
@@ -75,7 +77,7 @@ struct Options {
 /// Records the kernels of all threads and devices from its construction on. A process may have one running at a time.
 class Profile {
  public:
-  explicit Profile(Options options = {}, Location where = Location::current());
+  explicit Profile(ProfileOptions options = {}, Location where = Location::current());
   /// Stops it.
   ~Profile();
   Profile(const Profile&) = delete;

@@ -34,6 +34,8 @@ class MinMaxObserver : public nn::Layer {
 
  protected:
   Tensor forward(const Tensor& input) final;
+
+ private:
   /// The range once a batch from `low` to `high` has been seen.
   virtual std::tuple<Tensor, Tensor> range_after(const Tensor& low, const Tensor& high) const;
 };
@@ -43,27 +45,24 @@ class MovingAverageMinMaxObserver : public MinMaxObserver {
  public:
   explicit MovingAverageMinMaxObserver(double averaging_constant = 0.01, Location where = Location::current());
 
- protected:
+ private:
   std::tuple<Tensor, Tensor> range_after(const Tensor& low, const Tensor& high) const override;
 
- private:
   double averaging_constant_;
 };
 
-/// Dotted paths of modules.
-using Paths = std::vector<std::string>;
-
 // These replace layers of `model` in place. If one throws, the model is as it was. Subclasses of Linear and Conv2d are
-// left alone, and so is what lies at or below a path in `exclude`.
+// left alone, and so is what lies at or below a dotted path in `exclude`.
 
 /// Each group names layers that the model runs one after the other, such as {"conv1", "bn1"}. The first's place gets a
 /// Sequential of them, and the others an Identity. Layers that are in a Sequential need none of this.
-void fuse_modules(nn::Module& model, const std::vector<Paths>& modules_to_fuse, Location where = Location::current());
+void fuse_modules(nn::Module& model, const std::vector<std::vector<std::string>>& modules_to_fuse,
+                  Location where = Location::current());
 
 /// For calibration: each Linear and Conv2d observes its input, and takes in the batch norm that follows it.
-void prepare(nn::Module& model, const Paths& exclude = {}, Location where = Location::current());
+void prepare(nn::Module& model, const std::vector<std::string>& exclude = {}, Location where = Location::current());
 /// For training: they also round their inputs and weights as `convert` will. The parameters stay the same tensors.
-void prepare_qat(nn::Module& model, const Paths& exclude = {}, Location where = Location::current());
+void prepare_qat(nn::Module& model, const std::vector<std::string>& exclude = {}, Location where = Location::current());
 
 /// Whether a prepared model's observers go on following its inputs, as they do at first, in either mode.
 void enable_observer(nn::Module& model);
@@ -75,7 +74,8 @@ void convert(nn::Module& model, Location where = Location::current());
 void convert(nn::Module& model, const StateDict& converted, Location where = Location::current());
 
 /// Keeps the weights of each Linear as int8, and multiplies in float32. It needs no preparation.
-void quantize_weights(nn::Module& model, const Paths& exclude = {}, Location where = Location::current());
+void quantize_weights(nn::Module& model, const std::vector<std::string>& exclude = {},
+                      Location where = Location::current());
 
 /// A contiguous int8 tensor, and for each position along its first dimension the float32 scale that restores `weight`.
 std::tuple<Tensor, Tensor> quantize_weight(const Tensor& weight, Location where = Location::current());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hagane/flatten.h>
+#include <hagane/detail/flatten.h>
 
 namespace hagane {
 

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <hagane/detail/op_lists.h>
 #include <hagane/device.h>
 #include <hagane/dtype.h>
 #include <hagane/error.h>
-#include <hagane/op_lists.h>
 #include <hagane/operand.h>
 #include <hagane/scalar.h>
 #include <hagane/size.h>
@@ -204,7 +204,7 @@ class Tensor {
   /// Takes what `register_hook` gave.
   void remove_hook(uint64_t hook, Location where = Location::current()) const;
 
-#include <hagane/tensor_methods.h>
+#include <hagane/detail/tensor_methods.h>
 
  private:
   friend struct detail::Access;

@@ -15,8 +15,10 @@ void require_argument_count(size_t taken, size_t given);
 
 /// The tensors, or the only one if that is what F gives.
 template <class F>
-auto as_result_of(std::vector<Tensor> tensors) {
+auto as_result_of(std::vector<Tensor> tensors, [[maybe_unused]] std::string_view name,
+                  [[maybe_unused]] Location where) {
   if constexpr (std::same_as<typename Signature<F>::result_type, Tensor>) {
+    require_one_result(name, tensors.size(), where);
     return Tensor(tensors.front());
   } else {
     return tensors;
@@ -55,8 +57,9 @@ class TensorFunction {
 
 struct VmapOptions {
   /// For each argument, the dimension to map over, or none if all examples share it. If empty, it is 0 for all.
-  std::vector<std::optional<int64_t>> in_dims;
-  int64_t out_dim = 0;
+  std::vector<std::optional<int64_t>> in_dims = {};
+  /// Where the examples go: one dimension for all results, or one for each.
+  Dims out_dims = 0;
 };
 
 namespace detail {
@@ -71,7 +74,7 @@ std::vector<Tensor> vmap(const TensorFunction& function, const VmapOptions& opti
 template <class F>
 auto cond(const Tensor& predicate, const F& if_true, const TensorFunction& if_false,
           const std::vector<Tensor>& operands = {}, Location where = Location::current()) {
-  return detail::as_result_of<F>(detail::cond(predicate, if_true, if_false, operands, where));
+  return detail::as_result_of<F>(detail::cond(predicate, if_true, if_false, operands, where), "cond", where);
 }
 
 /// `while (condition(carried...)) carried = body(carried...)`, without a graph break. The body keeps dtypes and sizes,
@@ -85,7 +88,7 @@ auto vmap(F function, VmapOptions options = {}, Location where = Location::curre
   return [&]<class... Parameters>(std::tuple<Parameters...>* /*types*/) {
     return [function = TensorFunction(std::move(function)), options = std::move(options),
             where](const Parameters&... arguments) {
-      return detail::as_result_of<F>(detail::vmap(function, options, {arguments...}, where));
+      return detail::as_result_of<F>(detail::vmap(function, options, {arguments...}, where), "vmap", where);
     };
   }(static_cast<decltype(detail::parameters_of(detail::Signature<F>()))*>(nullptr));
 }
@@ -110,7 +113,9 @@ std::vector<variable_list> hessian(const TensorFunction& function, const variabl
 template <std::derived_from<Tensor> T>
 Tensor jacobian(const TensorFunction& function, const T& input, bool create_graph = false,
                 Location where = Location::current()) {
-  return jacobian(function, variable_list{input}, create_graph, where).at(0).at(0);
+  const std::vector<variable_list> blocks = jacobian(function, variable_list{input}, create_graph, where);
+  detail::require_one_result("jacobian", blocks.size(), where);
+  return blocks[0][0];
 }
 template <std::derived_from<Tensor> T>
 Tensor hessian(const TensorFunction& function, const T& input, bool create_graph = false,

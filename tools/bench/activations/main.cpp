@@ -38,7 +38,7 @@ void measure(std::span<const std::string> arguments) {
   const std::string& folder = arguments[0];
   const std::string& saving = arguments[1];
   const std::string& compiled = arguments[2];
-  hg::Options options = {.fullgraph = true};
+  hg::CompileOptions options = {.fullgraph = true};
   if (const int64_t budget = std::stoll(arguments[3]); budget > 0) options.memory_budget = budget;
 
   hg::StateDict weights = hg::load_safetensors(folder + "/model.safetensors");

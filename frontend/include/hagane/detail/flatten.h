@@ -1,8 +1,8 @@
 #pragma once
 
-// How `compile` takes the arguments and results of a function apart and puts them together. Nothing here is for users.
+// How `compile` takes the arguments and results of a function apart and puts them together.
 
-#include <hagane/recycling.h>
+#include <hagane/detail/recycling.h>
 #include <hagane/tensor.h>
 
 #include <tuple>

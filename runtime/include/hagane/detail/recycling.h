@@ -1,7 +1,6 @@
 #pragma once
 
 // Where the small objects of a compiled call come from, so that a steady stream of calls leaves the heap alone.
-// Nothing here is for users.
 
 #include <cstddef>
 

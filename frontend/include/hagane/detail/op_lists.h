@@ -5,7 +5,7 @@
 // clang-format off
 
 /// `exp(x)`, `x.exp()` and `x.exp_()`.
-#define HAGANE_UNARY_OPS(X)                                                                                   \
+#define HAGANE_DETAIL_UNARY_OPS(X)                                                                            \
   X(neg) X(abs) X(sign) X(square) X(reciprocal) X(sqrt) X(rsqrt)                                              \
   X(floor) X(ceil) X(trunc) X(round) X(frac)                                                                  \
   X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(erf) X(erfc) X(erfinv) X(lgamma) X(digamma)      \
@@ -14,10 +14,10 @@
   X(bitwise_not) X(logical_not)
 
 /// `isnan(x)` and `x.isnan()`.
-#define HAGANE_PREDICATES(X) X(isnan) X(isinf) X(isfinite)
+#define HAGANE_DETAIL_PREDICATES(X) X(isnan) X(isinf) X(isfinite)
 
 /// `mul(x, y)`, `x.mul(y)` and `x.mul_(y)`, where either operand of the function may be a number.
-#define HAGANE_BINARY_OPS(X)                                                                                  \
+#define HAGANE_DETAIL_BINARY_OPS(X)                                                                           \
   X(add) X(sub) X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(copysign)                \
   X(hypot) X(nextafter) X(gcd) X(xlogy) X(logaddexp)                                                          \
   X(maximum) X(minimum) X(fmax) X(fmin) X(clamp_min) X(clamp_max)                                             \
@@ -26,9 +26,9 @@
   X(bitwise_and) X(bitwise_or) X(bitwise_xor) X(bitwise_left_shift) X(bitwise_right_shift)
 
 /// `sum(x, dims, keepdim, dtype)` and the member.
-#define HAGANE_ACCUMULATIONS(X) X(sum) X(prod) X(mean)
+#define HAGANE_DETAIL_ACCUMULATIONS(X) X(sum) X(prod) X(mean)
 
 /// `amax(x, dims, keepdim)` and the member.
-#define HAGANE_REDUCTIONS(X) X(amax) X(amin) X(any) X(all) X(logsumexp)
+#define HAGANE_DETAIL_REDUCTIONS(X) X(amax) X(amin) X(any) X(all) X(logsumexp)
 
 // clang-format on

@@ -6,17 +6,17 @@ Tensor to(DType dtype, Location where = Location::current()) const;
 #define HAGANE_DECLARE(name)                               \
   Tensor name(Location where = Location::current()) const; \
   Tensor name##_(Location where = Location::current()) const;
-HAGANE_UNARY_OPS(HAGANE_DECLARE)
+HAGANE_DETAIL_UNARY_OPS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name) Tensor name(Location where = Location::current()) const;
-HAGANE_PREDICATES(HAGANE_DECLARE)
+HAGANE_DETAIL_PREDICATES(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name)                                                     \
   Tensor name(const Operand& other, Location where = Location::current()) const; \
   Tensor name##_(const Operand& other, Location where = Location::current()) const;
-HAGANE_BINARY_OPS(HAGANE_DECLARE)
+HAGANE_DETAIL_BINARY_OPS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name, ...)                                       \
@@ -47,12 +47,12 @@ Tensor bernoulli_(const Operand& p = 0.5, Location where = Location::current()) 
 #define HAGANE_DECLARE(name)                                                                \
   Tensor name(const Dims& dims = {}, bool keepdim = false, std::optional<DType> dtype = {}, \
               Location where = Location::current()) const;
-HAGANE_ACCUMULATIONS(HAGANE_DECLARE)
+HAGANE_DETAIL_ACCUMULATIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 #define HAGANE_DECLARE(name) \
   Tensor name(const Dims& dims = {}, bool keepdim = false, Location where = Location::current()) const;
-HAGANE_REDUCTIONS(HAGANE_DECLARE)
+HAGANE_DETAIL_REDUCTIONS(HAGANE_DECLARE)
 #undef HAGANE_DECLARE
 
 Tensor max(Location where = Location::current()) const;

@@ -51,15 +51,16 @@ codegen::aot::Object write_ahead_of_time(const StaticProgram& program, const std
   std::filesystem::create_directories(folder, error);
   if (error) ir::fail(kOrigin, "cannot create {}: {}", folder, error.message());
   std::deque<OutputFile> files;
+  std::vector<OutputFile*> written;
   const auto write = [&](const std::string& file, std::string_view bytes) {
-    files.emplace_back(std::filesystem::path(folder) / file, kOrigin).write(bytes);
+    written.emplace_back(&files.emplace_back(std::filesystem::path(folder) / file, kOrigin))->write(bytes);
   };
   write(name + ".weights", weights);
   write(name + ".o", object.bytes);
   write(name + ".h", header);
   write("hagane_runtime.h", runtime::kAotHeader);
   write("hagane_runtime.c", runtime::kAotSource);
-  for (OutputFile& file : files) file.commit();
+  OutputFile::commit_all(written);
   return object;
 }
 

@@ -5,8 +5,8 @@
 
 namespace hagane::detail {
 
-/// Writes `name`.o, `name`.h, `name`.weights and the C runtime into the folder, which it makes. No file is replaced
-/// until all have been written. `name` is a C identifier.
+/// Writes `name`.o, `name`.h, `name`.weights and the C runtime into the folder, which it makes. A failure leaves the
+/// old files. `name` is a C identifier.
 codegen::aot::Object write_ahead_of_time(const StaticProgram& program, const std::string& folder,
                                          const std::string& name, const codegen::cpu::Destination& destination,
                                          const codegen::Tuning& tuning);

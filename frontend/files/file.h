@@ -1,8 +1,12 @@
+// The user's files. Here a failure is an Error.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 
+#include "codegen/whole_file.h"
 #include "ir/diagnostics.h"
 
 namespace hagane::detail {
@@ -20,13 +24,13 @@ class File {
 
  protected:
   File(std::string path, const ir::Origin& origin) : path_(std::move(path)), origin_(origin) {}
-  ~File();
+  ~File() = default;
 
+  void require(std::string_view action, std::error_code error) const;
   [[noreturn]] void fail_with_errno(std::string_view action) const;
 
   std::string path_;
   ir::Origin origin_;
-  int descriptor_ = -1;
 };
 
 /// A regular file that is read straight into the caller's memory. Unlike a mapping, that survives the file being
@@ -40,6 +44,9 @@ class InputFile : public File {
   std::string read(int64_t offset, int64_t count) const;
   uint64_t read_little_endian(int64_t offset, int bytes) const;
 
+ protected:
+  codegen::Descriptor descriptor_;
+
  private:
   int64_t size_ = 0;
 };
@@ -48,15 +55,16 @@ class InputFile : public File {
 class OutputFile : public File {
  public:
   OutputFile(std::string path, const ir::Origin& origin);
-  ~OutputFile();
 
   void write(std::string_view bytes);
   void write_little_endian(uint64_t value, int bytes);
   void commit();
 
+  /// For files that belong together: all reach the disk before any is renamed, and a failure leaves the old ones.
+  static void commit_all(std::span<OutputFile* const> files);
+
  private:
-  std::string target_;  // the path, with symbolic links followed
-  std::string temporary_;
+  std::optional<codegen::PendingFile> pending_;
 };
 
 /// Text from a file, made short and printable for a message.

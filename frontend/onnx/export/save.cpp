@@ -1,6 +1,8 @@
 #include <fmt/ranges.h>
 #include <hagane/onnx.h>
 
+#include <array>
+
 #include "frontend/dispatch.h"
 #include "frontend/export/static_program.h"
 #include "frontend/onnx/export/translate.h"
@@ -142,8 +144,8 @@ void save(const ExportedProgram& program, const std::string& path, int opset, Lo
   store_weights(contents, inputs, document.graph, path, data);
   detail::OutputFile file(path, detail::current_origin());
   write_document(std::move(document), file);
-  if (data) data->commit();
-  file.commit();
+  if (!data) return file.commit();
+  detail::OutputFile::commit_all(std::array{&*data, &file});
 }
 
 }  // namespace hagane::onnx

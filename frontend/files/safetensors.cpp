@@ -14,6 +14,7 @@ using Json = nlohmann::json;
 
 constexpr int kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+constexpr size_t kMaxKeys = 1'000'000;             // of one object
 constexpr std::string_view kMetadataKey = "__metadata__";
 /// Indexed by DType.
 constexpr std::array<std::string_view, ir::kAllDTypes.size()> kDTypeNames = {"BOOL", "U8",  "I8",   "I16", "I32",
@@ -38,7 +39,9 @@ class HeaderParser final : public nlohmann::json_sax<Json> {
 
   bool key(std::string& text) override {
     const bool names_entry = level_ == Level::Header;
-    if (!(names_entry ? names_ : entry_.fields).insert(text).second) file_.fail("the header repeats {}", quote(text));
+    std::set<std::string>& keys = names_entry ? names_ : entry_.fields;
+    if (!keys.insert(text).second) file_.fail("the header repeats {}", quote(text));
+    if (keys.size() > kMaxKeys) file_.fail("the header has more than {} tensors or keys", kMaxKeys);
     (names_entry ? name_ : field_) = std::move(text);
     return true;
   }
@@ -188,6 +191,8 @@ void write_safetensors_header(OutputFile& file, SafetensorsHeader& header) {
   });
   Json json = Json::object();
   if (!header.metadata.empty()) json[std::string(kMetadataKey)] = header.metadata;
+  if (std::max(json.size() + header.arrays.size(), header.metadata.size()) > kMaxKeys)
+    file.fail("the header has more than {} tensors or keys", kMaxKeys);
   int64_t offset = 0;
   for (const StoredArray& array : header.arrays) {
     if (array.name == kMetadataKey) file.fail("a tensor cannot be named {}", kMetadataKey);

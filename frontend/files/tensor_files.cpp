@@ -1,3 +1,5 @@
+#include "frontend/files/tensor_files.h"
+
 #include <hagane/files.h>
 
 #include <algorithm>
@@ -11,17 +13,6 @@ namespace hagane {
 namespace {
 
 using namespace detail;
-
-Tensor read_tensor(const InputFile& file, const StoredArray& array) {
-  std::vector<int64_t> shape = array.shape;
-  if (array.column_major) std::ranges::reverse(shape);
-  Tensor tensor = tensor_from_bytes(array.dtype, shape,
-                                    [&](std::span<std::byte> bytes) { read_elements(file, array, bytes.data()); });
-  if (!array.column_major) return tensor;
-  std::vector<int64_t> reversed(shape.size());
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return tensor.permute(reversed).detach();
-}
 
 void write_elements(OutputFile& file, const Tensor& tensor) {
   with_bytes(tensor, [&](std::span<const std::byte> bytes) {
@@ -39,6 +30,17 @@ StoredArray layout_of(const std::string& name, const Tensor& tensor) {
 }
 
 }  // namespace
+
+Tensor detail::read_tensor(const InputFile& file, const StoredArray& array) {
+  std::vector<int64_t> shape = array.shape;
+  if (array.column_major) std::ranges::reverse(shape);
+  Tensor tensor = tensor_from_bytes(array.dtype, shape,
+                                    [&](std::span<std::byte> bytes) { read_elements(file, array, bytes.data()); });
+  if (!array.column_major) return tensor;
+  std::vector<int64_t> reversed(shape.size());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return tensor.permute(reversed).detach();
+}
 
 StateDict load_safetensors(const std::string& path, Location where) {
   const OpScope scope("load_safetensors", where);

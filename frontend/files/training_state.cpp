@@ -6,7 +6,8 @@
 #include "frontend/core/random.h"
 #include "frontend/dispatch.h"
 #include "frontend/distributed/shards.h"
-#include "frontend/files/file.h"
+#include "frontend/files/checksums.h"
+#include "frontend/files/tensor_files.h"
 #include "frontend/nn/state.h"
 
 namespace hagane {
@@ -20,14 +21,21 @@ constexpr const char* kVersionKey = "hagane_training_state";
 constexpr const char* kVersion = "1";
 constexpr std::string_view kLoader = "loader.";
 
-void require_version(const std::string& path) {
-  const std::map<std::string, std::string> metadata = load_safetensors_metadata(path);
-  const auto version = metadata.find(kVersionKey);
-  if (version == metadata.end()) fail("{}: not a training state; load_safetensors reads plain tensors", path);
+StateDict read_saved(const std::string& path) {
+  const detail::InputFile file(path, detail::current_origin());
+  const detail::SafetensorsHeader header = read_safetensors_header(file);
+  const auto version = header.metadata.find(kVersionKey);
+  if (version == header.metadata.end()) file.fail("not a training state; load_safetensors reads plain tensors");
   if (version->second != kVersion) {
-    fail("{}: the training state has version {}, and this Hagane reads version {}", path,
-         detail::quote(version->second), kVersion);
+    file.fail("the training state has version {}, and this Hagane reads version {}", detail::quote(version->second),
+              kVersion);
   }
+  StateDict saved;
+  for (const detail::StoredArray& array : header.arrays) {
+    verify_checksum(file, header, array);
+    saved.emplace(array.name, read_tensor(file, array));
+  }
+  return saved;
 }
 
 StateDict whole_tensors_of(const TrainingState& state) {
@@ -78,7 +86,8 @@ void save_training_state(const TrainingState& state, const std::string& path, Lo
   const OpScope scope("save_training_state", where);
   detail::break_graph("the state of the random numbers is read");
   synchronize();
-  save_safetensors(whole_tensors_of(state), path, {{kVersionKey, kVersion}});
+  const StateDict tensors = whole_tensors_of(state);
+  save_safetensors(tensors, path, detail::with_checksums(tensors, {{kVersionKey, kVersion}}));
 }
 
 void load_training_state(const TrainingState& state, const std::string& path, Location where) {
@@ -87,9 +96,8 @@ void load_training_state(const TrainingState& state, const std::string& path, Lo
   {
     const OpScope scope("load_training_state", where);
     detail::break_graph("the state of the random numbers is set");
-    require_version(path);
     own = whole_tensors_of(state);
-    saved = load_safetensors(path);
+    saved = read_saved(path);
     detail::check_state(own, saved, true);
   }
   detail::restore(state, own, saved, "load_training_state", where);

@@ -16,6 +16,7 @@ struct Origin {
   std::string_view file;
   int line = 0;
   bool backward = false;        // it is part of that call's derivative
+  bool is_hearsay = false;      // an untrusted file says so, and may name any path: it must not be opened
   std::string_view scope = {};  // the `record_function` scopes around the call
 };
 

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "ir/kernel.h"
+#include "ir/loop.h"
 #include "ir/text.h"
 
 namespace hagane::ir {
@@ -52,8 +53,10 @@ std::string to_string(const Kernel& kernel, bool origins) {
     const std::string line =
         fmt::format("  %{}: {} = {}", position, instruction.dtype, definition(instruction, static_cast<int>(position)));
     const bool traced = origins && !instruction.origin.file.empty();
-    text +=
-        traced ? fmt::format("{:<60}  # {} {}\n", line, instruction.origin.op, place(instruction.origin)) : line + "\n";
+    text += traced
+                ? loop::one_line(fmt::format("{:<60}  # {} {}", line, instruction.origin.op, place(instruction.origin)))
+                : line;
+    text += '\n';
   }
   for (const Store& store : kernel.stores) {
     const std::string_view combiner = !store.combiner             ? ""

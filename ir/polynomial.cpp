@@ -22,6 +22,8 @@ using polynomial::Factor;
 
 constexpr int64_t kInfinity = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMinusInfinity = std::numeric_limits<int64_t>::min();
+/// Powers of a sum, as a call's sizes can make them, grow exponentially.
+constexpr size_t kMostProducts = 65536;
 
 [[noreturn]] void overflow() { fail({}, "a size or an index does not fit in 64 bits"); }
 
@@ -181,6 +183,8 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (b == 1) return a;
   if (b.is_constant()) return polynomial::add(0, a, b.constant());
   if (a.is_constant()) return polynomial::add(0, b, a.constant());
+  if (a.monomials().size() * b.monomials().size() > kMostProducts)
+    fail({}, "a size multiplies out to more than {} terms", kMostProducts);
   std::vector<Monomial> products;
   for (const Monomial& left : parts(a)) {
     for (Monomial right : parts(b)) {

@@ -21,7 +21,7 @@ std::string to_string(const Attributes& attributes);
 std::string to_string(const Callee& callee, bool origins = true);
 
 /// Throws an Error that gives the line and column of the first mistake. If the text comes from a file, nodes that
-/// state no origin get their own line in it.
-Graph parse_graph(std::string_view text, std::string_view file_name = {});
+/// state no origin get their own line in it. The origins that it states are hearsay unless it is `trusted`.
+Graph parse_graph(std::string_view text, std::string_view file_name = {}, bool trusted = false);
 
 }  // namespace hagane::ir

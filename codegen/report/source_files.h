@@ -9,8 +9,8 @@
 
 namespace hagane::codegen {
 
-/// The user's source, as far as it can be found from here. A graph may name any file as an origin, so only those that
-/// are called like C++, Python or `.hir` are read.
+/// The user's source, as far as it can be found from here. It reads no file that an untrusted model names, and only
+/// those that are called like C++, Python or `.hir`.
 class SourceFiles {
  public:
   /// Without its indentation. Empty if it cannot be had.

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "codegen/json_limits.h"
 #include "codegen/whole_file.h"
 #include "ir/diagnostics.h"
 #include "ir/forks.h"
@@ -20,7 +21,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "hagane-tuning";
 constexpr int64_t kVersion = 1;
-constexpr int64_t kMaxBytes = int64_t{64} << 20;
 
 [[noreturn]] void refuse(const fs::path& path, std::string_view problem) {
   ir::fail({}, "tuning file {}: {}", path.string(), problem);
@@ -34,8 +34,8 @@ std::string read_text(const fs::path& path) {
     refuse(path, "cannot read it: " + std::generic_category().message(errno));
   }
   if (!S_ISREG(status.st_mode)) refuse(path, "it is not a regular file");
-  if (status.st_size > kMaxBytes)
-    refuse(path, fmt::format("it has {} bytes, of at most {}", status.st_size, kMaxBytes));
+  if (status.st_size > kMaxJsonBytes)
+    refuse(path, fmt::format("it has {} bytes, of at most {}", status.st_size, kMaxJsonBytes));
   std::string text(status.st_size, '\0');
   if (const std::error_code error = read_into(file, text)) refuse(path, "cannot read it: " + error.message());
   return text;
@@ -77,17 +77,10 @@ TuningRecord parse_record(const Fields& fields) {
   return record;
 }
 
-Json parse_json(const fs::path& path, const std::string& text) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    refuse(path, fmt::format("it is not valid JSON (at byte {} of {})", error.byte, text.size()));
-  } catch (const Json::out_of_range&) {
-    refuse(path, "a number in it is too large");
-  }
+/// A record that a saved program has brought may hold any bytes.
+std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
-
-std::string json_string(const std::string& text) { return Json(text).dump(); }
 
 /// One line for each record, so that files compare and merge well.
 std::string print(std::span<const TuningRecord> records) {
@@ -111,7 +104,8 @@ std::string print(std::span<const TuningRecord> records) {
 std::vector<TuningRecord> read_tuning_file(const fs::path& path) {
   const std::string text = read_text(path);
   if (text.empty()) return {};
-  const Json root = parse_json(path, text);
+  if (const std::optional<std::string> fault = find_json_fault(text)) refuse(path, *fault);
+  const Json root = Json::parse(text);
   const auto format = root.find("format");
   if (format == root.end() || !format->is_string() || format->get<std::string>() != kFormat) {
     refuse(path, fmt::format(R"(it is some other JSON: it lacks "format": "{}")", kFormat));
@@ -145,14 +139,15 @@ void add_to_tuning_file(const fs::path& path, std::span<const TuningRecord> reco
   std::vector<TuningRecord> all = read_tuning_file(path);
   std::erase_if(all, [&](const TuningRecord& old) { return replaced.contains({old.machine, old.kernel}); });
   all.insert(all.end(), records.begin(), records.end());
+  const std::string text = print(std::span(all).last(std::min(limit, all.size())));
+  if (const std::optional<std::string> fault = find_json_fault(text)) refuse(path, "it is full: " + *fault);
 
   struct stat status{};
   const bool exists = stat(target.c_str(), &status) == 0;
   if (exists && access(target.c_str(), W_OK) != 0) {
     error = {errno, std::generic_category()};
   } else {
-    error = publish(target, print(std::span(all).last(std::min(limit, all.size()))),
-                    exists ? status.st_mode & ACCESSPERMS : DEFFILEMODE, Durability::Synced);
+    error = publish(target, text, exists ? status.st_mode & ACCESSPERMS : DEFFILEMODE, Durability::Synced);
   }
   if (error) refuse(path, "cannot write it: " + error.message());
 }

@@ -2,8 +2,6 @@
 
 #include "frontend/core/tape.h"
 
-#include <cctype>
-
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
 #include "frontend/core/op_node.h"
@@ -64,8 +62,9 @@ TapeNode::~TapeNode() {
 std::string TapeNode::name() const {
   std::string text;
   bool starts_word = true;
-  for (const unsigned char letter : origin.op) {
-    if (letter != '_') text += static_cast<char>(starts_word ? std::toupper(letter) : letter);
+  for (const char letter : origin.op) {
+    if (letter != '_')
+      text += static_cast<char>(starts_word && letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
     starts_word = letter == '_';
   }
   return text + (origin.backward ? "BackwardBackward0" : "Backward0");

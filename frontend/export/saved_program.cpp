@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "ir/text.h"
@@ -17,6 +18,7 @@ using Relation = ir::Constraint::Relation;
 
 constexpr std::string_view kMagic = "\x89HAGANE\n";
 constexpr uint64_t kVersion = 1;
+constexpr uint64_t kMaxListLength = 250'000;
 constexpr int64_t kWord = 8;
 constexpr int64_t kHeaderBytes = 3 * kWord;
 constexpr int64_t kChecksumBytes = 2 * kWord;
@@ -47,6 +49,12 @@ class Decoder {
     return value;
   }
   std::string_view text() { return take(number()); }
+  /// The length of a list.
+  uint64_t count() {
+    const uint64_t length = number();
+    if (length > kMaxListLength) ir::fail({}, "a list has {} items, of at most {}", length, kMaxListLength);
+    return length;
+  }
 
   int64_t position() const { return static_cast<int64_t>(position_); }
   void align() { take(runtime::align_up(position()) - position()); }
@@ -61,18 +69,23 @@ void encode(const ir::Constraint& constraint, Encoder& out) {
   out.text(to_string(ir::Attributes{ir::attr::kSizes({constraint.left, constraint.right})}));
 }
 
-ir::Constraint decode_constraint(Decoder& in, size_t symbols) {
-  const uint64_t relation = in.number();
-  ir::text::Scanner scanner(in.text());
+std::vector<ir::Constraint> decode_constraints(Decoder& in, size_t symbols) {
+  ir::text::Scanner scanner("");
   ir::text::ValueReader reader(scanner);
   std::vector<std::string> names(symbols);
   for (size_t id = 0; id < symbols; ++id) reader.declare_symbol(names[id] = fmt::format("s{}", id));
-  scanner.next_line();
-  const ir::Attribute attribute = reader.attribute();
-  const auto* const sides = std::get_if<ir::Shape>(&attribute.value);
-  if (sides == nullptr || sides->size() != 2 || relation > static_cast<uint64_t>(Relation::LessOrEqual))
-    ir::fail({}, "a constraint is malformed");
-  return {sides->front(), static_cast<Relation>(relation), sides->back()};
+  std::vector<ir::Constraint> constraints;
+  for (uint64_t left = in.count(); left > 0; --left) {
+    const uint64_t relation = in.number();
+    scanner = ir::text::Scanner(in.text());
+    scanner.next_line();
+    const ir::Attribute attribute = reader.attribute();
+    const auto* const sides = std::get_if<ir::Shape>(&attribute.value);
+    if (sides == nullptr || sides->size() != 2 || relation > static_cast<uint64_t>(Relation::LessOrEqual))
+      ir::fail({}, "a constraint is malformed");
+    constraints.push_back({sides->front(), static_cast<Relation>(relation), sides->back()});
+  }
+  return constraints;
 }
 
 void encode(const codegen::TuningRecord& record, Encoder& out) {
@@ -91,8 +104,9 @@ void encode(const codegen::TuningRecord& record, Encoder& out) {
 codegen::TuningRecord decode_record(Decoder& in) {
   codegen::TuningRecord record = {std::string(in.text()), std::string(in.text()), std::string(in.text())};
   record.budget = std::bit_cast<double>(in.number());
+  if (!std::isfinite(record.budget) || record.budget < 0) ir::fail({}, "a tuning record is malformed");
   record.complete = in.number() != 0;
-  for (uint64_t left = in.number(); left > 0; --left) {
+  for (uint64_t left = in.count(); left > 0; --left) {
     const std::string name(in.text());
     record.choices[name] = static_cast<int64_t>(in.number());
   }
@@ -119,15 +133,14 @@ std::string encode_contents(const StaticProgram& program) {
 
 /// It has a null pointer for each weight.
 StaticProgram decode_contents(Decoder& in, bool trusted) {
-  StaticProgram program = {.graph = ir::parse_graph(in.text())};
+  StaticProgram program = {.graph = ir::parse_graph(in.text(), {}, trusted)};
   const size_t inputs = program.graph.inputs().size();
   const uint64_t arguments = in.number();
   if (arguments > inputs) ir::fail({}, "{} of the graph's {} inputs are arguments", arguments, inputs);
   program.weights.resize(inputs - arguments);
-  for (uint64_t left = in.number(); left > 0; --left)
-    program.constraints.push_back(decode_constraint(in, program.graph.symbols.size()));
-  for (uint64_t left = in.number(); left > 0; --left) program.carried.records.push_back(decode_record(in));
-  for (uint64_t left = in.number(); left > 0; --left) {
+  program.constraints = decode_constraints(in, program.graph.symbols.size());
+  for (uint64_t left = in.count(); left > 0; --left) program.carried.records.push_back(decode_record(in));
+  for (uint64_t left = in.count(); left > 0; --left) {
     const codegen::Digest key = {in.number(), in.number()};
     const std::string_view object = in.text();
     if (trusted) program.carried.objects.emplace(key, object);
@@ -142,6 +155,9 @@ void place_weights(Decoder& in, const WeightBytes& file, StaticProgram& program)
     in.align();
     program.weights[input - program.arguments()] = {file, file.get() + in.position()};
     in.take(program.weight(input).size());
+    if (program.input_type(input).dtype != DType::Bool) continue;
+    // Kernels take a bool for 0 or 1.
+    std::ranges::replace_if(program.weight(input), [](std::byte it) { return it > std::byte{1}; }, std::byte{1});
   }
   in.align();
 }
@@ -164,7 +180,8 @@ class SavedFile : public InputFile {
 
   /// Writes, as to a program's state, stay in this process.
   WeightBytes map() const {
-    void* const start = ::mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+    void* const start =
+        ::mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_.number(), 0);
     if (start == MAP_FAILED) fail_with_errno("map");
     return {static_cast<std::byte*>(start), [bytes = size()](std::byte* mapped) { ::munmap(mapped, bytes); }};
   }

@@ -14,7 +14,7 @@ namespace hagane::detail {
 
 bool is_saved_program(const InputFile& file);
 
-/// Unless the file is `trusted`, its object files are left out.
+/// Unless the file is `trusted`, its object files are left out, and its origins are hearsay.
 StaticProgram read_program(const std::string& path, bool trusted, const ir::Origin& origin);
 void write_program(const StaticProgram& program, const std::string& path, const ir::Origin& origin);
 

@@ -8,10 +8,23 @@
 namespace hagane::ir {
 namespace {
 
+constexpr int64_t kMaxParts = 1'000'000;
+/// A region is checked and compiled for each call of it, which could double with each level of nesting.
+constexpr int64_t kMaxPartsWithCalls = 16'000'000;
+constexpr size_t kMaxListLength = 250'000;
+
+/// What a graph's parser shares with those of its regions.
+struct Source {
+  text::Scanner scanner;
+  std::string_view file;  // interned
+  bool trusted;
+  int64_t parts = 0;  // values, symbols, outputs and regions
+};
+
 class Parser {
  public:
-  /// `file` is interned, and `depth` counts the regions around the text.
-  Parser(text::Scanner& scanner, std::string_view file, int depth) : scanner_(scanner), file_(file), depth_(depth) {}
+  /// `depth` counts the regions around the text.
+  Parser(Source& source, int depth) : source_(source), depth_(depth) {}
 
   Graph parse() && {
     try {
@@ -41,12 +54,26 @@ class Parser {
 
   Origin here() const { return file_.empty() ? Origin() : Origin{{}, file_, scanner_.line()}; }
 
+  void count_parts(int64_t own, int64_t called = 0) {
+    source_.parts += own;
+    parts_with_calls_ += own + called;
+    if (source_.parts > kMaxParts)
+      fail({}, "the text has more than {} values, symbols, outputs and regions", kMaxParts);
+    if (parts_with_calls_ > kMaxPartsWithCalls) fail({}, "the calls expand to more than {} values", kMaxPartsWithCalls);
+  }
+
+  static void require_room(size_t length) {
+    if (length == kMaxListLength) fail({}, "a list has more than {} items", kMaxListLength);
+  }
+
   void end_line() {
     if (!scanner_.at_line_end()) scanner_.unexpected("the end of the line");
   }
 
   void version() {
     scanner_.next_line();
+    if (scanner_.peek() == '\xff' || scanner_.peek() == '\xfe')
+      fail({}, "the text is in UTF-16, and has to be in UTF-8");
     if (!scanner_.at_name() || scanner_.name("") != "hir") fail({}, "the text must start with `hir {}`", kTextVersion);
     const int64_t version = values_.integer();
     if (version != kTextVersion)
@@ -77,6 +104,7 @@ class Parser {
     const std::string_view name = scanner_.name("the symbol's name");
     if (!text::is_plain_name(name)) fail({}, "a symbol's name starts with a letter");
     if (!values_.declare_symbol(name)) fail({}, "the symbol `{}` is declared twice", name);
+    count_parts(1);
     Symbol& symbol = graph_.symbols.emplace_back(Symbol{std::string(name)});
     if (scanner_.accept('=')) symbol.hint = values_.integer();
     if (symbol.hint < 0) fail({}, "a size cannot be {}", symbol.hint);
@@ -91,6 +119,7 @@ class Parser {
     const Origin from = origin();
     scanner_.blame(start);
     infer_types(Op::Input, {}, {attr::kDType(type.dtype), attr::kShape(type.shape)}, {});
+    count_parts(1);
     names_[name] = graph_.add_input(std::move(port), type, from);
   }
 
@@ -103,6 +132,7 @@ class Parser {
       port = text::Scanner(scanner_).name("the output's name");
       if (scanner_.after_name() == '(') fail({}, "an output needs a name, as in `output y = {}(...)`", port);
     }
+    count_parts(1);
     graph_.outputs.push_back({std::move(port), expression(0)});
   }
 
@@ -136,15 +166,25 @@ class Parser {
       scanner_.expect('(');
       while (!scanner_.accept(')')) {
         if (!callee.numbers.empty()) scanner_.expect(',');
+        require_room(callee.numbers.size());
         const DType dtype = values_.dtype();
         callee.numbers.push_back(text::parse_literal(scanner_.number("a number"), dtype));
       }
     }
-    while (scanner_.accept('{')) callee.regions.push_back(Parser(scanner_, file_, depth_ + 1).region());
-    if (!values_.declare_callee(name, seal(std::move(callee), {}))) fail({}, "the callee `{}` is defined twice", name);
+    int64_t parts = 0;
+    while (scanner_.accept('{')) {
+      if (callee.regions.size() == 2) fail({}, "a callee has at most 2 regions");
+      count_parts(1);
+      Parser inner(source_, depth_ + 1);
+      callee.regions.push_back(inner.region());
+      parts += inner.parts_with_calls_;
+    }
+    const CalleeRef sealed = seal(std::move(callee), {});
+    if (!values_.declare_callee(name, sealed)) fail({}, "the callee `{}` is defined twice", name);
+    parts_of_callees_[sealed.callee.get()] = parts;
   }
 
-  Graph region() && {
+  Graph region() {
     end_line();
     while (scanner_.next_line()) {
       if (scanner_.accept('}')) return std::move(graph_);
@@ -156,14 +196,19 @@ class Parser {
   /// `names = call : types @ origin`
   void definition() {
     std::vector<std::string_view> names = {new_name()};
-    while (scanner_.accept(',')) names.push_back(new_name());
+    while (scanner_.accept(',')) {
+      require_room(names.size());
+      names.push_back(new_name());
+    }
     scanner_.expect('=');
     Call parsed = call(0);
     const size_t position = parsed.position;
     std::vector<TensorType> stated;
     if (scanner_.accept(':')) {
-      do stated.push_back(values_.type());
-      while (scanner_.accept(','));
+      do {
+        require_room(stated.size());
+        stated.push_back(values_.type());
+      } while (scanner_.accept(','));
     }
     if (parsed.op == Op::Constant) complete_constant(parsed, stated);
     const NodeId id = add(std::move(parsed), origin()).node;
@@ -190,7 +235,7 @@ class Parser {
   /// `@ op "file":line`, with either part optional.
   Origin origin() {
     if (!scanner_.accept('@')) return here();
-    Origin origin;
+    Origin origin = {.is_hearsay = !source_.trusted};
     if (scanner_.at_name()) origin.op = intern(scanner_.name(""));
     while (scanner_.peek() == '"' && origin.file.empty()) {
       const std::string_view content = intern(scanner_.string());
@@ -232,6 +277,7 @@ class Parser {
     scanner_.expect('(');
     if (scanner_.accept(')')) return call;
     do {
+      require_room(call.operands.size() + call.attributes.size());
       const size_t start = scanner_.position();
       if (scanner_.after_name() == '=') {
         call.attributes.push_back(values_.attribute());
@@ -256,6 +302,7 @@ class Parser {
     }
     const TensorType& type = graph_.type(model->value);
     const Literal value = text::parse_literal(operand.number, type.dtype);
+    count_parts(1);
     return graph_.add(Op::Constant, {}, {attr::kShape(type.shape), attr::kValue(value)}, origin);
   }
 
@@ -269,28 +316,34 @@ class Parser {
     // The mistake is in this text, wherever the node first came from.
     scanner_.blame(call.position);
     node.types = infer_types(node.op, operand_types, node.attributes, {});
+    for (const TensorType& type : node.types) std::ranges::for_each(type.shape, text::require_short);
+    const bool calls = node.op == Op::Call || node.op == Op::Invoke;
+    count_parts(std::ssize(node.types), calls ? parts_of_callees_.at(node.attributes[attr::kCallee].callee.get()) : 0);
     return graph_.append(std::move(node));
   }
 
   std::string spelled(const TensorType& type) const { return to_string(type, graph_.symbol_names()); }
 
-  text::Scanner& scanner_;
+  Source& source_;
+  text::Scanner& scanner_ = source_.scanner;
   text::ValueReader values_{scanner_};
-  std::string_view file_;
+  std::string_view file_ = source_.file;
   int depth_;
   Graph graph_;
   std::unordered_map<std::string_view, Value> names_;
   std::unordered_set<NodeId> updated_;
+  int64_t parts_with_calls_ = 0;
+  std::unordered_map<const Callee*, int64_t> parts_of_callees_;
 };
 
 }  // namespace
 
-Graph parse_graph(std::string_view text, std::string_view file_name) {
+Graph parse_graph(std::string_view text, std::string_view file_name, bool trusted) {
   if (text.size() > kMaxTextBytes) {
     fail({{}, file_name, 1}, "a graph's text has at most {} bytes, not {}", kMaxTextBytes, text.size());
   }
-  text::Scanner scanner(text);
-  return Parser(scanner, intern(file_name), 0).parse();
+  Source source = {text::Scanner(text), intern(file_name), trusted};
+  return Parser(source, 0).parse();
 }
 
 }  // namespace hagane::ir

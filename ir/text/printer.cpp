@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <map>
 #include <unordered_set>
 
 #include "ir/callee.h"
@@ -82,8 +83,7 @@ class Printer {
  private:
   /// Nothing if an earlier node has.
   std::string declare(const CalleeRef& callee) {
-    if (std::ranges::count(callees_, callee) > 0) return "";
-    callees_.push_back(callee);
+    if (!callees_.emplace(callee->digest, callees_.size()).second) return "";
     return fmt::format("callee {} = {}\n", spelled(callee), to_string(*callee, origins_));
   }
 
@@ -129,14 +129,15 @@ class Printer {
 
   static std::string spelled(const Literal& literal) { return exactly(literal); }
   std::string spelled(const CalleeRef& callee) const {
-    return fmt::format("c{}", std::ranges::find(callees_, callee) - callees_.begin());
+    const auto found = callees_.find(callee->digest);
+    return fmt::format("c{}", found != callees_.end() ? found->second : callees_.size());
   }
 
   const Graph& graph_;
   bool origins_;
   std::vector<std::string> symbols_;
   std::vector<std::string> names_;
-  std::vector<CalleeRef> callees_;
+  std::map<decltype(Callee::digest), size_t> callees_;  // their numbers
 };
 
 }  // namespace

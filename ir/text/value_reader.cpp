@@ -40,7 +40,13 @@ std::optional<Literal> convert_literal(std::string_view number, DType dtype) {
 
 /// Terms inside a quotient count each time that it occurs, since that is how often they are evaluated.
 void count_terms(const Expr& size, int& count) {
+  // The lowest integer has no magnitude to print after its sign.
+  const auto require_fit = [](int64_t number) {
+    if (number == INT64_MIN) fail({}, "a size or an index does not fit in 64 bits");
+  };
+  require_fit(size.constant());
   for (const Monomial& monomial : size.monomials()) {
+    require_fit(monomial.coefficient);
     if (++count > kMaxTerms) fail({}, "a size multiplies out to more than {} terms", kMaxTerms);
     for (const auto& atom : monomial.factors) {
       count_terms(atom->left, count);
@@ -50,12 +56,16 @@ void count_terms(const Expr& size, int& count) {
 }
 
 Expr bounded(Expr size) {
-  int count = 0;
-  count_terms(size, count);
+  require_short(size);
   return size;
 }
 
 }  // namespace
+
+void require_short(const Expr& size) {
+  int count = 0;
+  count_terms(size, count);
+}
 
 Literal parse_literal(std::string_view number, DType dtype) {
   const std::optional<Literal> literal = convert_literal(number, dtype);

@@ -42,6 +42,9 @@ class ValueReader {
   int factors_left_ = 0;  // in the size being read
 };
 
+/// Refuses a size of more terms than the text form has room for.
+void require_short(const Expr& size);
+
 /// Converts what `Scanner::number` gave. Refuses what `dtype` cannot hold, apart from rounding.
 Literal parse_literal(std::string_view number, DType dtype);
 

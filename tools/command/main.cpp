@@ -105,7 +105,8 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
   command.add_option("--tuning-file", model.tuning_file, "The schedules that `hagane tune` has found")
       ->type_name("FILE");
   command.add_flag("!--no-freezing", model.freezing, "Leave the weights as they are, neither folded nor packed");
-  command.add_flag("--trusted", model.trusted, "Run the native code that a saved program carries");
+  command.add_flag("--trusted", model.trusted,
+                   "Run a saved program's native code, and read the sources that a model names");
   if (name != "export") add_target(command, model);
   return command;
 }

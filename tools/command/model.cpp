@@ -22,7 +22,7 @@ StaticProgram read_model(const ModelOptions& options) {
   if (static_cast<size_t>(file.size()) > ir::kMaxTextBytes) {
     file.fail("a graph's text has at most {} bytes, not {}", ir::kMaxTextBytes, file.size());
   }
-  return {.graph = ir::parse_graph(file.read(0, file.size()), options.path)};
+  return {.graph = ir::parse_graph(file.read(0, file.size()), options.path, options.trusted)};
 }
 
 template <class Named>

@@ -13,6 +13,11 @@ namespace fs = std::filesystem;
 
 /// Enough for the pads of a tensor of any rank.
 constexpr int64_t kLongestInlineList = 2 * ir::kMaxRank;
+/// Tied weights may share their external bytes, but a short file must not fill the memory that way.
+constexpr int64_t kMostRereadings = 8;
+
+/// By the path of the external file.
+using BytesRead = std::map<std::string, int64_t>;
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
@@ -47,9 +52,8 @@ bool is_uniform(std::string_view bytes, size_t width) {
   return bytes.empty() || bytes.substr(width) == bytes.substr(0, bytes.size() - width);
 }
 
-}  // namespace
-
-void load_constant(Constant& constant, const std::string& name, const File& file, const std::string& path) {
+void load_constant(Constant& constant, const std::string& name, const File& file, const std::string& path,
+                   BytesRead& bytes_read) {
   const DType dtype = *find_dtype(constant.type);
   int64_t bytes = element_size(dtype);
   for (const int64_t size : constant.sizes) {
@@ -60,10 +64,14 @@ void load_constant(Constant& constant, const std::string& name, const File& file
   const int64_t given = is_external ? external_number(constant, "length", bytes, file) : std::ssize(constant.bytes);
   if (given != bytes) file.fail("the tensor {} is corrupt: it has {} bytes, but needs {}", quote(name), given, bytes);
   if (is_external) {
-    const InputFile data(confined_path(constant.external.at("location"), file, path), current_origin());
+    const std::string location = confined_path(constant.external.at("location"), file, path);
+    const InputFile data(location, current_origin());
     const int64_t offset = external_number(constant, "offset", 0, file);
     if (offset > data.size()) data.fail("the file is truncated: it ends before byte {}", offset);
     constant.bytes = data.read(offset, bytes);
+    bytes_read[location] += bytes;
+    if (bytes_read[location] / kMostRereadings > data.size())
+      data.fail("the model's tensors take more than {} times the size of this file", kMostRereadings);
   }
   if (dtype == DType::Bool) {
     for (char& byte : constant.bytes) byte = byte != 0 ? 1 : 0;
@@ -75,6 +83,36 @@ void load_constant(Constant& constant, const std::string& name, const File& file
   const std::string elements = std::move(constant.bytes);
   constant.tensor = tensor_from_bytes(dtype, constant.sizes, [&](std::span<std::byte> memory) {
     std::memcpy(memory.data(), elements.data(), memory.size());
+  });
+}
+
+void visit_constants(Graph& graph, const ConstantVisitor& visit) {
+  for (auto& [name, constant] : graph.initializers) visit(constant, name, true);
+  for (const Node& node : graph.nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.constant) visit(*attribute.constant, node.outputs.front(), false);
+      if (attribute.graph) visit_constants(*attribute.graph, visit);
+    }
+  }
+}
+
+void visit_constants(Document& document, const ConstantVisitor& visit) {
+  visit_constants(document.graph, visit);
+  for (auto& [name, function] : document.functions) {
+    visit_constants(function.body, visit);
+    for (const Attribute& attribute : function.defaults) {
+      if (attribute.constant) visit(*attribute.constant, attribute.name, false);
+    }
+  }
+}
+
+}  // namespace
+
+void load_constants(Document& document, const File& file, const std::string& path, const ConstantVisitor& visit) {
+  BytesRead bytes_read;
+  visit_constants(document, [&](Constant& constant, const std::string& name, bool is_initializer) {
+    load_constant(constant, name, file, path, bytes_read);
+    visit(constant, name, is_initializer);
   });
 }
 

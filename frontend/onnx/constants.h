@@ -6,9 +6,13 @@
 
 namespace hagane::onnx {
 
-/// Checks the bytes against the sizes, reads those that are external, and fills in `tensor` if there is to be one.
-/// `file`, which is at `path`, is the model's. It needs an OpScope.
-void load_constant(Constant& constant, const std::string& name, const detail::File& file, const std::string& path);
+/// Gets each constant with its name, and whether it is an initializer.
+using ConstantVisitor = std::function<void(Constant&, const std::string&, bool)>;
+
+/// Checks each constant's bytes against its sizes, reads those that are external, fills in `tensor` if there is to be
+/// one, and then visits it. The document is supported, and from `file`, which is at `path`. It needs an OpScope.
+void load_constants(Document& document, const detail::File& file, const std::string& path,
+                    const ConstantVisitor& visit);
 
 /// The value of a constant that has been loaded. It needs an OpScope.
 Tensor tensor_of(const Constant& constant);

@@ -89,7 +89,7 @@ struct Document {
   std::unordered_map<std::string, Function> functions;  // as `Node::op` names them
 };
 
-/// Refuses a file that is truncated, corrupt, too deeply nested or too new.
+/// Refuses a file that is truncated, corrupt, past a limit or too new.
 Document read_document(const detail::InputFile& file);
 void write_document(Document document, detail::OutputFile& file);
 

@@ -17,6 +17,10 @@ using ir::Op;
 
 /// The most elements of a value that is interpreted or guarded.
 constexpr int64_t kLargestKnown = 1024;
+/// Likewise within a composite, which may pad a small operand without end.
+constexpr int64_t kLargestInside = int64_t{1} << 16;
+
+thread_local int64_t examined = 0;
 
 Value recorded(const Tensor& tensor) {
   const ScopedValue untaped(context().grad_enabled, false);
@@ -56,6 +60,7 @@ struct Sources {
       const Value value = std::move(waiting.back());
       waiting.pop_back();
       if (!seen.insert(&value.type()).second) continue;
+      ++examined;
       dependence = std::max(dependence, own_dependence(value));
       if (value.node->is_leaf()) leaves.push_back(value);
       waiting.insert(waiting.end(), value.node->operands.begin(), value.node->operands.end());
@@ -211,6 +216,10 @@ Elements evaluate(const Tensor& tensor) {
   writer.append(creation_order(std::array{root.node.get()}));
   writer.graph.outputs = {{"", writer[root]}};
   const ir::Graph graph = ir::expand_composites(writer.graph);
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    if (size_hint(ir::element_count(graph[id].types[0].shape)) > kLargestInside)
+      fail("a shape or a setting is computed by way of more than {} elements", kLargestInside);
+  }
   std::vector<Elements> values(graph.size());
   for (size_t i = 0; i < sources.leaves.size(); ++i)
     values[graph.inputs()[i].value.node] = {read_leaf(sources.leaves[i])};
@@ -242,6 +251,8 @@ std::vector<double> known_reals(const Tensor& tensor) {
 }
 
 Dependence dependence_of(const Tensor& tensor) { return Sources(recorded(tensor)).dependence; }
+
+int64_t nodes_examined() { return examined; }
 
 std::optional<ir::Literal> uniform_value(const Tensor& tensor) {
   Value value = recorded(tensor);

@@ -21,6 +21,9 @@ std::vector<double> known_reals(const Tensor& tensor);
 enum class Dependence : uint8_t { Sizes, SmallIntegers, SmallFloats, Data };
 Dependence dependence_of(const Tensor& tensor);
 
+/// How many nodes the functions above have looked at on this thread.
+int64_t nodes_examined();
+
 /// The value of all elements, if the tensor is plainly a constant. It adds no guard.
 std::optional<ir::Literal> uniform_value(const Tensor& tensor);
 

@@ -11,29 +11,6 @@
 namespace hagane::onnx {
 namespace {
 
-/// Gets each constant with its name, and whether it is an initializer.
-using ConstantVisitor = std::function<void(Constant&, const std::string&, bool)>;
-
-void visit_constants(Graph& graph, const ConstantVisitor& visit) {
-  for (auto& [name, constant] : graph.initializers) visit(constant, name, true);
-  for (const Node& node : graph.nodes) {
-    for (const Attribute& attribute : node.attributes) {
-      if (attribute.constant) visit(*attribute.constant, node.outputs.front(), false);
-      if (attribute.graph) visit_constants(*attribute.graph, visit);
-    }
-  }
-}
-
-void visit_constants(Document& document, const ConstantVisitor& visit) {
-  visit_constants(document.graph, visit);
-  for (auto& [name, function] : document.functions) {
-    visit_constants(function.body, visit);
-    for (const Attribute& attribute : function.defaults) {
-      if (attribute.constant) visit(*attribute.constant, attribute.name, false);
-    }
-  }
-}
-
 /// A name that a module can have for a tensor, and does not have yet.
 std::string member_name(std::string name, std::set<std::string>& taken) {
   std::ranges::replace(name, '.', '_');
@@ -106,8 +83,7 @@ Model load(const std::string& path, Location where) {
 
   Model model(state);
   std::set<std::string> names;
-  visit_constants(document, [&](Constant& constant, const std::string& name, bool is_initializer) {
-    load_constant(constant, name, file, path);
+  load_constants(document, file, path, [&](Constant& constant, const std::string& name, bool is_initializer) {
     if (!constant.tensor.defined()) return;
     if (is_initializer && is_floating_point(constant.tensor.dtype())) {
       model.register_parameter(member_name(name, names), constant.tensor, false);

@@ -98,9 +98,8 @@ Tensors Operation::run(const Graph& graph, const Tensors& inputs) const {
   return scope_.run(graph, inputs);
 }
 
-int64_t Operation::unrolled_steps(const Expr& count) const {
-  constexpr int64_t kNodesInStep = 20;
-  scope_.spend(std::min(guarded(count), kMostNodes) * kNodesInStep);
+int64_t Operation::unrolled_steps(const Expr& count, int64_t nodes_in_step) const {
+  scope_.spend(std::min(guarded(count), kMostNodes + 1) * nodes_in_step);
   return guarded(count);
 }
 
@@ -117,7 +116,7 @@ Importer::Importer(std::string_view op, Tensors (*several)(const Operation&),
                    std::initializer_list<size_t> known_inputs)
     : op(op), several(several), known_inputs(known_inputs) {}
 
-const Importer* find_importer(std::string_view op) {
+const std::unordered_map<std::string_view, Importer>& importers() {
   static const auto kAll = [] {
     std::unordered_map<std::string_view, Importer> all;
     for (const auto list : {attention_ops, control_ops, indexing_ops, layer_ops, pointwise_ops, product_ops,
@@ -126,8 +125,12 @@ const Importer* find_importer(std::string_view op) {
     }
     return all;
   }();
-  const auto found = kAll.find(op);
-  return found != kAll.end() ? &found->second : nullptr;
+  return kAll;
+}
+
+const Importer* find_importer(std::string_view op) {
+  const auto found = importers().find(op);
+  return found != importers().end() ? &found->second : nullptr;
 }
 
 int64_t to_axis(int64_t axis, int64_t rank) {

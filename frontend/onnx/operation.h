@@ -68,7 +68,7 @@ class Operation {
   /// Runs a graph that is an attribute of this node.
   Tensors run(const Graph& graph, const Tensors& inputs) const;
   /// The length of a loop that the importer unrolls, which is guarded, and refused if it is too great.
-  int64_t unrolled_steps(const Expr& count) const;
+  int64_t unrolled_steps(const Expr& count, int64_t nodes_in_step = 20) const;
 
   /// Null unless the input is the result of a DequantizeLinear.
   const Quantized* quantized(size_t index) const;
@@ -93,6 +93,8 @@ struct Importer {
 };
 using Importers = std::vector<Importer>;
 
+/// By their ops.
+const std::unordered_map<std::string_view, Importer>& importers();
 /// Null if the op is not supported.
 const Importer* find_importer(std::string_view op);
 

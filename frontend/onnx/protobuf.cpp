@@ -11,6 +11,8 @@
 #include <climits>
 #include <cstring>
 
+#include "frontend/onnx/survey.h"
+
 namespace hagane::onnx {
 namespace {
 
@@ -19,63 +21,18 @@ using detail::InputFile;
 using detail::quote;
 using Kind = Attribute::Kind;
 
-constexpr int kFunctionDefaultsField = 11;
-
-/// The strings and messages that a message holds under one field number, as far as it can be read.
-struct Fields {
-  std::vector<std::string_view> found;
-  bool is_cut_short = false;
-
-  Fields(std::string_view message, int number) {
-    google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(message.data()),
-                                                  static_cast<int>(message.size()));
-    while (const uint32_t tag = stream.ReadTag()) {
-      const uint32_t encoding = tag & 7;
-      uint64_t length = encoding == 1 ? 8 : 4;
-      if (encoding > 2 && encoding != 5) return;
-      if (encoding != 1 && encoding != 5 && !stream.ReadVarint64(&length)) {
-        is_cut_short = true;
-        return;
-      }
-      if (encoding == 0) continue;
-      is_cut_short = length > message.size() - stream.CurrentPosition();
-      if (encoding == 2 && tag >> 3 == static_cast<uint32_t>(number))
-        found.push_back(message.substr(stream.CurrentPosition(), length));
-      if (is_cut_short) return;
-      stream.Skip(static_cast<int>(length));
-    }
-  }
-};
-
-bool nests_deeper(std::string_view graph, int levels) {
-  if (levels < 0) return true;
-  for (const std::string_view node : Fields(graph, proto::GraphProto::kNodeFieldNumber).found) {
-    for (const std::string_view attribute : Fields(node, proto::NodeProto::kAttributeFieldNumber).found) {
-      for (const std::string_view inner : Fields(attribute, proto::AttributeProto::kGFieldNumber).found) {
-        if (nests_deeper(inner, levels - 1)) return true;
-      }
-    }
-  }
-  return false;
-}
+constexpr uint64_t kFunctionDefaultsField = 11;
 
 proto::ModelProto parse(const InputFile& file) {
   if (file.size() > INT_MAX) file.fail("an ONNX file has less than 2 GiB, not {} bytes", file.size());
   const std::string bytes = file.read(0, file.size());
+  survey(bytes, file);
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
   stream.SetRecursionLimit(3 * kDeepestNesting + 8);  // a graph, its node, that one's attribute, and so on
   proto::ModelProto model;
-  const bool is_parsed = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
-
-  // The parser does not say why it fails.
-  const Fields graphs(bytes, proto::ModelProto::kGraphFieldNumber);
-  const bool starts_as_model = bytes.starts_with(static_cast<char>(proto::ModelProto::kIrVersionFieldNumber << 3));
-  if (graphs.is_cut_short && starts_as_model) file.fail("the file is truncated, after {} bytes", bytes.size());
-  for (const std::string_view graph : graphs.found) {
-    if (nests_deeper(graph, kDeepestNesting)) file.fail("graphs are nested more than {} deep", kDeepestNesting);
-  }
-  if (!is_parsed) file.fail("the file is corrupt, or is no ONNX model");
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage())
+    file.fail("the file is corrupt, or is no ONNX model");
   if (!model.has_graph()) file.fail("the file has no graph: it is truncated, or is no ONNX model");
   return model;
 }
@@ -210,12 +167,12 @@ class Reader {
 
   Function read(proto::FunctionProto& from) const {
     Function function = {.opset = opset_of(from)};
-    const std::string bytes = from.SerializeAsString();
-    for (const std::string_view field : Fields(bytes, kFunctionDefaultsField).found) {
+    for_each_part(from.SerializeAsString(), [&](uint64_t number, std::string_view field) {
+      if (number != kFunctionDefaultsField) return;
       proto::AttributeProto attribute;
       if (!attribute.ParseFromString(std::string(field))) file_.fail("the function {} is corrupt", quote(from.name()));
       function.defaults.push_back(read(attribute));
-    }
+    });
     function.body.nodes = nodes_of(from);
     for (const std::string& name : from.input()) function.body.inputs.push_back({name});
     for (const std::string& name : from.output()) function.body.outputs.push_back({name});

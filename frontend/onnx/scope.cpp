@@ -5,20 +5,28 @@
 #include "frontend/onnx/constants.h"
 
 namespace hagane::onnx {
+namespace {
 
-Scope::Scope(const Document& document, std::string_view file, Device device)
+/// Each question about a value examines all that it is computed from, so a long chain could take the square.
+constexpr int64_t kExaminedPerNode = 10;
+/// A node of many inputs and outputs counts as several.
+constexpr int64_t kValuesPerNode = 8;
+
+}  // namespace
+
+Scope::Scope(const Document& document, std::string_view file, Device device, int64_t most_nodes)
     : document_(document),
       file_(file),
       device_(device),
       opset_(document.opset),
-      nodes_left_(std::make_shared<int64_t>(kMostNodes)) {}
+      budget_(std::make_shared<Budget>(Budget{most_nodes})) {}
 
 Scope::Scope(const Scope& outer, const Graph& graph)
     : document_(outer.document_),
       file_(outer.file_),
       device_(outer.device_),
       opset_(outer.opset_),
-      nodes_left_(outer.nodes_left_),
+      budget_(outer.budget_),
       graph_(&graph),
       outer_(&outer),
       function_(outer.function_),
@@ -42,13 +50,15 @@ Tensors Scope::call(const Function& function, const Operation& operation) const 
 }
 
 void Scope::spend(int64_t nodes) const {
-  if (nodes > *nodes_left_)
-    ir::fail({"onnx"}, "{}: loops are unrolled, and more than {} nodes are not supported", file_, kMostNodes);
-  *nodes_left_ -= nodes;
+  budget_->nodes += nodes;
+  if (budget_->nodes > budget_->most_nodes)
+    ir::fail({"onnx"}, "{}: loops are unrolled, and more than {} nodes are not supported", file_, budget_->most_nodes);
+  if (const int64_t most = kExaminedPerNode * budget_->most_nodes; nodes_examined() - budget_->examined_before > most)
+    ir::fail({"onnx"}, "{}: working out its shapes and conditions takes more than {} steps", file_, most);
 }
 
 Tensors Scope::evaluate(const Tensors& inputs) {
-  spend(std::ssize(graph_->nodes) + 1);
+  spend(std::ssize(graph_->nodes) + 1 + (std::ssize(inputs) + std::ssize(graph_->outputs)) / kValuesPerNode);
   for (size_t i = 0; i < inputs.size(); ++i) values_[graph_->inputs[i].name] = inputs[i];
   for (const Node& node : graph_->nodes) {
     try {
@@ -66,6 +76,7 @@ Tensors Scope::evaluate(const Tensors& inputs) {
 }
 
 void Scope::evaluate(const Node& node) {
+  spend((std::ssize(node.inputs) + std::ssize(node.outputs)) / kValuesPerNode);
   const auto function = document_.functions.find(node.op);
   const Importer* importer = function == document_.functions.end() ? find_importer(node.op) : nullptr;
   const OpScope scope(importer != nullptr ? importer->op : "function", Location());

@@ -8,7 +8,7 @@ namespace hagane::onnx {
 class Scope {
  public:
   /// For a model's main graph. Errors and dumps name its nodes by `file`, which has to be interned.
-  Scope(const Document& document, std::string_view file, Device device);
+  Scope(const Document& document, std::string_view file, Device device, int64_t most_nodes = kMostNodes);
 
   /// Runs a graph inside this one. No OpScope may be open.
   Tensors run(const Graph& graph, const Tensors& inputs) const;
@@ -19,10 +19,16 @@ class Scope {
   void set_quantized(const std::string& name, Quantized source) { quantized_.emplace(name, std::move(source)); }
   /// The attribute of the call of the function that this graph belongs to, or its default, or null.
   const Attribute* argument(std::string_view name) const;
-  /// Counts nodes that are about to be recorded, and refuses more than kMostNodes in one call of the model.
+  /// Counts nodes that are about to be recorded, and refuses too many, or too much interpreting, in one call.
   void spend(int64_t nodes) const;
 
  private:
+  struct Budget {
+    int64_t most_nodes;
+    int64_t examined_before = nodes_examined();
+    int64_t nodes = 0;
+  };
+
   Scope(const Scope& outer, const Graph& graph);
 
   Tensors evaluate(const Tensors& inputs);
@@ -33,7 +39,7 @@ class Scope {
   std::string_view file_;
   Device device_;
   int64_t opset_;
-  std::shared_ptr<int64_t> nodes_left_;
+  std::shared_ptr<Budget> budget_;
   const Graph* graph_ = nullptr;
   const Scope* outer_ = nullptr;
   const Function* function_ = nullptr;

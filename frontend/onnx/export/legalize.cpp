@@ -1,5 +1,6 @@
 #include "frontend/onnx/export/legalize.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -14,6 +15,49 @@ namespace {
 using namespace ir;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Counterpart {
+  Op op;
+  std::string_view name;
+};
+
+/// Those that hold for every dtype and opset.
+constexpr auto kCounterparts = std::to_array<Counterpart>({
+    {Op::Abs, "Abs"},
+    {Op::Acos, "Acos"},
+    {Op::Acosh, "Acosh"},
+    {Op::Add, "Add"},
+    {Op::Asin, "Asin"},
+    {Op::Asinh, "Asinh"},
+    {Op::Atan, "Atan"},
+    {Op::Atanh, "Atanh"},
+    {Op::Ceil, "Ceil"},
+    {Op::Cos, "Cos"},
+    {Op::Cosh, "Cosh"},
+    {Op::Div, "Div"},
+    {Op::Elu, "Elu"},
+    {Op::Eq, "Equal"},
+    {Op::Erf, "Erf"},
+    {Op::Exp, "Exp"},
+    {Op::Floor, "Floor"},
+    {Op::Le, "LessOrEqual"},
+    {Op::LeakyRelu, "LeakyRelu"},
+    {Op::Log, "Log"},
+    {Op::Lt, "Less"},
+    {Op::Maximum, "Max"},
+    {Op::Minimum, "Min"},
+    {Op::Mul, "Mul"},
+    {Op::Pow, "Pow"},
+    {Op::Round, "Round"},
+    {Op::Select, "Where"},
+    {Op::Sigmoid, "Sigmoid"},
+    {Op::Sin, "Sin"},
+    {Op::Sinh, "Sinh"},
+    {Op::Sqrt, "Sqrt"},
+    {Op::Sub, "Sub"},
+    {Op::Tan, "Tan"},
+    {Op::Tanh, "Tanh"},
+});
 
 Terms terms_of(Graph& graph, const Node& node) {
   Terms terms;
@@ -229,36 +273,20 @@ Term replacement(const Node& node, const Terms& operands, int opset) {
 std::string_view plain_counterpart(Op op, DType dtype, int opset) {
   const auto since = [&](int first, std::string_view name) { return opset >= first ? name : ""; };
   const bool is_bool = dtype == DType::Bool;
+  if (const auto* const same = std::ranges::find(kCounterparts, op, &Counterpart::op); same != kCounterparts.end())
+    return same->name;
   switch (op) {
-#define HAGANE_SAME_NAME(name) \
-  case Op::name: return #name;
-    // clang-format off
-    HAGANE_SAME_NAME(Abs) HAGANE_SAME_NAME(Acos) HAGANE_SAME_NAME(Acosh) HAGANE_SAME_NAME(Add) HAGANE_SAME_NAME(Asin)
-    HAGANE_SAME_NAME(Asinh) HAGANE_SAME_NAME(Atan) HAGANE_SAME_NAME(Atanh) HAGANE_SAME_NAME(Ceil) HAGANE_SAME_NAME(Cos)
-    HAGANE_SAME_NAME(Cosh) HAGANE_SAME_NAME(Div) HAGANE_SAME_NAME(Elu) HAGANE_SAME_NAME(Erf) HAGANE_SAME_NAME(Exp)
-    HAGANE_SAME_NAME(Floor) HAGANE_SAME_NAME(LeakyRelu) HAGANE_SAME_NAME(Log) HAGANE_SAME_NAME(Mul)
-    HAGANE_SAME_NAME(Pow) HAGANE_SAME_NAME(Round) HAGANE_SAME_NAME(Sigmoid) HAGANE_SAME_NAME(Sin)
-    HAGANE_SAME_NAME(Sinh) HAGANE_SAME_NAME(Sqrt) HAGANE_SAME_NAME(Sub) HAGANE_SAME_NAME(Tan) HAGANE_SAME_NAME(Tanh)
-    // clang-format on
-#undef HAGANE_SAME_NAME
-                          case Op::And:
-    return is_bool ? "And" : since(18, "BitwiseAnd");
-  case Op::Or: return is_bool ? "Or" : since(18, "BitwiseOr");
-  case Op::Xor: return is_bool ? "Xor" : since(18, "BitwiseXor");
-  case Op::Not: return is_bool ? "Not" : since(18, "BitwiseNot");
-  case Op::Neg: return dtype == DType::UInt8 ? "" : "Neg";
-  case Op::Relu: return is_floating_point(dtype) ? "Relu" : "";
-  case Op::Remainder: return is_floating_point(dtype) ? "" : "Mod";
-  case Op::Eq: return "Equal";
-  case Op::Lt: return "Less";
-  case Op::Le: return "LessOrEqual";
-  case Op::Maximum: return "Max";
-  case Op::Minimum: return "Min";
-  case Op::Select: return "Where";
-  case Op::Silu: return since(24, "Swish");
-  case Op::Expm1: return since(29, "Expm1");
-  case Op::Log1p: return since(29, "Log1p");
-    default : return "";
+    case Op::And: return is_bool ? "And" : since(18, "BitwiseAnd");
+    case Op::Or: return is_bool ? "Or" : since(18, "BitwiseOr");
+    case Op::Xor: return is_bool ? "Xor" : since(18, "BitwiseXor");
+    case Op::Not: return is_bool ? "Not" : since(18, "BitwiseNot");
+    case Op::Neg: return dtype == DType::UInt8 ? "" : "Neg";
+    case Op::Relu: return is_floating_point(dtype) ? "Relu" : "";
+    case Op::Remainder: return is_floating_point(dtype) ? "" : "Mod";
+    case Op::Silu: return since(24, "Swish");
+    case Op::Expm1: return since(29, "Expm1");
+    case Op::Log1p: return since(29, "Log1p");
+    default: return "";
   }
 }
 

@@ -90,7 +90,8 @@ Tensor local_response_normalization(const Operation& op) {
   const int64_t last = x.dim() - 1;
   const Tensor squares = padded(image * image, last, before, after, filled({x.dtype(), 0}));
   Tensor total = sliced(squares, last, 0, channels);
-  for (int64_t i = 1; i <= before + after; ++i) total = total + sliced(squares, last, i, channels);
+  for (int64_t i = 1, last_tap = op.unrolled_steps(before + after, 2); i <= last_tap; ++i)
+    total = total + sliced(squares, last, i, channels);
   const Tensor base = op.real("bias", 1) + op.real("alpha", 1e-4) / static_cast<double>(size) * total;
   const double beta = op.real("beta", 0.75);
   const Tensor divisor = beta == 0.75 ? sqrt(base) * sqrt(sqrt(base)) : pow(base, beta);

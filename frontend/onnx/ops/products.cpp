@@ -65,6 +65,8 @@ Tensor grouped_matmul(const Operation& op) {
 
 // Einsum. A label is a letter's code, or for the axes of an ellipsis their distance from its end, made negative.
 
+constexpr size_t kLongestEquation = 4096;
+
 struct Labelled {
   Tensor tensor;
   Axes labels;
@@ -115,7 +117,7 @@ Axes parse_labels(std::string_view term, const std::function<int64_t(int64_t)>& 
     if (i == dots) {
       for (int64_t left = ellipsis(std::ssize(term) - 3); left > 0; --left) labels.push_back(-left);
       i += 2;
-    } else if (std::isalpha(static_cast<unsigned char>(term[i])) != 0) {
+    } else if ((term[i] >= 'a' && term[i] <= 'z') || (term[i] >= 'A' && term[i] <= 'Z')) {
       labels.push_back(term[i]);
     } else {
       fail("the term {} is not letters with at most one ellipsis", quote(term));
@@ -146,6 +148,7 @@ Tensor einsum(const Operation& op) {
   const Attribute* given = op.find("equation");
   if (given == nullptr || given->texts.size() != 1) fail("needs the attribute equation");
   std::string equation = given->texts[0];
+  if (equation.size() > kLongestEquation) fail("the equation has more than {} characters", kLongestEquation);
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   std::vector<Labelled> operands;

@@ -110,7 +110,8 @@ struct Resampling {
   /// The product is rounded to float32, so that 0.7 of 10 is 7.
   void scale_by(double factor, double rounding = 0) {
     scale = factor;
-    if (!(factor > 0 && factor < 1 << 30)) fail("a scale cannot be {}", factor);
+    if (!(factor > 0 && factor < 1 << 30) || static_cast<double>(size_hint(old_size)) * factor > 0x1p62)
+      fail("a scale cannot be {}", factor);
     if (factor == std::floor(factor)) {
       size = old_size * static_cast<int64_t>(factor);
     } else {

@@ -27,6 +27,7 @@ Tensor constant(const Operation& op) {
   const Attribute* list = integers != nullptr ? integers : op.find("value_floats");
   if (list == nullptr) fail("strings and sparse tensors are not supported");
   const DType dtype = integers != nullptr ? DType::Int64 : DType::Float32;
+  op.unrolled_steps(std::ssize(list->integers) + std::ssize(list->reals), 1);
   Tensors elements;
   for (const int64_t element : list->integers) elements.push_back(filled({dtype, element}));
   for (const double element : list->reals) elements.push_back(filled({dtype, element}));

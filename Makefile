@@ -13,6 +13,8 @@
 #                           run ONNX's node tests, and write docs/onnx_coverage.md
 #   make lint               run the linters alone
 #   make fuzz               hold 20,000 random graphs against the interpreter
+#   make fuzz-parsers [SECONDS=600] [ARGS=TARGET...]
+#                           run a coverage-guided fuzzer on each parser for so long, under the sanitizers
 #   make bench [ARGS=...]   measure the PyTorch backend beside its peers, into build/bench; ARGS=--help lists options
 #   make bench-compile      compare compile times with Inductor's, beyond PyTorch's tracing
 #   make bench-scaling      compare the compile times of a model and of one with ten times the layers
@@ -35,7 +37,7 @@ BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
-.PHONY: onnx-tests bench-onnx
+.PHONY: onnx-tests bench-onnx fuzz-parsers
 .PHONY: test-hosts bench-distributed
 .NOTPARALLEL:
 
@@ -90,6 +92,11 @@ lint: test-tools
 fuzz: configure
 	$(BUILD) --target test_codegen
 	HAGANE_FUZZ_GRAPHS=20000 $(BIN)/test_codegen "[fuzz]"
+
+fuzz-parsers: test-tools
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize --target fuzz_parsers
+	"$(PYTHON)" -m tests.fuzz.campaign --seconds $(or $(SECONDS),600) $(ARGS)
 
 bench: peers configure
 	$(BUILD) --target hagane_python hagane_peak

@@ -37,6 +37,7 @@ hagane_tests(cuda hagane_program_dependencies hagane_examples)
 include(manual.cmake)
 add_subdirectory(cuda/stand_in)
 add_dependencies(test_cuda cuda_stand_in)
+add_subdirectory(fuzz)
 
 # Programs that the Python tests drive.
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)

@@ -35,12 +35,8 @@ int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     std::exit(0);
   }
   const char* const name = std::getenv("HAGANE_FUZZ_TARGET");
-  for (const FuzzTarget& target : fuzz_targets()) {
-    if (name != nullptr && target.name == name) chosen = &target;
-  }
-  if (chosen != nullptr) return 0;
-  fmt::print(stderr, "HAGANE_FUZZ_TARGET has to name a target of tests/fuzz/targets.cpp\n");
-  std::exit(2);
+  chosen = &fuzz_target(name != nullptr ? name : "hir");
+  return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {

@@ -37,9 +37,7 @@ TEST_CASE("what the fuzzers have found stays mended") {
   for (const std::filesystem::path& path : std::filesystem::directory_iterator("tests/fuzz/findings")) {
     INFO(path);
     const std::string name = path.filename();
-    const auto target = std::ranges::find(fuzz_targets(), name.substr(0, name.find('-')), &FuzzTarget::name);
-    REQUIRE(target != fuzz_targets().end());
-    CHECK_NOTHROW(target->accepts(contents_of(path)));
+    CHECK_NOTHROW(fuzz_target(name.substr(0, name.find('-'))).accepts(contents_of(path)));
   }
 }
 

@@ -246,4 +246,10 @@ std::span<const FuzzTarget> fuzz_targets() {
   return kAll;
 }
 
+const FuzzTarget& fuzz_target(std::string_view name) {
+  const auto found = std::ranges::find(fuzz_targets(), name, &FuzzTarget::name);
+  require(found != fuzz_targets().end(), fmt::format("there is no target `{}`", name));
+  return *found;
+}
+
 }  // namespace hagane::testing

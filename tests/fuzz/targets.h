@@ -23,5 +23,6 @@ struct FuzzTarget {
 };
 
 std::span<const FuzzTarget> fuzz_targets();
+const FuzzTarget& fuzz_target(std::string_view name);
 
 }  // namespace hagane::testing

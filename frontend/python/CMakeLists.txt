@@ -38,7 +38,7 @@ endif()
 
 file(MAKE_DIRECTORY ${site}/hagane)
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} hagane/*.py)
-foreach(entry IN LISTS entries ITEMS hagane/lowerings)
+foreach(entry IN LISTS entries ITEMS hagane/_lowerings)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${entry} ${site}/${entry} SYMBOLIC)
 endforeach()
 file(WRITE ${site}/hagane.dist-info/METADATA "Metadata-Version: 2.1\nName: hagane\nVersion: ${PROJECT_VERSION}\n")

@@ -26,7 +26,7 @@ class Gpu {
     nb::object previous_;
   };
 
-  /// `settings` is a hagane.devices.GpuSettings, and `calls` a hagane.devices.CudaCalls.
+  /// `settings` is a hagane._devices.GpuSettings, and `calls` a hagane._devices.CudaCalls.
   Gpu(int index, const nb::object& settings, const nb::object& calls);
 
   int index() const { return index_; }

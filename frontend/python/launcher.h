@@ -18,7 +18,7 @@ namespace nb = nanobind;
 class Launcher {
  public:
   /// `inputs` and `outputs` hold a (dtype, sizes, strides) for each of the graph's: the tensor that covers its memory.
-  /// `tensors` is the module hagane.tensors, which does what takes PyTorch to do. With no `gpu`, it is for the CPU.
+  /// `tensors` is the module hagane._tensors, which does what takes PyTorch to do. With no `gpu`, it is for the CPU.
   Launcher(const ir::Graph& graph, codegen::Compiled compiled, const nb::list& inputs, const nb::list& outputs,
            const nb::object& tensors, std::optional<Gpu> gpu);
 

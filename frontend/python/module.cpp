@@ -227,7 +227,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<runtime::IndexFailure> index_failure(module, "IndexFailure", error);
-  module.attr("version") = HAGANE_VERSION;
+  module.attr("__version__") = HAGANE_VERSION;
   bind_sizes(module);
   bind_graph(module);
   bind_compiler(module);

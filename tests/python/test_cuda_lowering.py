@@ -15,12 +15,12 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
-from hagane import _core, tensors
-from hagane.compilation import launches_in
-from hagane.devices import GpuSettings
-from hagane.launch import UNTUNED, Compiler
-from hagane.registry import decomposition_table
-from hagane.translate import translate
+from hagane import _core, _tensors
+from hagane._compilation import launches_in
+from hagane._devices import GpuSettings
+from hagane._launch import UNTUNED, Compiler
+from hagane._registry import decomposition_table
+from hagane._translate import translate
 
 aten = torch.ops.aten
 pytestmark = cpu_only
@@ -48,7 +48,7 @@ def spelled_out(q, k, v, bias):
 @pytest.mark.parametrize("name", ATTENTIONS)
 def test_the_attentions_of_a_gpu_match_the_formula(name, how, monkeypatch):
     if how == "cut by PyTorch":  # its partitioner saves what the kernels would
-        monkeypatch.setattr("hagane.compilation.partition", Mock(side_effect=_core.Error))
+        monkeypatch.setattr("hagane._compilation.partition", Mock(side_effect=_core.Error))
 
     def fused(q, k, v, bias):
         full = None if bias is None else bias.expand(*q.shape[:3], k.shape[2])
@@ -116,7 +116,7 @@ def test_scalars_of_the_cpu_join_the_program_of_a_gpu():
         return torch.mul(x.sin(), (rate * 2).exp()).sum() + rate.sqrt()
 
     devices, calls = host_calls(function, ((5,), "cuda:0"), ((), "cpu"))
-    assert (devices, calls[tensors.move]) == (["cuda:0"], 1)
+    assert (devices, calls[_tensors.move]) == (["cuda:0"], 1)
 
 
 def test_a_scalar_that_the_graph_gives_stays_on_the_cpu():

@@ -10,7 +10,7 @@ from tests.python.opinfo.check import check_entry
 from tests.python.opinfo.entries import Plan
 from tests.python.opinfo.verdict import Status, Verdict
 
-from hagane.registry import LOWERINGS
+from hagane._registry import LOWERINGS
 
 SLICE = """
     addcdiv div.floor_rounding linspace as_strided_scatter diagonal_scatter unfold cat rot90 block_diag

@@ -67,7 +67,7 @@ def test_large_saved_tensors_are_freed_while_backward_still_runs(monkeypatch):
         return x.sum()
 
     gradients, x_gradient_written = [], []
-    allocate = hagane.tensors.allocate
+    allocate = hagane._tensors.allocate
 
     def allocate_zeros(*layout):
         gradients.append(allocate(*layout).zero_())
@@ -75,7 +75,7 @@ def test_large_saved_tensors_are_freed_while_backward_still_runs(monkeypatch):
 
     x, w = leaf(1 << 19, 8), leaf(8, 8)
     loss, saved = saved_by(compiled(function), x, w)
-    monkeypatch.setattr(hagane.tensors, "allocate", allocate_zeros)  # backward is not compiled yet
+    monkeypatch.setattr(hagane._tensors, "allocate", allocate_zeros)  # backward is not compiled yet
     for memory in saved:
         weakref.finalize(memory(), lambda: x_gradient_written.append(bool(gradients[0].any())))
     loss.backward()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
-version: str
+__version__: str
 
 class Error(RuntimeError): ...
 class IndexFailure(Error): ...
@@ -80,7 +80,6 @@ class Frozen:
     folded_values: int
 
 def freeze(graph: Graph, inputs: Sequence[int], on_gpu: bool, log: PassLog, /) -> Frozen: ...
-
 def save_program(
     path: bytes,
     graph: Graph,

@@ -1,8 +1,15 @@
-# `cmake --install`: the library, its public headers, and what find_package(Hagane) reads.
+# `cmake --install`: the library, its public headers, the command, and what find_package(Hagane) reads.
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Hagane)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME hagane)
 
 install(TARGETS hagane EXPORT Hagane INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET hagane_mpi)
+  install(TARGETS hagane_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT hagane_mpi)
+endif()
+if(TARGET hagane_command)
+  install(TARGETS hagane_command)
+endif()
 foreach(layer IN LISTS HAGANE_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/include)
     install(DIRECTORY ${layer}/include/hagane TYPE INCLUDE)

@@ -48,9 +48,15 @@ foreach(source IN LISTS programs)
   target_compile_options(${name} PRIVATE -O0)
 endforeach()
 
+if(NOT HAGANE_WITH_PYTHON OR NOT EXISTS ${HAGANE_PYTHON})
+  return()
+endif()
 set(python_environment HAGANE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONPATH=${PROJECT_BINARY_DIR}/python
                        HAGANE_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+if(NOT HAGANE_HAS_ONNX)
+  list(FILTER python_tests EXCLUDE REGEX onnx)
+endif()
 foreach(file IN LISTS python_tests)
   add_test(NAME ${file} COMMAND ${HAGANE_PYTHON} -m pytest --quiet tests/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,5 +1,8 @@
 # test_manual has a test case for each block of docs/*.md that is fenced as `cpp`. Those fenced as `c++` are left out.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+if(NOT HAGANE_HAS_ONNX)
+  list(FILTER pages EXCLUDE REGEX "/onnx\\.md$")
+endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 set(cases "")
 set(functions "")

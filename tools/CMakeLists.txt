@@ -1,13 +1,14 @@
-file(GLOB command_sources CONFIGURE_DEPENDS command/*.cpp)
-hagane_program(hagane_command ${command_sources})
-target_compile_definitions(hagane_command PRIVATE HAGANE_VERSION="${PROJECT_VERSION}"
-                                                  HAGANE_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
-file(RELATIVE_PATH path_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(hagane_command PROPERTIES OUTPUT_NAME hagane INSTALL_RPATH $ORIGIN/${path_to_library})
-install(TARGETS hagane_command)
+if(HAGANE_BUILD_COMMAND)
+  file(GLOB command_sources CONFIGURE_DEPENDS command/*.cpp)
+  hagane_program(hagane_command ${command_sources})
+  target_compile_definitions(hagane_command PRIVATE HAGANE_VERSION="${PROJECT_VERSION}"
+                                                    HAGANE_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
+  file(RELATIVE_PATH path_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(hagane_command PROPERTIES OUTPUT_NAME hagane INSTALL_RPATH $ORIGIN/${path_to_library})
+endif()
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
-if(HAGANE_BUILD_EXAMPLES AND bench_sources)
+if(HAGANE_BUILD_EXAMPLES)
+  file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
   hagane_program(hagane_bench ${bench_sources})
   target_link_libraries(hagane_bench PRIVATE hagane_examples)
 

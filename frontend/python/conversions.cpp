@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <type_traits>
 
@@ -111,6 +112,7 @@ void bind_sizes(nb::module_& module) {
   bind_operator(type, "mod", ir::mod);
   type.def("__neg__", [](const Expr& self) { return -self; });
   type.def("__repr__", [](const Expr& self) { return to_string(self); });
+  type.def("at", [](const Expr& self, const std::vector<int64_t>& symbols) { return evaluate(self, symbols); });
   type.def("__hash__", [](const Expr& self) { return static_cast<int64_t>(self.hash()); });
   type.def(
       "__eq__",

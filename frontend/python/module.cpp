@@ -137,7 +137,8 @@ void bind_graph(nb::module_& module) {
   nb::class_<ir::Origin>(module, "Origin")
       .def("__init__", [](ir::Origin* self, std::string_view op, std::string_view file, int line) {
         new (self) ir::Origin{ir::intern(op), ir::intern(file), line};
-      });
+      })
+      .def("fail", ir::throw_error);
 
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())

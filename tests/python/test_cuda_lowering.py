@@ -61,6 +61,13 @@ def test_the_attentions_of_a_gpu_match_the_formula(name, how, monkeypatch):
         check(spelled_out, q, k, v, None if name == "flash" else bias, ours=ours)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_causal_mask_that_starts_from_the_last_key_is_left_to_pytorch(dynamic):
+    q, k = torch.randn(2, 3, 5, 8), torch.randn(2, 3, 7, 8)
+    with pytest.raises(RuntimeError, match="starts from the last key"):
+        compiled(lambda q, k: ATTENTIONS["flash"](q, k, k, None, True)[0], dynamic=dynamic)(q, k)
+
+
 def test_the_fused_lstm_cell_matches_the_plain_one():
     cell = torch.nn.LSTMCell(4, 6)
     weights = [leaf(*weight.shape) for weight in cell.parameters()]

@@ -28,6 +28,9 @@ MISTAKES = {
     "bincount": (lambda x, i: i.bincount(), [0, 5], [-1, 5]),
     "repeat_interleave": (lambda x, i: x[:2].repeat_interleave(i, 0), [0, 2], [-1, 2]),
     "output_size": (lambda x, i: x[:2].repeat_interleave(i, 0, output_size=3), [1, 2], [1, 1]),
+    "extreme of nothing": (lambda x, i: i[i > 0].max(), [0, 1], [0, 0]),
+    "mask beside a fixed size": (lambda x, i: x[:, 1][i.repeat(2) > 0] + x[:, 0], [1, 1], [0, 1]),
+    "unique beside a fixed size": (lambda x, i: torch.cat([i, i + 1, i + 2]).unique() + x[:, 0], [0, 1], [0, 0]),
     "bernoulli": (lambda x, i: i.float().bernoulli(), [0, 1], [0, 2]),
     "normal": (lambda x, i: torch.normal(x[0, :2], i.float()), [0, 0], [0, -1]),
     "multinomial": (lambda x, i: i.float().multinomial(1), [0, 1], [0, 0]),
@@ -43,6 +46,38 @@ def test_a_mistake_raises_the_type_that_eager_raises(name):
     with pytest.raises(error_in_eager(function, x, bad)):
         finish(ours(x, bad))
     torch.testing.assert_close(ours(x, good), function(x, good))
+
+
+# Functions of a vector of one size and one of another, each with sizes that it accepts and sizes that it refuses.
+MISFITS = {
+    "slice_scatter": (lambda x, y: x.slice_scatter(y, 0, 1, -2), (5, 2), (5, 7)),
+    "slice_scatter with a step": (lambda x, y: x.slice_scatter(y, 0, 1, step=3), (6, 2), (8, 2)),
+    "select_scatter": (lambda x, y: x.repeat(3, 1).select_scatter(y, 0, 1), (5, 5), (5, 4)),
+    "diagonal_scatter": (lambda x, y: x.repeat(4, 1).diagonal_scatter(y, -1), (5, 3), (5, 4)),
+    "as_strided": (lambda x, y: (x + 1).as_strided(y.shape, (3,), 1) * y, (11, 4), (10, 4)),
+    "put": (lambda x, y: x.put(x.argsort(), y), (5, 5), (5, 4)),
+    "bincount": (lambda x, y: (x > 0).long().bincount(y), (5, 5), (5, 4)),
+    "power": (lambda x, y: x.long() ** (len(y) - 4), (5, 6), (5, 3)),
+    "full": (lambda x, y: x + torch.full((), len(y), dtype=torch.int8), (5, 127), (5, 128)),
+}
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_sizes_that_only_eager_compares_are_refused(name):
+    function, *sizes = MISFITS[name]
+    good, bad = ([torch.randn(size) for size in pair] for pair in sizes)
+    ours = compiled(function, dynamic=True)
+    torch.testing.assert_close(ours(*good), function(*good))
+    for refusing in (ours, torch.compile(lambda x, y: function(x, y), backend="hagane", dynamic=False)):
+        with pytest.raises((IndexError, RuntimeError)):
+            finish(refusing(*bad))
+    torch.testing.assert_close(ours(*good), function(*good))
+
+
+def test_a_size_that_does_not_fit_is_named_with_its_line():
+    ours = compiled(lambda x, y: x.slice_scatter(y, 0, 1, 3), dynamic=True)
+    with pytest.raises(RuntimeError, match=r"^slice_scatter: .* size 7 where it needs 2 \(.*test_errors.py:\d+\)$"):
+        ours(torch.randn(5), torch.randn(7))
 
 
 def test_a_failed_check_says_what_is_wrong_and_where():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 __version__: str
 
@@ -23,6 +23,7 @@ class Expr:
     def __mod__(self, other: _Size) -> _Size: ...
     def __rmod__(self, other: int) -> _Size: ...
     def __neg__(self) -> Expr: ...
+    def at(self, symbols: Sequence[int], /) -> int: ...
 
 _Size: TypeAlias = int | Expr
 _Described: TypeAlias = tuple[int, str, tuple[_Size, ...]]  # a value, its dtype and its shape
@@ -34,6 +35,7 @@ def prove_le(a: _Size, b: _Size, /) -> bool: ...
 
 class Origin:
     def __init__(self, op: str, file: str, line: int, /) -> None: ...
+    def fail(self, problem: str, /) -> NoReturn: ...
 
 class Graph:
     nodes: int

@@ -16,6 +16,7 @@ from hagane._failures import as_eager_raises, report_at_exit
 from hagane._freezing import FrozenProgram
 from hagane._host import Host
 from hagane._layout import Layout
+from hagane._requirements import Requirement, check
 from hagane._value import DTYPES
 
 Run = Callable[[list[Tensor], Sequence[int]], list[Tensor]]  # takes inputs and symbols
@@ -53,12 +54,19 @@ class Launch:
     __name__ = "launch"
 
     def __init__(
-        self, graph: _core.Graph, device: torch.device, inputs: Sequence[Layout], outputs: Sequence[Layout]
+        self,
+        graph: _core.Graph,
+        device: torch.device,
+        inputs: Sequence[Layout],
+        outputs: Sequence[Layout],
+        requirements: Iterable[Requirement] = (),
     ) -> None:
         self._graph = graph
         self.device = device
         self._inputs = inputs
         self._outputs = outputs
+        self._requirements = list(dict.fromkeys(requirements))
+        self._checked: list[int] | None = None  # the last symbols that met them
         self._run: Run | None = None
 
     def append_to(self, host: Host, inputs: Sequence[Node], symbols: Sequence[sympy.Expr]) -> list[Node]:
@@ -98,6 +106,9 @@ class Launch:
         return self._run
 
     def __call__(self, inputs: list[Tensor], symbols: list[int]) -> list[Any]:
+        if self._requirements and symbols != self._checked:
+            check(self._requirements, symbols)
+            self._checked = symbols
         try:
             return (self._run or self._compile_late())(inputs, symbols)
         except _core.IndexFailure as failure:

@@ -129,9 +129,8 @@ def partition(
     saved_layouts = output_layouts(cut.forward, range(count, count + cut.saved_values))
     terms = list(segment.sizes.symbols)
 
-    program = Launch(
-        cut.forward, segment.device, [entry.layout for entry in early], segment.exits[:count] + saved_layouts
-    )
+    taken, given = [entry.layout for entry in early], segment.exits[:count] + saved_layouts
+    program = Launch(cut.forward, segment.device, taken, given, segment.builder.requirements)
     written = program.append_to(forward, [entry.source for entry in early], terms)
     for node, result in zip(forward_exits, written, strict=False):
         forward.define(node, result)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 Op: TypeAlias = OpOverload | OpOverloadPacket
 
+NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 NUMBERS_OF_A_KIND = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
 
 LOWERINGS: dict[OpOverload, Callable[..., Any]] = {}
@@ -91,6 +92,10 @@ class Call:
         """As `cast`, for the numbers that eager refuses if they overflow."""
         if isinstance(operand, int | float) and not fits(operand, self.dtype):
             raise Unsupported(f"{operand} does not fit in {self.dtype}")
+        if isinstance(operand, _core.Expr) and self.dtype in NARROW_INTEGERS:
+            limits, complaint = torch.iinfo(self.dtype), f"a number overflows {self.dtype}"
+            self.builder.require_at_most(limits.min or -limits.max, operand, complaint)
+            self.builder.require_at_most(operand, limits.max, complaint)
         return self.cast(operand)
 
     def checked(self, value: Value, holds: Value, complaint: str) -> Value:
@@ -102,6 +107,12 @@ class Call:
         result = value.expand(shape).unsqueeze(0).gather([0], place).reshape(shape)
         self.builder.origin = origin
         return result
+
+    def with_count(self, value: Value, size: Size, complaint: str = "its size is not that of what it meets") -> Value:
+        """`value`, but an error unless `size` is what `counts` finds. Tracing takes it from any size that it meets."""
+        if self.node in self.segment.counted:
+            return value
+        return self.checked(value, self.segment.count(self.node).eq(size), complaint)
 
     def random_stream(self) -> tuple[Value, Value]:
         """The seed and the stream of Philox bits that no other node draws from."""

@@ -44,6 +44,7 @@ class Segment:
         self.device = device
         self.portable = portable  # lowered when they are first asked for, and never given to the host
         self.cpu_scalars: set[Value] = set()
+        self.counted: set[Node] = set()  # those whose size an earlier Program has found
         self.builder = Builder()
         self.sizes = Sizes(self.builder.graph, host.knows)
         self.entries: list[Entry] = []
@@ -62,7 +63,12 @@ class Segment:
 
     def lower(self, node: Node) -> None:
         """Raises an Error that says why, if the node cannot join."""
-        self._values[node] = self._compute(node)
+        required = len(self.builder.requirements)
+        try:
+            self._values[node] = self._compute(node)
+        except _core.Error:
+            del self.builder.requirements[required:]
+            raise
         self._lowered[node] = None
 
     def count(self, node: Node) -> Value:

@@ -75,7 +75,8 @@ def launch(segment: Segment, host: Host, count: Value | None = None) -> Node | N
     if count is not None:
         segment.add_exit(count, Layout(torch.int64, (), ()))
     segment.add_updates()
-    program = Launch(segment.builder.graph, segment.device, [entry.layout for entry in segment.entries], segment.exits)
+    inputs = [entry.layout for entry in segment.entries]
+    program = Launch(segment.builder.graph, segment.device, inputs, segment.exits, segment.builder.requirements)
     results = program.append_to(host, [entry.source for entry in segment.entries], list(segment.sizes.symbols))
     for node, result in zip(exits, results, strict=False):
         host.define(node, result)
@@ -107,6 +108,7 @@ def lower(node: Node, device: torch.device, segments: Segments, host: Host) -> N
     segments.end_those(lambda other: other.device != device and waits_for(node, other))
     if node.target in COUNTS and (size := unknown_size(node, host)) is not None:
         host.learn(size, host.call(read_count, segments.end(device, segments.on(device).count(node))))
+        segments.on(device).counted.add(node)
     segments.on(device).lower(node)
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 
 from hagane import _core
+from hagane._requirements import Requirement
 
 Size: TypeAlias = int | _core.Expr
 Shape: TypeAlias = tuple[Size, ...]
@@ -91,6 +92,20 @@ class Builder:
     def __init__(self) -> None:
         self.graph = _core.Graph()
         self.origin = _core.Origin("", "", 0)
+        self.requirements: list[Requirement] = []
+
+    def require_equal(self, left: Size, right: Size, complaint: str = "the sizes {} and {} differ") -> None:
+        self._require(Requirement(left, right, True, complaint, self.origin))
+
+    def require_at_most(self, left: Size, right: Size, complaint: str) -> None:
+        self._require(Requirement(left, right, False, complaint, self.origin))
+
+    def _require(self, requirement: Requirement) -> None:
+        if requirement.is_proved():
+            return
+        if isinstance(requirement.left, int) and isinstance(requirement.right, int):
+            raise Unsupported(requirement.complaint.format(requirement.left, requirement.right))
+        self.requirements.append(requirement)
 
     def emit_all(self, op: str, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
         """Any op of ir/op_table.h, with all its results."""
@@ -190,7 +205,7 @@ class Value:
         return self.builder.full(self.shape, fill, self.dtype)
 
     # Views. PyTorch's guards may prove two sizes equal whose forms differ. The Graph's types know only forms, so
-    # `reshape` and `expand` change from one to the other with a slice that takes everything.
+    # `reshape` and `expand` change from one to the other with a slice that takes everything, and require that it does.
 
     def reshape(self, shape: Sequence[Size]) -> Value:
         if tuple(shape) == self.shape:
@@ -205,8 +220,17 @@ class Value:
         result = self.reshape((1,) * (len(shape) - self.rank) + self.shape)
         for axis, (old, new) in enumerate(zip(result.shape, shape, strict=True)):
             if old not in (1, new) and not (isinstance(old, int) and isinstance(new, int)):
+                self.builder.require_equal(old, new)
                 result = result.slice(axis, 0, new)
         return result if result.shape == tuple(shape) else result.emit("broadcast", shape=shape)
+
+    def with_sizes(self, shape: Sequence[Size], complaint: str) -> Value:
+        """As `expand`, but nothing broadcasts. The complaint has places for a size that it has and one that it needs."""
+        if self.rank != len(shape):
+            raise Unsupported(f"it needs {len(shape)} axes where it has {self.rank}")
+        for old, new in zip(self.shape, shape, strict=True):
+            self.builder.require_equal(old, new, complaint)
+        return self.expand(shape)
 
     def unsqueeze(self, dim: int) -> Value:
         axis = dim % (self.rank + 1)

@@ -146,7 +146,8 @@ def log_sigmoid_backward(call: Call, g: Value, x: Value, _buffer: Value) -> Valu
 def hardtanh(call: Call, x: Value, low: Operand, high: Operand) -> Value:
     if x.dtype == torch.uint8 and isinstance(low, int | float):
         low = max(low, 0)
-    return x.maximum(like(x, low)).minimum(like(x, high))
+    bound = call.cast if x.is_float else call.stored
+    return x.maximum(bound(low)).minimum(bound(high))
 
 
 @lowers(aten.hardtanh_backward.default)

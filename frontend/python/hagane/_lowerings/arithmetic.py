@@ -133,10 +133,10 @@ def lerp(call: Call, start: Value, end: Value, weight: Operand) -> Value:
 def power(call: Call, base: Value, exponent: Operand) -> Value:
     """Eager has shortcuts for some exponents, which differ from `pow` at zeros and infinities."""
     x = call.cast(base)
+    if not x.is_float and not isinstance(exponent, Value | float):
+        call.builder.require_at_most(0, exponent, "integers have no negative powers")
     if not isinstance(exponent, int | float):
         return pointwise("pow", x, call.cast(exponent))
-    if exponent < 0 and not x.is_float:
-        raise Unsupported("integers have no negative powers")
     if exponent in (0, 1):
         return x if exponent else call.full(1)
     if exponent == 2:

@@ -23,7 +23,8 @@ def count_bins(call: Call, x: Value, _weights: Value | None, at_least: Size) -> 
 
 @lowers(aten.bincount)
 def bincount(call: Call, x: Value, weights: Value | None, _at_least: Size) -> Value:
-    return tally(call.shape[0], x.to(torch.int64), call.cast(1 if weights is None else weights))
+    terms = call.cast(1 if weights is None else weights.with_sizes(x.shape, "there are {} weights for {} elements"))
+    return call.with_count(tally(call.shape[0], x.to(torch.int64), terms), call.shape[0])
 
 
 @lowers(aten.histc)
@@ -52,15 +53,14 @@ def repeat_interleave(call: Call, repeats: Value, *, output_size: Size | None) -
     """Element i is the number of runs that end at or before i."""
     (total,) = call.shape
     ends = repeats.to(torch.int64).emit("cumsum", axis=0)
-    if output_size is not None:
-        ends = call.checked(ends, count_repeats(call, repeats, output_size=total).eq(total), "output_size is wrong")
+    ends = call.with_count(ends, total, "output_size is wrong, or the size is not that of what it meets")
     return tally(total + 1, ends, ends.full_like(1)).slice(0, 0, total).emit("cumsum", axis=0)
 
 
 def runs(call: Call, values: Value, positions: Value | None) -> tuple[Value, Value, Value]:
     """The first value of each run, the run of each element that was at `positions`, and the lengths of the runs."""
     (count,) = call.shape
-    starts = starts_run(values, 0)
+    starts = call.with_count(starts_run(values, 0), count)
     run = ranks(starts)
     unsorted = run if positions is None else run.full_like(0).scatter([0], run, positions)
     return values.gather([0], true_positions(starts, count)), unsorted, tally(count, run, run.full_like(1))

@@ -35,7 +35,7 @@ def gradients(
 
 
 def require_square_if_causal(q: Value, k: Value, causal: bool) -> None:
-    if causal and isinstance(q.shape[2], int) and isinstance(k.shape[2], int) and q.shape[2] != k.shape[2]:
+    if causal and q.shape[2] != k.shape[2]:
         raise Unsupported("its causal mask starts from the last key")
 
 

@@ -41,33 +41,23 @@ class Selection:
         indices = [index.expand(self.shape).reshape(self.shape + spare) for index in self.indices]
         return x.gather(list(range(self.first, end)), *indices, wrap=True).reshape(front + self.shape + back)
 
-    def write(self, call: Call, x: Value, values: Value, accumulate: bool) -> Value:
+    def write(self, x: Value, values: Value, accumulate: bool) -> Value:
         x = x.permute(self.order)
         end = self.first + len(self.indices)
         front, back = x.shape[: self.first], x.shape[end:]
         listed = (product(self.shape), *(1,) * (len(self.indices) - 1))
-        values = broadcast_values(call, values, front + self.shape + back).reshape(front + listed + back)
+        values = broadcast_values(values, front + self.shape + back).reshape(front + listed + back)
         indices = [index.expand(self.shape).along(self.first, x.rank) for index in self.indices]
         written = x.scatter(list(range(self.first, end)), values, *indices, accumulate=accumulate, wrap=True)
         return written.permute(inverse(self.order))
 
 
-def with_sizes(call: Call, x: Value, shape: Shape, complaint: str) -> Value:
-    """`x` as it is, but an error unless it has these sizes. Tracing does not compare those of an assignment."""
-    for old, new in zip(x.shape, shape, strict=True):
-        if old != new and isinstance(old, int) and isinstance(new, int):
-            raise Unsupported(complaint)
-        if old != new:
-            x = call.checked(x, call.builder.tensor(old - new, torch.int64).eq(0), complaint)
-    return x.expand(shape)
-
-
-def broadcast_values(call: Call, values: Value, shape: Shape) -> Value:
+def broadcast_values(values: Value, shape: Shape) -> Value:
     """What is assigned to a selection may have more axes than it, if they have size 1."""
     values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
     pairs = zip(values.shape, shape[len(shape) - values.rank :], strict=True)
     wanted = tuple(1 if old == 1 else new for old, new in pairs)
-    return with_sizes(call, values, wanted, "the values do not fit what the indices select").expand(shape)
+    return values.with_sizes(wanted, "the values have the size {} where the indices select {}").expand(shape)
 
 
 def without_masks(indices: Sequence[Value | None], count: Size) -> list[Value | None]:
@@ -95,12 +85,13 @@ def count_indexed(_call: Call, _x: Value, indices: Sequence[Value | None]) -> Va
 
 @lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
 def index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    if masks_among(indices):
-        if any(index is not None and not is_mask(index) and index.shape[-1:] not in ((), (1,)) for index in indices):
-            raise Unsupported("a mask broadcasts with another index")
-        trial = Selection.of(x, without_masks(indices, 1))
-        indices = without_masks(indices, call.shape[trial.first + len(trial.shape) - 1])
-    return Selection.of(x, indices).read(x)
+    if not masks_among(indices):
+        return Selection.of(x, indices).read(x)
+    if any(index is not None and not is_mask(index) and index.shape[-1:] not in ((), (1,)) for index in indices):
+        raise Unsupported("a mask broadcasts with another index")
+    trial = Selection.of(x, without_masks(indices, 1))
+    count = call.shape[trial.first + len(trial.shape) - 1]
+    return call.with_count(Selection.of(x, without_masks(indices, count)).read(x), count)
 
 
 def clamped(x: Value, indices: Sequence[Value | None]) -> list[Value | None]:

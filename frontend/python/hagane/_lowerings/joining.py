@@ -6,7 +6,10 @@ from hagane import _core
 from hagane._lowerings.views import diagonal_region, flip, slice_start
 from hagane._nodes import aten, prims
 from hagane._registry import Call, decompose, lowers
-from hagane._value import Shape, Size, Unsupported, Value, replaced, row_major_strides, where, wrapped
+from hagane._value import Shape, Size, Value, replaced, row_major_strides, where, wrapped
+
+LARGEST_SIZE = 2**62  # a slice to the end arrives with the largest int64
+MISFIT = "the source has the size {} where it needs {}"
 
 decompose(aten._chunk_cat)
 
@@ -55,25 +58,41 @@ def write_slice(base: Value, patch: Value, axis: int, start: Size, step: Size) -
 
 
 @lowers(aten.slice_scatter)
-def slice_scatter(_call: Call, x: Value, patch: Value, dim: int, start: Size | None, _end: Size, step: Size) -> Value:
-    return write_slice(x, patch, x.axis(dim), slice_start(start, x.shape[dim]), step)
+def slice_scatter(
+    _call: Call, x: Value, patch: Value, dim: int, start: Size | None, end: Size | None, step: Size
+) -> Value:
+    axis, size = x.axis(dim), x.shape[dim]
+    first = slice_start(start, size)
+    is_open = end is None or (isinstance(end, int) and end >= LARGEST_SIZE)
+    last = size if is_open else _core.minimum(slice_start(end, size), size)
+    count = -(-_core.maximum(last - first, 0) // step)
+    patch.with_sizes(replaced(x.shape, axis, count), MISFIT)  # its own sizes have the simpler forms
+    return write_slice(x, patch, axis, first, step)
 
 
 @lowers(aten.select_scatter)
-def select_scatter(_call: Call, x: Value, patch: Value, dim: int, index: Size) -> Value:
-    if patch.rank != x.rank - 1:
-        raise Unsupported("the patch does not fit")
-    return write_slice(x, patch.unsqueeze(x.axis(dim)), x.axis(dim), wrapped(index, x.shape[dim]), 1)
+def select_scatter(call: Call, x: Value, patch: Value, dim: int, index: Size) -> Value:
+    axis, place = x.axis(dim), wrapped(index, x.shape[dim])
+    for low, high in ((0, place), (place + 1, x.shape[axis])):
+        call.builder.require_at_most(low, high, "the index is out of range")
+    return write_slice(x, patch.with_sizes(replaced(x.shape, axis), MISFIT).unsqueeze(axis), axis, place, 1)
+
+
+def write_diagonal(base: Value, patch: Value, offset: Size, first: int, second: int) -> Value:
+    return base.overwrite(patch, *diagonal_region(base.shape, offset, first, second))
 
 
 @lowers(aten.diagonal_scatter)
 def diagonal_scatter(_call: Call, x: Value, patch: Value, offset: Size, first: int, second: int) -> Value:
-    return x.overwrite(patch, *diagonal_region(x.shape, offset, first, second))
+    others = (size for axis, size in enumerate(x.shape) if axis not in (x.axis(first), x.axis(second)))
+    rows, columns = x.shape[first] + _core.minimum(offset, 0), x.shape[second] - _core.maximum(offset, 0)
+    length = _core.maximum(_core.minimum(rows, columns), 0)
+    return write_diagonal(x, patch.with_sizes((*others, length), MISFIT), offset, first, second)
 
 
 @lowers(aten.slice_backward)
-def slice_backward(call: Call, gradient: Value, _sizes: Shape, dim: int, start: Size, end: Size, step: Size) -> Value:
-    return slice_scatter(call, call.full(0), gradient, dim, start, end, step)
+def slice_backward(call: Call, gradient: Value, _sizes: Shape, dim: int, start: Size, _end: Size, step: Size) -> Value:
+    return write_slice(call.full(0), gradient, gradient.axis(dim), slice_start(start, call.shape[dim]), step)
 
 
 @lowers(aten.select_backward)
@@ -85,12 +104,12 @@ def select_backward(call: Call, gradient: Value, sizes: Shape, dim: int, index: 
 
 @lowers(aten.diagonal_backward)
 def diagonal_backward(call: Call, gradient: Value, _sizes: Shape, offset: Size, first: int, second: int) -> Value:
-    return diagonal_scatter(call, call.full(0), gradient, offset, first, second)
+    return write_diagonal(call.full(0), gradient, offset, first, second)
 
 
 @lowers(aten.diag_embed)
 def diag_embed(call: Call, x: Value, offset: Size, first: int, second: int) -> Value:
-    return diagonal_scatter(call, call.full(0), x, offset, first, second)
+    return write_diagonal(call.full(0), x, offset, first, second)
 
 
 @lowers(aten.unfold_backward)

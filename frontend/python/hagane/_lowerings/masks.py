@@ -42,6 +42,10 @@ def as_rows(positions: Value, shape: Shape) -> Value:
     return positions.builder.concat([column.unsqueeze(1) for column in coordinates(positions, shape)], 1)
 
 
+def all_true_positions(call: Call, mask: Value) -> Value:
+    return call.with_count(true_positions(mask, call.shape[0]), call.shape[0])
+
+
 @counts(aten.nonzero)
 def count_nonzero(_call: Call, x: Value) -> Value:
     return count_true(x)
@@ -49,7 +53,7 @@ def count_nonzero(_call: Call, x: Value) -> Value:
 
 @lowers(aten.nonzero)
 def nonzero(call: Call, x: Value) -> Value:
-    return as_rows(true_positions(x, call.shape[0]), x.shape) if x.rank else call.full(0)
+    return as_rows(all_true_positions(call, x), x.shape) if x.rank else call.full(0)
 
 
 @lowers(aten.nonzero_static)
@@ -68,7 +72,7 @@ def count_selected(_call: Call, x: Value, mask: Value) -> Value:
 @lowers(aten.masked_select)
 def masked_select(call: Call, x: Value, mask: Value) -> Value:
     shape = broadcast_shapes(x.shape, mask.shape)
-    return x.expand(shape).flatten().gather([0], true_positions(mask.expand(shape), call.shape[0]))
+    return x.expand(shape).flatten().gather([0], all_true_positions(call, mask.expand(shape)))
 
 
 @lowers(aten.masked_scatter)

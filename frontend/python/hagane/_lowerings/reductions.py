@@ -56,8 +56,7 @@ lowers(aten.all, aten._is_all_true)(partial(quantify, "amin"))
 
 
 def extreme(op: str, _call: Call, x: Value, dims: Dims = None, _keepdim: bool = False) -> Value:
-    if product(x.shape[axis] for axis in x.axes(dims)) == 0:
-        raise Unsupported("an empty tensor has no extreme")
+    x.builder.require_at_most(1, product(x.shape[axis] for axis in x.axes(dims)), "an empty tensor has no extreme")
     return x.reduce(op, dims)
 
 

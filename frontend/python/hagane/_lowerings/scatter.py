@@ -5,15 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from hagane import _core
-from hagane._lowerings.indexing import (
-    Selection,
-    broadcast_values,
-    clamped,
-    cropped,
-    masks_among,
-    with_sizes,
-    without_masks,
-)
+from hagane._lowerings.indexing import Selection, broadcast_values, clamped, cropped, masks_among, without_masks
 from hagane._lowerings.masks import count_true, ranks
 from hagane._nodes import aten
 from hagane._registry import Call, lowers
@@ -101,10 +93,10 @@ def put_under_mask(call: Call, x: Value, first: int, mask: Value, values: Value,
     """Needs no count: each true element fetches the value that its rank among them names."""
     front, back = x.shape[:first], x.shape[first + mask.rank :]
     count = values.shape[-1 - len(back)] if values.rank > len(back) else 1
-    values = broadcast_values(call, values, (*front, count, *back))
+    values = broadcast_values(values, (*front, count, *back))
     if first + mask.rank > x.rank:
         raise Unsupported("the mask has too many axes")
-    mask = with_sizes(call, mask.to(torch.bool), x.shape[first : first + mask.rank], "the mask does not fit the tensor")
+    mask = mask.to(torch.bool).with_sizes(x.shape[first : first + mask.rank], "the mask has the size {} where {} fits")
     if count != 1:
         total = count_true(mask)
         agree = total.eq(count) | total.full_like(count).eq(1)
@@ -124,7 +116,7 @@ def index_put(
     if values.dtype != x.dtype:
         raise Unsupported("the values have another dtype")
     if not (masks := masks_among(indices)):
-        return Selection.of(x, indices).write(call, x, values, accumulate)
+        return Selection.of(x, indices).write(x, values, accumulate)
     given = [axis for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1:
         return put_under_mask(call, x, given[0], masks[0], values, accumulate)
@@ -136,7 +128,7 @@ def index_put(
     if count == 1 or trial.shape[-1] != 1:
         raise Unsupported("a mask broadcasts with another index")
     values = call.checked(values, count_true(masks[0]).eq(count), "the values and the mask differ in number")
-    return Selection.of(x, without_masks(indices, count)).write(call, x, values, accumulate)
+    return Selection.of(x, without_masks(indices, count)).write(x, values, accumulate)
 
 
 @lowers(aten._unsafe_masked_index_put_accumulate)

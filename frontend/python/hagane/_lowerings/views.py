@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from hagane import _core
-from hagane._layout import Layout
+from hagane._layout import Layout, reach
 from hagane._nodes import aten, example, prims
 from hagane._registry import Call, lowers
 from hagane._value import Shape, Size, Unsupported, Value, pointwise, replaced, row_major_strides, wrapped
@@ -125,10 +125,21 @@ def place_in_memory(call: Call, start: Size, storage_offset: Size | None) -> Siz
     return storage_offset - call.segment.offset_in_storage(call.segment.base(call.node.args[0]))
 
 
+def inside(memory: Value, sizes: Shape, strides: Shape, offset: Size) -> Size:
+    """The offset of a view, which must not leave the memory."""
+    span = reach(sizes, strides)
+    first = offset * _core.minimum(span, 1)
+    for low, high in ((0, first), (first + span, memory.count)):
+        memory.builder.require_at_most(low, high, "the view is out of bounds for its storage")
+    return offset
+
+
 @lowers(aten.as_strided, aten.as_strided_copy, prims.as_strided)
 def as_strided(call: Call, _x: Value, _sizes: Shape, strides: Shape, offset: Size | None) -> Value:
     memory, start = memory_under(call)
-    return memory.strided(call.shape, strides, place_in_memory(call, start, offset))
+    return memory.strided(
+        call.shape, strides, inside(memory, call.shape, strides, place_in_memory(call, start, offset))
+    )
 
 
 @lowers(aten.as_strided_scatter)
@@ -136,7 +147,8 @@ def as_strided_scatter(call: Call, x: Value, patch: Value, sizes: Shape, strides
     if any(stride == 0 and size != 1 for size, stride in zip(sizes, strides, strict=True)):
         raise Unsupported("it writes several elements to one place")
     memory, start = memory_under(call)
-    written = memory.overwrite(patch.expand(sizes), strides, place_in_memory(call, start, offset))
+    place = inside(memory, sizes, strides, place_in_memory(call, start, offset))
+    written = memory.overwrite(patch.expand(sizes), strides, place)
     layout: Layout = call.segment.layout(call.node.args[0])
     if start == 0 and layout.memory_shape == memory.shape:
         return layout.read(written)

@@ -1,9 +1,11 @@
 # Shorthands for tools/setup.sh and the CMake presets.
 #   make                    build the library, the `hagane` command and the examples into build/release
 #   make demo [TEXT=file]   train a small character-level GPT
+#   make package            write a .tar.gz and Debian packages into build/release/packages
 #   make test               run the linters and all tests
 #   make test-models        hold published models, which it downloads, against eager PyTorch
 #   make test-wheel         install the Python package into a clean environment and run it there
+#   make test-packages      build programs against the packages and through FetchContent, and without the optional parts
 #   make test-cuda          fuzz the CUDA back end at length on the stand-in, and put more models through NVRTC
 #   make test-hosts         run a job between two network namespaces; it needs root
 #   make test-large [ARGS=...]
@@ -37,7 +39,7 @@ BUILD := cmake --build --preset release
 
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
-.PHONY: onnx-tests bench-onnx fuzz-parsers
+.PHONY: onnx-tests bench-onnx fuzz-parsers package test-packages
 .PHONY: test-hosts bench-distributed
 .NOTPARALLEL:
 
@@ -51,6 +53,12 @@ demo: configure
 	$(BUILD) --target char_gpt
 	$(BIN)/char_gpt $(if $(value TEXT),--text "$$TEXT")
 
+package:
+	@tools/setup.sh package
+	cmake --preset release --log-level=WARNING
+	$(BUILD) --target hagane_command
+	cpack --config build/release/CPackConfig.cmake
+
 test: lint
 	$(BUILD)
 	ctest --preset release --parallel $$(nproc)
@@ -62,6 +70,9 @@ test-models: test-tools configure
 
 test-wheel: test-tools
 	"$(PYTHON)" -m pytest tests/long/installation.py
+
+test-packages: test-tools package
+	HAGANE_BIN=$(BIN) "$(PYTHON)" -m pytest tests/long/packages.py
 
 test-cuda: test-tools configure
 	$(BUILD) --target test_cuda hagane_command hagane_python char_gpt
@@ -133,7 +144,7 @@ bench-distributed: test-tools configure
 
 bench-cpp: test-tools configure
 	$(BUILD) --target hagane_bench
-	HAGANE_BIN=$(BIN) "$(PYTHON)" tools/bench/compare.py
+	PYTHONPATH=tools HAGANE_BIN=$(BIN) "$(PYTHON)" -m bench.compare $(ARGS)
 
 gpu-bundle: test-tools configure
 	cmake --preset release --log-level=WARNING -DHAGANE_GPU_PYTHON="$$(command -v "$(or $(GPU_PYTHON),$(PYTHON))" || echo "$(GPU_PYTHON)")"

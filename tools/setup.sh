@@ -3,6 +3,7 @@
 #   tools/setup.sh build   what the library and the examples need
 #   tools/setup.sh test    also the linters, and a Python environment with PyTorch to test against
 #   tools/setup.sh data    what `build` does, and the data set of examples/fashion_mnist
+#   tools/setup.sh package what `build` does, and what CPack needs for Debian packages
 set -euo pipefail
 
 readonly oldest_llvm=19
@@ -93,12 +94,13 @@ install_python_packages() {
 }
 
 goal=${1:-}
-[[ $goal == build || $goal == test || $goal == data ]] || fail "usage: tools/setup.sh build|test|data"
+[[ $goal =~ ^(build|test|data|package)$ ]] || fail "usage: tools/setup.sh build|test|data|package"
 
 if command -v apt-get >/dev/null; then
   install_build_packages
   [[ $goal != test ]] || install_test_packages
   [[ $goal != data ]] || install_packages dataset-fashion-mnist
+  [[ $goal != package ]] || install_packages dpkg-dev file
 else
   say "this is not Debian or Ubuntu, so nothing is installed: cmake/dependencies.cmake lists what is needed"
 fi

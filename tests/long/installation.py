@@ -2,23 +2,21 @@
 
 import os
 import re
-import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
+from tests.tools.outside_project import ROOT, run
 
 PROGRAMS = {
     "hagane": """
-        import sys, torch
+        import importlib.metadata, sys, torch
         x = torch.randn(8, 8, requires_grad=True)
         function = lambda x: (x @ x).softmax(1).square().sum()
         got, want = torch.compile(function, backend="hagane", options={"fallback": False})(x), function(x)
         torch.testing.assert_close((got, torch.autograd.grad(got, x)), (want, torch.autograd.grad(want, x)))
         assert sys.modules["hagane"].__file__.startswith(sys.prefix)
+        assert sys.modules["hagane"].__version__ == importlib.metadata.version("hagane")
         assert len(sys.modules["hagane"].explain().graphs) == 2
         torch.compiler.reset()
     """,
@@ -34,12 +32,6 @@ PROGRAMS = {
         assert "twice" in llvm.translate_to_asm(source, "nvptx64-nvidia-cuda", "sm_80", "", [], False, False, False)
     """,
 }
-
-
-def run(*command, **settings):
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **settings)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 class Environment:

@@ -13,6 +13,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from bench.programs import BIN
+
 WORKLOADS = ["matmul", "softmax", "scaled_softmax", "add_one", "training_step", "pinn_step"]
 ROUND_SECONDS = 0.3
 REST_SECONDS = 0.25  # lets the workers of the contender before stop spinning
@@ -21,7 +23,7 @@ REST_SECONDS = 0.25  # lets the workers of the contender before stop spinning
 class Contender:
     def __init__(self, name: str, workload: str, stack: ExitStack) -> None:
         if name == "hagane":
-            command = [str(Path(os.environ.get("HAGANE_BIN", "build/release/bin")) / "hagane_bench"), workload]
+            command = [str(BIN / "hagane_bench"), workload]
         else:
             command = [sys.executable, str(Path(__file__).with_name("pytorch_side.py")), workload, name]
         cache = stack.enter_context(tempfile.TemporaryDirectory())

@@ -6,7 +6,6 @@ figure is the median of the rounds.
 
 import argparse
 import json
-import os
 import re
 import statistics
 import subprocess
@@ -15,10 +14,10 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
+from bench.programs import BIN
 from bench.tables import table
 
 FILES = ["config.json", "model.safetensors", "vocab.json", "merges.txt"]
-PROGRAMS = Path(os.environ.get("HAGANE_BIN", "build/release/bin"))
 
 # The bytes of a weight, and the example's flags.
 WEIGHTS: dict[str, tuple[int, list[str]]] = {"float32": (4, []), "int8": (1, ["--int8"])}
@@ -34,7 +33,7 @@ def weight_count(folder: Path) -> int:
 
 def figure(pattern: str, *arguments: object) -> float:
     """What the example prints where the pattern has its group."""
-    result = subprocess.run([PROGRAMS / "gpt2", *map(str, arguments)], capture_output=True, text=True, check=False)
+    result = subprocess.run([BIN / "gpt2", *map(str, arguments)], capture_output=True, text=True, check=False)
     if not (found := re.search(pattern, result.stderr + result.stdout)):
         sys.exit(f"the example gave no figure: {result.stderr.strip()}")
     return float(found[1])
@@ -45,7 +44,7 @@ def token_seconds(folder: Path, flags: list[str]) -> float:
 
 
 def bandwidth(count: int) -> float:
-    return float(subprocess.check_output([PROGRAMS / "hagane_peak", str(count)]).split()[1])
+    return float(subprocess.check_output([BIN / "hagane_peak", str(count)]).split()[1])
 
 
 def main() -> None:

@@ -16,8 +16,9 @@ import time
 from pathlib import Path
 
 from bench.mpirun import mpirun, two_hosts
+from bench.programs import BIN
 
-RANKS = str(Path(os.environ.get("HAGANE_BIN", "build/release/bin")) / "hagane_ranks")
+RANKS = str(BIN / "hagane_ranks")
 ROOT = Path(__file__).resolve().parents[2]
 BATCH = 12
 

@@ -18,10 +18,12 @@ from importlib import metadata
 from pathlib import Path
 
 from bench import chart, tables
+from bench.programs import BIN
 from bench.results import OURS, PEERS, TRACING, Row, Run, Timing
 from bench.workloads import WORKLOADS
 
 CONTENDERS = [TRACING, *PEERS, *OURS]
+PEAK = BIN / "hagane_peak"
 COMPILE_TIMEOUT, ROUND_TIMEOUT = 1200, 120
 REST_SECONDS = 0.25  # lets the threads of the contender before stop spinning
 
@@ -69,10 +71,6 @@ class Contender:
             self.timing.rounds.append(float(line))
 
 
-def peak_program() -> Path:
-    return Path(os.environ.get("HAGANE_BIN", "build/release/bin")) / "hagane_peak"
-
-
 def measure(workload: str, options: argparse.Namespace) -> Row:
     row = Row(workload, WORKLOADS[workload][0])
     with ExitStack() as stack:
@@ -90,7 +88,7 @@ def measure(workload: str, options: argparse.Namespace) -> Row:
         for _ in range(options.rounds):
             for contender in contenders:
                 contender.time_a_round()
-    peaks = subprocess.check_output([peak_program(), str(max(row.bytes, 1))])
+    peaks = subprocess.check_output([PEAK, str(max(row.bytes, 1))])
     row.peak_flops, row.peak_bandwidth = map(float, peaks.split())
     return row
 
@@ -143,7 +141,7 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no such contender: {', '.join(sorted(unknown))}; there are {', '.join(CONTENDERS)}")
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, not {options.rounds}")
-    if not (needed := options.load or peak_program()).is_file():
+    if not (needed := options.load or PEAK).is_file():
         parser.error(f"there is no {needed}")
     return options
 

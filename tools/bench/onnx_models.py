@@ -17,9 +17,10 @@ import numpy as np
 import onnxruntime
 
 from bench.onnx_files import MAKERS
+from bench.programs import BIN
 from bench.tables import table
 
-PROGRAM = Path(os.environ.get("HAGANE_BIN", "build/release/bin")) / "hagane"
+PROGRAM = BIN / "hagane"
 TOLERANCE = 1e-4
 UNITS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 

@@ -4,7 +4,6 @@ Run it as `make bench-quantization`. It also kills a run half way, and checks th
 """
 
 import argparse
-import os
 import re
 import statistics
 import subprocess
@@ -20,9 +19,10 @@ import torch
 from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
 
 from bench.fashion_model import load_data, load_model
+from bench.programs import BIN
 from bench.tables import table
 
-PROGRAM = Path(os.environ.get("HAGANE_BIN", "build/release/bin")) / "fashion_mnist"
+PROGRAM = BIN / "fashion_mnist"
 BATCH = 100
 CALIBRATION_IMAGES = 1000
 

@@ -24,6 +24,7 @@ from torch.utils.checkpoint import checkpoint
 
 from bench.chart import FAINT, GRID, INK, box, text
 from bench.memory import LARGE_BLOCK, settle, status
+from bench.programs import BIN
 from bench.tables import table
 
 MIB = 2**20
@@ -80,7 +81,7 @@ def command_for(folder: Path, way: str, steps: int) -> list[str]:
         return [sys.executable, "-m", "bench.recomputation", "--serve", str(folder), "--steps", str(steps), way]
     saving, part = way.split("-")
     settings = ["plain", "step", str(int(part) * MIB)] if saving == "budget" else [saving, part, "0"]
-    return [str(Path(os.environ["HAGANE_BIN"]) / "hagane_activations"), str(folder), *settings, str(steps)]
+    return [str(BIN / "hagane_activations"), str(folder), *settings, str(steps)]
 
 
 def measure(folder: Path, way: str, steps: int, reference: Path) -> Result:

@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from bench.programs import BIN
+
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "resnet18_c"
 SIDE = 224
 
 
 def build(folder: Path, cpu: str) -> None:
     subprocess.run([sys.executable, EXAMPLE / "export_resnet.py", folder, "--onnx"], check=True)
-    command = Path(os.environ["HAGANE_BIN"]) / "hagane"
+    command = BIN / "hagane"
     subprocess.run([command, "export", folder / "resnet18.hagane", "--aot", folder, "--cpu", cpu], check=True)
     sources = [EXAMPLE / "classify.c", folder / "hagane_runtime.c", folder / "resnet18.o"]
     subprocess.run(

@@ -17,7 +17,7 @@ from torch.fx import Node
 
 from hagane import _core
 from hagane._nodes import example, op_name, source_line
-from hagane._value import Builder, Operand, Shape, Unsupported, Value, broadcast_shapes, compute_dtype, fits
+from hagane._value import Builder, Operand, Shape, Size, Unsupported, Value, broadcast_shapes, compute_dtype, fits
 
 if TYPE_CHECKING:
     from hagane._segment import Segment

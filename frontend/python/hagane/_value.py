@@ -225,7 +225,7 @@ class Value:
         return result if result.shape == tuple(shape) else result.emit("broadcast", shape=shape)
 
     def with_sizes(self, shape: Sequence[Size], complaint: str) -> Value:
-        """As `expand`, but nothing broadcasts. The complaint has places for a size that it has and one that it needs."""
+        """As `expand`, but nothing broadcasts. The complaint has places for the size found and the one needed."""
         if self.rank != len(shape):
             raise Unsupported(f"it needs {len(shape)} axes where it has {self.rank}")
         for old, new in zip(self.shape, shape, strict=True):

@@ -259,6 +259,18 @@ def test_freezing_folds_weights_once_and_again_after_they_are_loaded():
     check(model, x, ours=ours)
 
 
+@pytest.mark.parametrize("how", ["plain", "fused", "compiled"])
+def test_freezing_follows_the_steps_of_an_optimizer(how):
+    model, x = two_layers().eval(), torch.randn(3, 8)
+    ours, optimizer = compiled(model, freezing=True), torch.optim.SGD(model.parameters(), lr=0.1, fused=how == "fused")
+    step = torch.compile(optimizer.step, backend="hagane") if how == "compiled" else optimizer.step
+    for _ in range(2):
+        with torch.no_grad():
+            check(model, x, ours=ours)
+        model(x).sum().backward()
+        step()
+
+
 @torch.no_grad()
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_freezing_rewrites_convolutions_norms_and_linear_layers(dynamic):

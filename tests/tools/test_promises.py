@@ -1,4 +1,4 @@
-"""The Python package's names and the command's flags are kept for ever. Add to these lists, and never take from them."""
+"""The Python package's names and the command's flags are kept for ever. Add to these lists; never take from them."""
 
 import dataclasses
 import inspect

@@ -1,7 +1,6 @@
 #include "passes/collectives.h"
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <utility>
 
@@ -197,13 +196,14 @@ class Scheduler {
     }
     for (int id = 0; id < std::ssize(tasks_); ++id) {
       for (const int buffer : graph.reads(graph.kernels[id].kernel)) {
-        if (writers[buffer] < 0) continue;
-        tasks_[id].sources.push_back(writers[buffer]);
-        tasks_[writers[buffer]].readers.push_back(id);
+        if (writers[buffer] >= 0) order(writers[buffer], id);
       }
     }
     find_helpers();
     bound_memory();
+    for (int id = 0; id < std::ssize(tasks_); ++id) {
+      if (tasks_[id].feeds_start && tasks_[id].sources.empty()) make_ready(id);
+    }
   }
 
   void run() {
@@ -221,8 +221,16 @@ class Scheduler {
     std::vector<int> readers;
     bool feeds_start = false;   // it is a start, or a map that only such read
     bool follows_wait = false;  // it is a wait, or a map that reads only such and inputs
+    int forced_wait = -1;       // that this start brings forward
+    size_t ready_sources = 0;
+    bool is_ready = false;  // it is emitted, or feeds a start and has only ready sources
     bool is_emitted = false;
   };
+
+  void order(int source, int reader) {
+    tasks_[reader].sources.push_back(source);
+    tasks_[source].readers.push_back(reader);
+  }
 
   void find_helpers() {
     for (const Transfer& transfer : transfers_)
@@ -241,46 +249,65 @@ class Scheduler {
     std::vector<int> scatters;
     for (const auto& [collective, start, wait] : transfers_) {
       if (collective.kind == Kind::AllGather) {
-        if (last_gather >= 0) tasks_[start].sources.push_back(last_gather);
+        if (last_gather >= 0) order(last_gather, start);
         last_gather = wait;
       } else if (collective.kind == Kind::ReduceScatter) {
-        if (scatters.size() >= 2) forced_waits_[start] = scatters.end()[-2];
+        if (scatters.size() >= 2) tasks_[start].forced_wait = scatters.end()[-2];
         scatters.push_back(wait);
       }
     }
   }
 
-  bool is_ready(int id) const {
-    const Task& task = tasks_[id];
-    return task.is_emitted ||
-           (task.feeds_start && std::ranges::all_of(task.sources, [&](int source) { return is_ready(source); }));
+  void make_ready(int id) {
+    for (std::vector<int> pending = {id}; !pending.empty();) {
+      Task& task = tasks_[pending.back()];
+      pending.pop_back();
+      if (std::exchange(task.is_ready, true)) continue;
+      for (const int reader : task.readers) {
+        Task& next = tasks_[reader];
+        if (++next.ready_sources == next.sources.size() && next.feeds_start) pending.push_back(reader);
+      }
+    }
   }
 
   void start_what_is_ready() {
     for (; next_ < transfers_.size(); ++next_) {
       const Transfer& transfer = transfers_[next_];
-      if (!tasks_[transfer.start].is_emitted && (!transfer.collective.overlaps || !is_ready(transfer.start))) return;
-      emit_with_sources(transfer.start, /*starts_others=*/false);
+      if (!tasks_[transfer.start].is_emitted && (!transfer.collective.overlaps || !tasks_[transfer.start].is_ready))
+        return;
+      emit(transfer.start, /*starts_others=*/false);
     }
   }
 
-  void emit(int id) { emit_with_sources(id, /*starts_others=*/true); }
-
-  void emit_with_sources(int id, bool starts_others) {
-    if (tasks_[id].is_emitted) return;
-    for (const int source : tasks_[id].sources) emit_with_sources(source, starts_others);
-    if (const auto forced = forced_waits_.find(id); forced != forced_waits_.end())
-      emit_with_sources(forced->second, false);
-    if (std::exchange(tasks_[id].is_emitted, true)) return;
-    ordered_.push_back(std::move(graph_.kernels[id]));
-    if (starts_others) start_what_is_ready();
+  /// With its sources first.
+  void emit(int id, bool starts_others = true) {
+    struct Visit {
+      int id;
+      bool starts_others;
+      size_t sources_seen = 0;
+    };
+    for (std::vector<Visit> path = {{id, starts_others}}; !path.empty();) {
+      Visit& visit = path.back();
+      Task& task = tasks_[visit.id];
+      if (task.is_emitted) {
+        path.pop_back();
+      } else if (visit.sources_seen < task.sources.size()) {
+        path.push_back({task.sources[visit.sources_seen++], visit.starts_others});
+      } else if (task.forced_wait >= 0 && !tasks_[task.forced_wait].is_emitted) {
+        path.push_back({task.forced_wait, false});
+      } else {
+        task.is_emitted = true;
+        ordered_.push_back(std::move(graph_.kernels[visit.id]));
+        make_ready(visit.id);
+        if (visit.starts_others) start_what_is_ready();
+      }
+    }
   }
 
   KernelGraph& graph_;
   std::vector<Transfer> transfers_;
   std::vector<Task> tasks_;
-  std::map<int, int> forced_waits_;  // for a start, the wait that it brings forward
-  size_t next_ = 0;                  // the transfers before this one have started
+  size_t next_ = 0;  // the transfers before this one have started
   std::vector<FusedKernel> ordered_;
 };
 

@@ -8,6 +8,7 @@
 #include "frontend/core/enclosure.h"
 #include "frontend/transforms/regions.h"
 #include "runtime/distributed/job.h"
+#include "runtime/distributed/watchdog.h"
 
 namespace hagane {
 namespace detail {

@@ -98,6 +98,7 @@ struct LaunchConfiguration {
   X(event_create, cuEventCreate, (EventHandle* event, unsigned flags))                                               \
   X(event_destroy, cuEventDestroy_v2, (EventHandle event))                                                           \
   X(event_record, cuEventRecord, (EventHandle event, StreamHandle stream))                                           \
+  X(event_query, cuEventQuery, (EventHandle event))                                                                  \
   X(event_synchronize, cuEventSynchronize, (EventHandle event))                                                      \
   X(event_elapsed, cuEventElapsedTime, (float* milliseconds, EventHandle start, EventHandle end))                    \
   X(graph_destroy, cuGraphDestroy, (GraphHandle graph))                                                              \

@@ -22,6 +22,7 @@ enum class Operation : int { Sum, Product, Max, Min, Avg };
 #define HAGANE_NCCL_FUNCTIONS(X)                                                                                     \
   X(unique_id, ncclGetUniqueId, (UniqueId* id))                                                                      \
   X(connect, ncclCommInitRank, (Communicator* made, int ranks, UniqueId id, int rank))                               \
+  X(async_error, ncclCommGetAsyncError, (Communicator among, Result* failure))                                       \
   X(begin_group, ncclGroupStart, ())                                                                                 \
   X(end_group, ncclGroupEnd, ())                                                                                     \
   X(all_reduce, ncclAllReduce, (const void* from, void* to, size_t count, Type type, Operation operation,            \

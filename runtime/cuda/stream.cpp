@@ -56,6 +56,11 @@ void Event::synchronize() const {
   driver().event_synchronize(handle_);
 }
 
+bool Event::is_pending() const {
+  constexpr Result kNotReady = 600;
+  return driver().event_query.unchecked(handle_) == kNotReady;
+}
+
 void Event::hold_back(const Stream& stream) const {
   const DeviceScope scope(stream.device);
   driver().stream_wait(stream.handle, handle_, 0);

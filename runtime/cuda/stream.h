@@ -46,6 +46,8 @@ class Event {
   /// The stream is one of its device's.
   void record(const Stream& stream);
   void synchronize() const;
+  /// Whether the stream has yet to come to this point. It does not wait, and leaves failures to those who do.
+  bool is_pending() const;
   /// Makes the later work of a stream, on any device, wait for this point.
   void hold_back(const Stream& stream) const;
   /// Waits for this point. Both must have timing.

@@ -62,8 +62,13 @@ void Channel::report_dispute(const Transfer& transfer) const {
   };
   size_t other = 1;
   while (other + 1 < statements_.size() && what(statements_[other]) == what(statements_[0])) ++other;
-  ir::fail({transfer.origin.op}, "the ranks disagree about the next collective: rank 0 has {}, but rank {} has {}",
-           statements_[0].data(), other, statements_[other].data());
+  const auto averages_a_gradient = [&](const Statement& statement) {
+    return what(statement).find("(avg) of the model's") != std::string_view::npos;
+  };
+  const bool may_be_unused = averages_a_gradient(statements_[0]) || averages_a_gradient(statements_[other]);
+  ir::fail({transfer.origin.op}, "the ranks disagree about the next collective: rank 0 has {}, but rank {} has {}{}",
+           statements_[0].data(), other, statements_[other].data(),
+           may_be_unused ? "; if they use different parameters, set find_unused_parameters" : "");
 }
 
 }  // namespace hagane::runtime::distributed

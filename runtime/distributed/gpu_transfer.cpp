@@ -8,6 +8,7 @@
 #include "runtime/cuda/copy.h"
 #include "runtime/cuda/nccl_api.h"
 #include "runtime/distributed/transfer.h"
+#include "runtime/distributed/watchdog.h"
 
 namespace hagane::runtime::distributed {
 namespace {
@@ -63,6 +64,18 @@ cuda::Stream stream_of(const ir::ExternalCall& call) {
   return {cuda::Device::at(*device), static_cast<cuda::StreamHandle>(call.stream)};
 }
 
+void watch_queued_work(const std::string& what, nccl::Communicator communicator, const cuda::Stream& stream) {
+  const auto end = std::make_shared<cuda::Event>(stream.device);
+  end->record(stream);
+  watch(what, [end, communicator] {
+    if (!end->is_pending()) return true;
+    cuda::Result failure = cuda::kSuccess;
+    nccl::api().async_error(communicator, &failure);
+    if (failure != cuda::kSuccess) nccl::report_error("NCCL", failure);
+    return false;
+  });
+}
+
 class GpuTransfer : public Transfer {
  public:
   GpuTransfer(ir::Collective described, const ir::ExternalCall& start, const Network& network)
@@ -95,7 +108,7 @@ class GpuTransfer : public Transfer {
       return false;
     }
     if (link.communicator == nullptr) {
-      nccl::api().connect(&link.communicator, ranks, *id_, rank);
+      run_watched("for NCCL to connect", [&] { nccl::api().connect(&link.communicator, ranks, *id_, rank); });
       link.device = stream_.device.index;
     }
     if (link.device != stream_.device.index)
@@ -103,10 +116,15 @@ class GpuTransfer : public Transfer {
 
     const cuda::Stream& side = stream_for_nccl(stream_.device);
     if (begin == 0) event_.hold_back(side);
-    nccl::api().begin_group();
-    for (size_t i = begin; i < end; ++i) enqueue(i, link.communicator, side.handle);
-    nccl::api().end_group();
+    // NCCL connects to a peer when it first needs to, and that blocks.
+    const std::string what = "for NCCL's " + describe(begin);
+    run_watched(what, [&] {
+      nccl::api().begin_group();
+      for (size_t i = begin; i < end; ++i) enqueue(i, link.communicator, side.handle);
+      nccl::api().end_group();
+    });
     event_.record(side);
+    watch_queued_work(what, link.communicator, side);
     return true;
   }
 

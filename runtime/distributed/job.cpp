@@ -6,8 +6,6 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <limits>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -15,6 +13,7 @@
 #include "runtime/between_steps.h"
 #include "runtime/distributed/channel.h"
 #include "runtime/distributed/launcher.h"
+#include "runtime/distributed/watchdog.h"
 
 namespace hagane::runtime::distributed {
 namespace {
@@ -25,8 +24,6 @@ using ir::ExternalMemory;
 /// Ranks that are this late are compiling or writing files, and need the CPU more than a waiting one does.
 constexpr double kSecondsBeforeSleep = 0.02;
 constexpr std::chrono::microseconds kNap(500);
-
-std::atomic<double> timeout = 600;
 
 class Job {
  public:
@@ -43,7 +40,7 @@ class Job {
 
   int split(int group, int color, const ir::Origin& origin) {
     if (network(group) == nullptr) return 0;
-    wait_for(*start({.group = group}, {.origin = origin}, ExternalMemory::Host), timeout);
+    wait_for(*start({.group = group}, {.origin = origin}, ExternalMemory::Host));
     const std::scoped_lock lock(mutex_);
     channels_.emplace_back(channels_[group].network().split(color));
     return static_cast<int>(channels_.size()) - 1;
@@ -62,7 +59,7 @@ class Job {
   Job() {
     std::unique_ptr<Network> all = join_launched_job();
     if (!all) return;
-    local_rank = share_host(*all);
+    run_watched("for the others on its host", [&] { local_rank = share_host(*all); });
     if (all->owns_mpi()) on_exit([](int status, void* job) { static_cast<Job*>(job)->leave(status); }, this);
     channels_.emplace_back(std::move(all));
     for (const ExternalMemory memory : {ExternalMemory::Host, ExternalMemory::Gpu}) bind_calls(memory);
@@ -73,11 +70,11 @@ class Job {
     const auto begin = [this, memory](const ir::ExternalCall& call) {
       std::shared_ptr<Transfer> transfer = start(collective_of(call.numbers, call.origin), call, memory);
       // Nothing looks after messages between the launches of a GPU, whose host is ahead of it anyway.
-      if (memory == ExternalMemory::Gpu) wait_for(*transfer, timeout);
+      if (memory == ExternalMemory::Gpu) wait_for(*transfer);
       return transfer;
     };
     const auto finish = [this](Transfer& transfer, const ir::ExternalCall& call) {
-      wait_for(transfer, timeout);
+      wait_for(transfer);
       transfer.deliver(call);
     };
     const auto number_of = [memory](const std::vector<ir::ExternalBuffer>& buffers, const ir::Origin& origin) {
@@ -137,7 +134,7 @@ class Job {
     if (const std::unique_lock lock(job.mutex_, std::try_to_lock); lock) job.advance();
   }
 
-  void wait_for(const Transfer& transfer, double limit) {
+  void wait_for(const Transfer& transfer) {
     const Clock::time_point begin = Clock::now();
     while (true) {
       std::unique_lock lock(mutex_);
@@ -147,7 +144,7 @@ class Job {
         statistics_.seconds_waiting += seconds;
         return;
       }
-      if (failure_.empty() && seconds > limit) failure_ = timeout_message(transfer, limit);
+      if (failure_.empty() && seconds > timeout()) failure_ = timeout_message(transfer);
       if (!failure_.empty()) throw Error(failure_);
       const bool has_data =
           std::ranges::any_of(channels_, [](const Channel& it) { return !it.is_idle() && !it.is_voting(); });
@@ -160,10 +157,15 @@ class Job {
     }
   }
 
-  static std::string timeout_message(const Transfer& transfer, double limit) {
+  static std::string timeout_message(const Transfer& transfer) {
+    if (transfer.is_farewell) {
+      return fmt::format(
+          "exit: rank {} has waited {} s for the others to end; if they have more to do, raise the timeout",
+          transfer.rank, timeout());
+    }
     const std::string place = ir::place(transfer.origin);
     return fmt::format("{}: rank {} has waited {} s for {}; another rank has died, hangs or has left it out{}",
-                       transfer.origin.op, transfer.rank, limit, transfer.describe(0),
+                       transfer.origin.op, transfer.rank, timeout(), transfer.describe(0),
                        place.empty() ? "" : " (" + place + ")");
   }
 
@@ -172,13 +174,11 @@ class Job {
   void leave(int status) {
     if (status != 0 || getpid() != process_) return;
     try {
-      const std::shared_ptr<Transfer> farewell = start({}, {.origin = {"exit"}}, ExternalMemory::Host, true);
-      wait_for(*farewell, std::numeric_limits<double>::infinity());
-      channels_.front().network().end_mpi();
+      wait_for(*start({}, {.origin = {"exit"}}, ExternalMemory::Host, true));
+      run_watched("for MPI to end", [&] { channels_.front().network().end_mpi(); });
     } catch (const std::exception& error) {
-      static_cast<void>(std::fprintf(stderr, "hagane: %s\n", error.what()));
       static_cast<void>(std::fflush(nullptr));
-      std::_Exit(EXIT_FAILURE);
+      abort_rank(error.what());
     }
   }
 
@@ -206,8 +206,6 @@ int size_of(int group) {
 int local_rank() { return Job::instance().local_rank; }
 
 int split(int group, int color, const ir::Origin& origin) { return Job::instance().split(group, color, origin); }
-
-void set_timeout(double seconds) { timeout = seconds; }
 
 Statistics statistics() { return Job::instance().statistics(); }
 

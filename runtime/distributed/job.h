@@ -14,9 +14,6 @@ int local_rank();
 /// A new group of the ranks that give the same color, in their present order. All of the group have to call it.
 int split(int group, int color, const ir::Origin& origin);
 
-/// How long a rank waits for a collective before it throws.
-void set_timeout(double seconds);
-
 struct Statistics {
   int64_t buckets = 0;  // that this rank has started
   int64_t rounds = 0;   // that they went in: more, if the ranks' buckets differ

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ir/diagnostics.h"
+#include "runtime/distributed/watchdog.h"
 #include "runtime/thread_pool.h"
 
 namespace hagane::runtime::distributed {
@@ -41,7 +42,13 @@ std::unique_ptr<Network> join_launched_job() {
   if (open == nullptr)
     fail(kOrigin, "a launcher has started this process, but Hagane was built without MPI or cannot load it: {}",
          dlerror());
-  std::unique_ptr<Network> job(reinterpret_cast<decltype(&hagane_open_network)>(open)());
+  std::unique_ptr<Network> job;
+  try {
+    run_watched("for the others to join the job",
+                [&] { job.reset(reinterpret_cast<decltype(&hagane_open_network)>(open)()); });
+  } catch (const std::runtime_error& error) {
+    fail(kOrigin, "{}", error.what());
+  }
   const char* const tasks = std::getenv("PMI_SIZE");
   if (tasks != nullptr && !is_set("OMPI_COMM_WORLD_SIZE") && std::to_string(job->size()) != tasks)
     fail(kOrigin, "the launcher has started {} tasks, but MPI has joined {}; use mpirun or srun --mpi=pmix", tasks,

@@ -107,6 +107,10 @@ hagane::runtime::distributed::Network* hagane_open_network() {
   int threading = 0;
   check(MPI_Initialized(&is_started));
   if (is_started == 0) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+  check(MPI_Query_thread(&threading));
+  if (threading < MPI_THREAD_SERIALIZED)
+    throw std::runtime_error(
+        "MPI has to be started by MPI_Init_thread with MPI_THREAD_SERIALIZED or more, and support it");
   MPI_Comm own = MPI_COMM_NULL;  // apart from the program's messages
   check(MPI_Comm_dup(MPI_COMM_WORLD, &own));
   return new MpiNetwork(own, is_started == 0);

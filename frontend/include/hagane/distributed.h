@@ -35,7 +35,8 @@ inline int world_size() { return ProcessGroup().size(); }
 /// Among the ranks on this host: the usual choice of a GPU.
 int local_rank();
 
-/// How long a rank waits in a collective before it throws. At first it is 600 seconds.
+/// How long a rank waits for the others: to join, in a collective, and to end. At first it is 600 seconds. This call
+/// alone does not join the job.
 void set_timeout(double seconds, Location where = Location::current());
 
 enum class ReduceOp : uint8_t { Sum, Avg, Product, Min, Max };

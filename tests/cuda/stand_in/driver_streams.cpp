@@ -245,6 +245,15 @@ STAND_IN_EXPORT int cuEventRecord(void* event_handle, void* stream_handle) {
   });
 }
 
+STAND_IN_EXPORT int cuEventQuery(void* handle) {
+  bool is_pending = false;
+  const int status = call([&](Machine& /*machine*/) {
+    const std::optional<Mark>& mark = handles<Event>().at(handle)->mark;
+    is_pending = mark && !mark->is_reached();
+  });
+  return is_pending ? static_cast<int>(Status::NotReady) : status;
+}
+
 STAND_IN_EXPORT int cuEventSynchronize(void* handle) {
   return call([&](Machine& machine) {
     machine.forbid_capture();

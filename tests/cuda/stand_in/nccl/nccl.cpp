@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdlib>
 
 extern "C" {
 int cuStreamSynchronize(void* stream);
@@ -20,6 +21,7 @@ using UniqueId = std::array<char, 128>;
 
 constexpr UniqueId kId = {"stand-in"};
 constexpr int kInvalidArgument = 4;
+constexpr int kRemoteError = 6;
 constexpr int kUInt8 = 1;
 constexpr int kFloat32 = 7;
 constexpr int kSum = 0;
@@ -52,7 +54,7 @@ int reduce(const void* from, void* to, int count, bool scatters, int type, int o
 
 extern "C" {
 
-const char* ncclGetErrorString(int /*result*/) { return "invalid argument"; }
+const char* ncclGetErrorString(int result) { return result == kRemoteError ? "remote error" : "invalid argument"; }
 int ncclGroupStart() { return 0; }
 int ncclGroupEnd() { return 0; }
 
@@ -65,6 +67,11 @@ int ncclCommInitRank(void** made, int count, UniqueId id, int /*rank*/) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   *made = &ranks;
   return id == kId && count == ranks ? 0 : kInvalidArgument;
+}
+
+int ncclCommGetAsyncError(void* /*among*/, int* failure) {
+  *failure = std::getenv("STAND_IN_NCCL_FAILS") != nullptr ? kRemoteError : 0;
+  return 0;
 }
 
 int ncclAllReduce(const void* from, void* to, size_t count, int type, int operation, void* /*among*/, void* stream) {

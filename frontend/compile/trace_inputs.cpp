@@ -139,8 +139,9 @@ void Trace::before_reading_grad(Base& base) {
   if (grad == nullptr) return;
   const InputGuard guard = {Source::Grad, base.input};
   TensorImpl* stand_in = find_same_input(guard, *grad);
-  if (stand_in == nullptr)
-    stand_in = &add_input({guard, *grad, base.layout->sizes, std::vector<bool>(grad->layout->rank())});
+  // The grad of a shard has a row for each rank until it is averaged.
+  const ir::Shape& sizes = (grad->layout->rank() == base.layout->rank() ? base.layout : grad->layout)->sizes;
+  if (stand_in == nullptr) stand_in = &add_input({guard, *grad, sizes, std::vector<bool>(grad->layout->rank())});
   base.grad = stand_in->shared_from_this();
 }
 
@@ -177,6 +178,7 @@ TensorImpl& Trace::add_input(NewInput input) {
   base->device = guard.device;
   base->is_leaf = real.base->is_leaf;
   if (guard.requires_grad) base->edge = {std::make_shared<Sink>(base)};
+  if (guard.requires_grad) base->edge.node->part = real.base->edge.node->part;
   const std::shared_ptr<TensorImpl> stand_in = make_impl(storage, base);
   stand_in->is_view = real.is_view;
 

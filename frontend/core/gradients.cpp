@@ -8,6 +8,9 @@
 #include "frontend/core/devices.h"
 #include "frontend/core/enclosure.h"
 #include "frontend/core/grads.h"
+#include "frontend/core/substitution.h"
+#include "frontend/distributed/averaging.h"
+#include "frontend/distributed/shards.h"
 
 namespace hagane {
 namespace detail {
@@ -20,12 +23,6 @@ void guard_history(const TensorImpl& tensor) {
 const std::shared_ptr<TensorImpl>& grad_of(Base& base) {
   if (Trace* trace = context().trace) trace->before_reading_grad(base);
   return base.grad;
-}
-
-void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad) {
-  require_made_here(base.enclosure, "the grad of a tensor from outside is set");
-  if (Trace* trace = context().trace) trace->before_replacing_grad(base);
-  base.grad = std::move(grad);
 }
 
 /// A trace can hold a backward pass only if that ends at the trace's inputs. One for `grad` does, unless it goes
@@ -70,6 +67,12 @@ Variable first_gradient(const Tensor& output, const Tensor& gradient) {
 Base* holder_of_grad(const TensorImpl& tensor) { return tensor.is_view ? tensor.retained.get() : tensor.base.get(); }
 
 }  // namespace
+
+void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad) {
+  require_made_here(base.enclosure, "the grad of a tensor from outside is set");
+  if (Trace* trace = context().trace) trace->before_replacing_grad(base);
+  base.grad = std::move(grad);
+}
 
 void accumulate(Base& base, const Variable& gradient) {
   const std::shared_ptr<TensorImpl> grad = grad_of(base);
@@ -133,6 +136,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
   }
   std::swap(self.base->edge, self.base->idle_sink);
   if (requires_grad && !self.base->edge) self.base->edge = {std::make_shared<detail::Sink>(self.base)};
+  if (requires_grad && detail::sharding_of(*this) != nullptr) self.base->edge.node->part = detail::Part::Shard;
   self.base->is_leaf = requires_grad;
   self.base->device = self.storage->device;
   return *this;
@@ -140,6 +144,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
 
 Tensor Tensor::grad(Location where) const {
   const OpScope scope("grad", where);
+  const detail::Substitution::Pause pause;
   const TensorImpl& self = impl_of(*this);
   detail::guard_history(self);
   detail::Base* holder = holder_of_grad(self);
@@ -148,6 +153,7 @@ Tensor Tensor::grad(Location where) const {
 
 void Tensor::set_grad(const Tensor& grad, Location where) const {
   const OpScope scope("set_grad", where);
+  const detail::Substitution::Pause pause;
   const TensorImpl& self = impl_of(*this);
   detail::guard_history(self);
   if (!grad.defined()) {
@@ -170,13 +176,14 @@ void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, 
   const ScopedValue taping(context().grad_enabled, create_graph);
   const std::vector<Edge> edges = {start_at(*this, gradient)};
   break_if_gradients_leave_trace(edges);
-  const std::vector<SinkGradient> gradients =
+  std::vector<SinkGradient> gradients =
       propagate(edges, {first_gradient(*this, gradient)}, retain_graph.value_or(create_graph));
   if (context().detects_anomalies) {
     std::vector<Value> values;
     for (const SinkGradient& it : gradients) values.push_back(it.gradient.value);
     check_for_anomalies(values);
   }
+  take_gradients_of_wrapped_models(gradients);
   for (const auto& [sink, arrived] : gradients) {
     const std::shared_ptr<Base> base = sink->base.lock();
     if (base && base->edge) accumulate(*base, arrived);
@@ -197,6 +204,7 @@ std::vector<Tensor> autograd::grad(const std::vector<Tensor>& outputs, const std
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].requires_grad()) fail("input {}, {}, does not require grad", i, describe(inputs[i]));
   }
+  require_no_wrapped_parameters(inputs, edges);
   break_if_gradients_leave_trace(edges, &inputs);
   std::vector<Variable> seeds;
   for (size_t i = 0; i < outputs.size(); ++i) seeds.push_back(first_gradient(outputs[i], given[i]));

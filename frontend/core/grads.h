@@ -6,6 +6,8 @@ namespace hagane::detail {
 
 /// Adds to the base's grad: in place, unless the sum is to be differentiated.
 void accumulate(Base& base, const Variable& gradient);
+/// Unlike `set_grad`, it takes any shape.
+void replace_grad(Base& base, std::shared_ptr<TensorImpl> grad);
 
 /// Where the gradient of this very tensor arrives, view or not. It has to require grad.
 Edge own_edge(const Tensor& tensor);

@@ -1,12 +1,10 @@
 #include "frontend/core/substitution.h"
 
-#include "frontend/core/context.h"
-
 namespace hagane::detail {
 
 const Tensor* Substitution::of(const TensorImpl& tensor) {
   Substitution* next = innermost_;
-  const ScopedValue<Substitution*> suspended(innermost_, nullptr);
+  const Pause pause;
   for (; next != nullptr; next = next->outer_) {
     if (const Tensor* found = next->find(tensor)) return found;
   }

@@ -15,6 +15,18 @@ class Substitution {
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
 
+  /// While it lives, handles stand for themselves.
+  class Pause {
+   public:
+    Pause() : paused_(std::exchange(innermost_, nullptr)) {}
+    ~Pause() { innermost_ = paused_; }
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+
+   private:
+    Substitution* paused_;
+  };
+
   static bool is_active() { return innermost_ != nullptr; }
   /// What to take for `tensor`, or null. It stays valid until the user's op after the next.
   static const Tensor* of(const TensorImpl& tensor);

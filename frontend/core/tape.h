@@ -40,6 +40,9 @@ struct TapeVisitor {
   void type(ir::TensorType& visited) const { std::ranges::transform(visited.shape, visited.shape.begin(), size); }
 };
 
+/// How much of a tensor this rank's value is, where a model is sharded.
+enum class Part : uint8_t { Whole, Shard, PartialSum };
+
 class TapeNode : public std::enable_shared_from_this<TapeNode> {
  public:
   TapeNode(std::vector<Edge> inputs, int results);
@@ -67,6 +70,7 @@ class TapeNode : public std::enable_shared_from_this<TapeNode> {
   uint64_t op;  // that of the user's which it is part of
   uint64_t region;
   std::shared_ptr<const Hooks> hooks;
+  Part part = Part::Whole;  // of its results
 
  protected:
   TapeNode(const TapeNode& other);

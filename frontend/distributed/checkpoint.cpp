@@ -97,7 +97,7 @@ void save_checkpoint(const TrainingState& state, const std::string& folder, Proc
       const CheckpointIndex::Entry& entry = index.tensors[name] = entry_of(name, value, group);
       if (entry.is_sharded || group.rank() == 0 || name == kRandomState) own[name] = value;
     }
-    save_safetensors(own, index.path_of(folder, group.rank()));
+    write_safetensors(own, index.path_of(folder, group.rank()));
   });
   together(group, [&] {
     if (group.rank() != 0) return;

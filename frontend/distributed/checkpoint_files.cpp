@@ -85,9 +85,13 @@ void CheckpointIndex::commit(const std::string& folder) const {
   file.write(json.dump() + "\n");
   file.commit();
   sync_names(folder);
+  std::error_code ignored;  // the next commit tries again
   for (const auto& [path, other] : parts_in(folder)) {
-    std::error_code ignored;  // the next commit tries again
     if (other != generation) fs::remove(path, ignored);
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(".hagane-") && name.ends_with(".tmp")) fs::remove(entry.path(), ignored);  // see OutputFile
   }
 }
 

@@ -23,7 +23,7 @@ struct CheckpointIndex {
 
   /// Nothing if the folder has none. These need an OpScope.
   static std::optional<CheckpointIndex> read(const std::string& folder);
-  /// Once it returns, the checkpoint survives a crash, and the files of all other generations are gone.
+  /// Once it returns, the checkpoint survives a crash, and the files of all other saves, finished or not, are gone.
   void commit(const std::string& folder) const;
 
   std::string path_of(const std::string& folder, int rank) const;

@@ -29,8 +29,8 @@ inline bool is_collective(const Node& node) {
   return node.op == ir::Op::Call && !node.is_computed() && is_collective(*node.attributes[ir::attr::kCallee]);
 }
 
-/// Makes the outermost OpScope run what is pending. Other ranks may be waiting for it, whether or not this one reads
-/// it.
+/// Makes the outermost OpScope run what is pending. Other ranks may be waiting for it, whether this one reads it or
+/// not.
 void flush_soon();
 
 }  // namespace hagane::detail

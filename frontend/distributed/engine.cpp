@@ -2,7 +2,9 @@
 #include <hagane/ops.h>
 
 #include "frontend/dispatch.h"
+#include "frontend/distributed/averaging.h"
 #include "frontend/distributed/deepspeed_config.h"
+#include "frontend/distributed/parallel_model.h"
 
 namespace hagane::detail {
 namespace {
@@ -15,6 +17,18 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const DeepSpeedConfig& config, 
   return std::make_unique<optim::Adam>(parameters, options);
 }
 
+/// As in DeepSpeed, a parameter that is not used gets a gradient of zeros.
+std::shared_ptr<ParallelModel> spread_as(const DeepSpeedConfig& config, nn::Module& model, Location where) {
+  const auto with = [&](auto options) {
+    options.mixed_precision = {config.dtype, config.dtype, config.dtype};
+    options.overlap = config.overlaps;
+    options.find_unused_parameters = true;
+    return spread(model, options, where);
+  };
+  return config.stage == 0 ? with(distributed::DDPOptions{.broadcast_buffers = false})
+                           : with(distributed::FSDPOptions{.stage = config.stage});
+}
+
 }  // namespace
 
 struct EngineBase::State {
@@ -22,11 +36,11 @@ struct EngineBase::State {
   DeepSpeedConfig config;
   GradScaler scaler;
   optim::Optimizer* optimizer;
+  std::shared_ptr<ParallelModel> parallel;
   std::unique_ptr<optim::Optimizer> own_optimizer = {};
-  Setting micro_step{"the number of micro-batches since the last update"};
 };
 
-void EngineBase::configure(nn::Module& model, const std::string& path, optim::Optimizer* optimizer, Location where) {
+EngineBase::EngineBase(nn::Module& model, const std::string& path, optim::Optimizer* optimizer, Location where) {
   const OpScope scope("initialize", where);
   const DeepSpeedConfig config = read_deepspeed_config(path, distributed::world_size());
   const bool names_optimizer = !std::holds_alternative<std::monostate>(config.optimizer);
@@ -39,21 +53,14 @@ void EngineBase::configure(nn::Module& model, const std::string& path, optim::Op
   GradScaler scaler(parameters.front().device(), config.scaler);
   if (names_optimizer) make_optimizer(config, {zeros({})});
 
-  const distributed::MixedPrecision precision = {config.dtype, config.dtype, config.dtype};
-  if (config.stage == 0) {
-    wrap(model,
-         distributed::DDPOptions{.broadcast_buffers = false, .mixed_precision = precision, .overlap = config.overlaps},
-         where);
-  } else {
-    wrap(model,
-         distributed::FSDPOptions{.stage = config.stage, .mixed_precision = precision, .overlap = config.overlaps},
-         where);
-  }
-  state_ = std::make_shared<State>(State{model, config, std::move(scaler), optimizer});
+  state_ = std::make_shared<State>(State{model, config, std::move(scaler), optimizer, spread_as(config, model, where)});
   if (names_optimizer) state_->optimizer = (state_->own_optimizer = make_optimizer(config, parameters)).get();
   state_->optimizer->state_dict();  // the state of an older optimizer follows its parameters into shards
-  exchange_sync(is_gradient_accumulation_boundary());
+  state_->parallel->accumulation = config.accumulation;
+  state_->parallel->set_micro_step(0);
 }
+
+const std::shared_ptr<ParallelModel>& EngineBase::parallel_model() const { return state_->parallel; }
 
 void EngineBase::backward(const Tensor& loss, Location where) {
   const OpScope scope("backward", where);
@@ -63,21 +70,24 @@ void EngineBase::backward(const Tensor& loss, Location where) {
 
 void EngineBase::step(Location where) {
   const OpScope scope("step", where);
-  auto& [model, config, scaler, optimizer, own_optimizer, micro_step] = *state_;
+  auto& [model, config, scaler, optimizer, parallel, own_optimizer] = *state_;
   if (is_gradient_accumulation_boundary()) {
+    average_collected(*parallel);  // if this micro-batch has had no backward pass
     scaler.unscale_(*optimizer);
     if (config.max_norm > 0) optim::clip_grad_norm_(model.parameters(), config.max_norm);
     scaler.step(*optimizer);
     scaler.update(config.has_fixed_scale ? std::optional<Scalar>(config.scaler.init_scale) : std::nullopt);
     model.zero_grad();
   }
-  micro_step.set((micro_step.get() + 1) % config.accumulation);
-  exchange_sync(is_gradient_accumulation_boundary());
+  parallel->set_micro_step((parallel->micro_step.get() + 1) % config.accumulation);
 }
 
-bool EngineBase::is_gradient_accumulation_boundary() const {
-  return state_->micro_step.get() + 1 == state_->config.accumulation;
+void EngineBase::zero_grad(Location where) {
+  const OpScope scope("zero_grad", where);
+  drop_unfinished_batch(state_->model);
 }
+
+bool EngineBase::is_gradient_accumulation_boundary() const { return state_->parallel->is_boundary.get() != 0; }
 
 int64_t EngineBase::gradient_accumulation_steps() const { return state_->config.accumulation; }
 

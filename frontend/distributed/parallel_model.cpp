@@ -66,11 +66,28 @@ void check_precision(const distributed::MixedPrecision& precision) {
 
 }  // namespace
 
+std::shared_ptr<ParallelModel> spread(nn::Module& model, const distributed::DDPOptions& options, Location where) {
+  const OpScope scope("DistributedDataParallel", where);
+  return std::make_shared<ParallelModel>(model, options);
+}
+
+std::shared_ptr<ParallelModel> spread(nn::Module& model, const distributed::FSDPOptions& options, Location where) {
+  const OpScope scope("FullyShardedDataParallel", where);
+  return std::make_shared<ParallelModel>(model, options);
+}
+
+bool ParallelModel::Parameter::has_hooks() const {
+  if (Trace* trace = context().trace) trace->guard_history(*impl_of(tensor).base);
+  const Edge& edge = Access::impl(tensor)->base->edge;
+  return edge && edge.node->hooks;
+}
+
 ParallelModel::ParallelModel(nn::Module& model, const distributed::DDPOptions& options)
     : origin(current_origin()),
       group(options.group),
       precision(options.mixed_precision),
       overlaps(options.overlap),
+      finds_unused(options.find_unused_parameters),
       repeats_buffers(options.broadcast_buffers),
       bucket_bytes(bucket_bytes_of(options.bucket_cap_mb)) {
   set_up(model, std::vector<size_t>(model.parameters().size()));
@@ -81,17 +98,63 @@ ParallelModel::ParallelModel(nn::Module& model, const distributed::FSDPOptions& 
       group(options.group),
       precision(options.mixed_precision),
       stage(options.stage),
-      overlaps(options.overlap) {
+      overlaps(options.overlap),
+      finds_unused(options.find_unused_parameters) {
   if (stage < 1 || stage > 3) fail("the stage must be 1, 2 or 3, not {}", stage);
   if (options.unit_size < 1) fail("unit_size must be 1 or more, not {}", options.unit_size);
   set_up(model, options.wrap ? units_by_module(model, options.wrap) : units_by_size(model, options.unit_size));
 }
 
+/// A backward pass may still be to come.
+ParallelModel::~ParallelModel() {
+  constexpr std::string_view kGone = "the wrapper has been destroyed before the backward pass";
+  const OpScope scope(origin.op, Location());
+  const ScopedValue<Trace*> untraced(context().trace, nullptr);
+  const ScopedValue taping(context().grad_enabled, true);
+  std::erase(all(), this);
+  for (const Unit& unit : units) {
+    for (const Parameter& parameter : unit.parameters) {
+      const Edge& own = Access::impl(parameter.tensor)->base->edge;
+      if (!own || !Access::impl(parameter.inlet)) continue;
+      const Edge onward = stage == 0 ? own : Edge{without_derivative({own}, 1, kGone)};
+      Access::impl(parameter.inlet)->base->edge.node->inputs = {onward};
+    }
+  }
+}
+
+std::vector<ParallelModel*>& ParallelModel::all() {
+  static auto& models = *new std::vector<ParallelModel*>;
+  return models;
+}
+
 ir::Collective ParallelModel::collective(ir::Collective::Kind kind) const {
-  ir::Collective made = {
-      .kind = kind, .group = GroupAccess::id(group), .bucket_bytes = bucket_bytes, .overlaps = overlaps};
-  if (made.reduces()) made.reduction = ir::Collective::Reduction::Avg;
+  return {.kind = kind, .group = GroupAccess::id(group), .bucket_bytes = bucket_bytes, .overlaps = overlaps};
+}
+
+ir::Collective ParallelModel::reduction() const {
+  ir::Collective made = collective(stage == 0 ? ir::Collective::Kind::AllReduce : ir::Collective::Kind::ReduceScatter);
+  made.reduction = ir::Collective::Reduction::Avg;
   return made;
+}
+
+DType ParallelModel::reduce_dtype(const Parameter& parameter) const {
+  return precision.reduce_dtype.value_or(precision.param_dtype.value_or(parameter.tensor.dtype()));
+}
+
+void ParallelModel::require_unmoved() const {
+  for (const Unit& unit : units) {
+    for (const Parameter& parameter : unit.parameters) {
+      const bool is_shard = sharding_of(parameter.tensor) != nullptr;
+      if (is_shard && stage == 0) fail("another wrapper has sharded the model");
+      if (Access::impl(parameter.tensor)->storage->device != device || (stage > 0 && !is_shard))
+        fail("a parameter has been moved to another device; move the model before it is wrapped");
+    }
+  }
+}
+
+void ParallelModel::set_micro_step(int64_t step) {
+  micro_step.set(step);
+  is_boundary.set(step + 1 == accumulation ? 1 : 0);
 }
 
 void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_numbers) {
@@ -99,8 +162,8 @@ void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_nu
   check_precision(precision);
   const nn::Named<Tensor> parameters = model.named_parameters();
   if (parameters.empty()) fail("the model has no parameters");
-  const Device device = parameters.front().second.device();
-  units.resize(std::ranges::max(unit_numbers) + 1, {.device = device});
+  device = parameters.front().second.device();
+  units.resize(std::ranges::max(unit_numbers) + 1);
   units.front().is_rest = true;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, tensor] = parameters[i];
@@ -109,7 +172,7 @@ void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_nu
       fail("{} is on {}, but {} on {}", quote(name), tensor.device(), quote(parameters.front().first), device);
     std::vector<Parameter>& unit = units[unit_numbers[i]].parameters;
     places[Access::impl(tensor).get()] = {unit_numbers[i], unit.size()};
-    unit.push_back({tensor, shape_of(tensor), static_cast<int64_t>(i) + 1, tensor});
+    unit.push_back({tensor, shape_of(tensor), static_cast<int64_t>(i) + 1});
   }
 
   const NoGradGuard no_grad;
@@ -126,14 +189,16 @@ void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_nu
     for (const Parameter& parameter : unit.parameters) tensors.push_back(parameter.tensor);
     broadcast(tensors);
     synchronize();
-    for (Parameter& parameter : stage > 0 ? std::span(unit.parameters) : std::span<Parameter>()) {
+    for (Parameter& parameter : unit.parameters) {
       const Tensor& tensor = parameter.tensor;
-      if (stage == 1 && is_floating_point(tensor.dtype()))
-        parameter.collector = zeros({}, {tensor.dtype(), device}).expand(tensor.sizes()).detach().requires_grad_();
-      keep_shard(tensor, group);
+      if (stage < 2 && is_floating_point(tensor.dtype()))
+        parameter.inlet = zeros({}, {tensor.dtype(), device}).expand(tensor.sizes()).detach().requires_grad_();
+      if (stage > 0) keep_shard(tensor, group);
     }
     runtime::release_cached_memory();
   }
+  synchronize();
+  all().push_back(this);
 }
 
 void ParallelModel::broadcast_buffers() const {
@@ -151,8 +216,19 @@ void ParallelModel::broadcast(const std::vector<Tensor>& tensors) const {
     values.push_back(read(impl_of(tensor)).value);
     shapes.push_back(values.back().type().shape);
   }
-  values = record_collective(all, std::move(values), shapes, units.front().device);
+  values = record_collective(all, std::move(values), shapes, device);
   for (size_t i = 0; i < tensors.size(); ++i) write(impl_of(tensors[i]), {values[i]});
 }
 
 }  // namespace hagane::detail
+
+namespace hagane::distributed {
+
+NoSyncGuard::NoSyncGuard(std::shared_ptr<detail::ParallelModel> model)
+    : model_(std::move(model)), previous_(model_->is_outside_no_sync.get()) {
+  model_->is_outside_no_sync.set(0);
+}
+
+NoSyncGuard::~NoSyncGuard() { model_->is_outside_no_sync.set(previous_); }
+
+}  // namespace hagane::distributed

@@ -9,8 +9,8 @@
 #include "frontend/dispatch.h"
 #include "frontend/distributed/collectives.h"
 #include "frontend/distributed/parallel_model.h"
+#include "frontend/distributed/parameter_copies.h"
 #include "frontend/distributed/reduction_node.h"
-#include "frontend/distributed/shards.h"
 #include "frontend/saving/keeper.h"
 
 namespace hagane::detail {
@@ -52,17 +52,21 @@ class Regatherer : public Keeper {
 
 class ParallelPass : public Substitution {
  public:
-  explicit ParallelPass(ParallelModel& model)
-      : model_(model),
-        takes_gradients_(context().grad_enabled),
-        syncs_(model.stage > 1 || !takes_gradients_ || model.syncs.get() != 0) {
+  /// It needs an OpScope.
+  explicit ParallelPass(ParallelModel& model) : model_(model), takes_gradients_(context().grad_enabled) {
+    const Pause pause;
+    model.require_unmoved();
     if (!takes_gradients_) return;
     if (model.stage == 3 && model.group.size() > 1) regatherer_.emplace();
     if (model.stage > 1) return;
-    has_collected_ = syncs_ && model.has_collected.get() != 0;
-    model.has_collected.set(syncs_ ? 0 : 1);
-    if (!syncs_ || !model.repeats_buffers) return;
-    const OpScope scope("forward", Location());
+    const bool syncs = model.syncs();
+    model.is_average_due.set(syncs ? 1 : 0);
+    // What has been collected has to travel anyway, so this pass's gradients wait and go with it.
+    averages_early_ = syncs && model.has_collected.get() == 0;
+    if (model.stage > 0) return;
+    // Only at the end of the backward pass is it known what a rank has used. Hooks are to see local gradients.
+    averages_early_ = averages_early_ && !model.finds_unused && !has_hooks(model.units.front());
+    if (!syncs || !model.repeats_buffers) return;
     const OutsideEnclosures outside;
     const ScopedValue blamed(context().origin, model.origin);
     model.broadcast_buffers();
@@ -70,10 +74,21 @@ class ParallelPass : public Substitution {
 
   ~ParallelPass() override {
     const OpScope scope("forward", Location());
+    try {
+      if (!has_finished_) copies_.write_back();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the call's own exception is under way
+    }
+    copies_.clear();
     visits_.clear();
     ahead_ = {};
     regatherer_.reset();
     if (model_.stage > 0) flush_soon();
+  }
+
+  void finish() {
+    const OpScope scope("forward", Location());
+    has_finished_ = true;
+    copies_.write_back();
   }
 
   std::optional<DType> input_dtype() const { return model_.precision.param_dtype; }
@@ -87,6 +102,7 @@ class ParallelPass : public Substitution {
   };
 
   const Tensor* find(const TensorImpl& tensor) override {
+    if (model_.stage == 0 && !input_dtype() && !(takes_gradients_ && averages_early_)) return nullptr;
     const auto place = model_.places.find(&tensor);
     if (place == model_.places.end()) return nullptr;
     const auto [unit, position] = place->second;
@@ -109,6 +125,7 @@ class ParallelPass : public Substitution {
     std::erase_if(visits_, [&](const auto& entry) {
       return !model_.units[entry.first].is_rest && entry.first != latest_unit_ && entry.second.last_op != context().op;
     });
+    copies_.write_back();
   }
 
   Visit visit(const ParallelModel::Unit& unit) {
@@ -116,14 +133,12 @@ class ParallelPass : public Substitution {
     std::vector<Value> values;
     std::vector<ir::Shape> shapes;
     for (const ParallelModel::Parameter& parameter : unit.parameters) {
-      if (model_.stage > 0 && sharding_of(parameter.tensor) == nullptr)
-        fail("a parameter has been moved to another device; move the model before it is wrapped");
       const Value own = read(impl_of(parameter.tensor)).value;
       values.push_back(is_floating_point(own.type().dtype) && input_dtype() ? cast_value(own, *input_dtype()) : own);
       shapes.push_back(parameter.shape);
       gather.tags.push_back(parameter.tag);
     }
-    if (model_.stage > 0) values = record_collective(gather, std::move(values), shapes, unit.device);
+    if (model_.stage > 0) values = record_collective(gather, std::move(values), shapes, model_.device);
 
     const std::vector<Edge> edges = put_reduction_on_tape(unit);
     if (regatherer_) ahead_ = regatherer_->add(values.front());
@@ -133,75 +148,72 @@ class ParallelPass : public Substitution {
       const bool is_same = model_.stage == 0 && values[i].type().dtype == own.layout->dtype;
       made.tensors.push_back(
           is_same ? Access::wrap(make_impl(own.storage, make_base(own.layout, edges[i])))
-                  : make_tensor({values[i], edges[i]}, identity_order(values[i].type().rank()), unit.device));
+                  : make_tensor({values[i], edges[i]}, identity_order(values[i].type().rank()), model_.device));
+      if (!is_same) copies_.add(unit.parameters[i], made.tensors.back());
     }
     return made;
+  }
+
+  static bool has_hooks(const ParallelModel::Unit& unit) {
+    return std::ranges::any_of(unit.parameters, &ParallelModel::Parameter::has_hooks);
   }
 
   /// Gives the edge of each parameter.
   std::vector<Edge> put_reduction_on_tape(const ParallelModel::Unit& unit) {
     std::vector<Edge> edges(unit.parameters.size());
+    if (!takes_gradients_) return edges;
+    const bool averages = averages_early_ || (model_.stage == 1 && has_hooks(unit));  // those of a shard take shards
+    const bool uses_inlets = model_.stage == (averages ? 0 : 1);
+    ReductionNode::Plan plan = {{},
+                                averages ? std::optional(model_.reduction()) : std::nullopt,
+                                averages && model_.finds_unused,
+                                model_.device,
+                                model_.overlaps ? ahead_ : Value()};
     std::vector<size_t> trained;
     std::vector<Edge> leaves;
-    std::vector<ReductionNode::Gradient> gradients;
-    for (size_t i = 0; i < edges.size() && takes_gradients_; ++i) {
-      const auto& [tensor, shape, tag, collector] = unit.parameters[i];
-      if (!tensor.requires_grad()) continue;
-      const DType sent = model_.precision.reduce_dtype.value_or(input_dtype().value_or(tensor.dtype()));
+    for (size_t i = 0; i < edges.size(); ++i) {
+      const ParallelModel::Parameter& parameter = unit.parameters[i];
+      if (!parameter.tensor.requires_grad()) continue;
       trained.push_back(i);
-      leaves.push_back(impl_of(syncs_ ? tensor : collector).base->edge);
-      gradients.push_back({tag, {sent, shape}, type_of(tensor), has_collected_ ? take_grad(collector) : Value()});
+      leaves.push_back(impl_of(uses_inlets ? parameter.inlet : parameter.tensor).base->edge);
+      plan.routes.push_back(
+          {parameter.tag, {model_.reduce_dtype(parameter), parameter.shape}, type_of(parameter.tensor)});
     }
     if (trained.empty()) return edges;
-    std::optional<ir::Collective> collective;
-    if (syncs_) collective = model_.collective(model_.stage == 0 ? Kind::AllReduce : Kind::ReduceScatter);
-    const auto node = make_tape_node<ReductionNode>(std::move(leaves), std::move(gradients), std::move(collective),
-                                                    unit.device, model_.overlaps ? ahead_ : Value());
+    const auto node = make_tape_node<ReductionNode>(std::move(leaves), std::move(plan));
     for (int result = 0; result < std::ssize(trained); ++result) edges[trained[result]] = {node, result};
     return edges;
   }
 
-  /// Now, since the backward pass of a compiled function can change nothing but by the gradients that it gives.
-  static Value take_grad(const Tensor& leaf) {
-    const Tensor grad = leaf.grad();
-    if (!grad.defined()) return {};
-    leaf.set_grad({});
-    return read(impl_of(grad)).value;
-  }
-
   ParallelModel& model_;
   bool takes_gradients_;
-  bool syncs_;
-  bool has_collected_ = false;
+  bool averages_early_ = true;  // on the tape, and not once the backward pass is over
+  bool has_finished_ = false;
   std::optional<Regatherer> regatherer_;
   std::map<size_t, Visit> visits_;  // by unit
+  ParameterCopies copies_{model_};
   size_t latest_unit_ = 0;
   Value ahead_;  // the token of the second gather of the unit that was visited last
 };
 
-DataParallel::Pass::Pass(DataParallel& wrapper) : pass_(std::make_unique<ParallelPass>(*wrapper.model_)) {}
+WrappedCall::WrappedCall(ParallelModel& model) {
+  const OpScope scope("forward", Location());
+  pass_ = std::make_unique<ParallelPass>(model);
+}
 
-DataParallel::Pass::~Pass() = default;
+WrappedCall::~WrappedCall() = default;
 
-Tensor DataParallel::Pass::convert(const Tensor& input) const {
+void WrappedCall::finish() const { pass_->finish(); }
+
+Tensor WrappedCall::converted(const Tensor& input) const {
   const std::optional<DType> dtype = pass_->input_dtype();
   return dtype && input.defined() && is_floating_point(input.dtype()) ? input.to(*dtype) : input;
 }
 
-void DataParallel::wrap(nn::Module& model, const distributed::DDPOptions& options, Location where) {
-  const OpScope scope("DistributedDataParallel", where);
-  model_ = std::make_shared<ParallelModel>(model, options);
-}
-
-void DataParallel::wrap(nn::Module& model, const distributed::FSDPOptions& options, Location where) {
-  const OpScope scope("FullyShardedDataParallel", where);
-  model_ = std::make_shared<ParallelModel>(model, options);
-}
-
-bool DataParallel::exchange_sync(bool syncs) {
-  const bool previous = model_->syncs.get() != 0;
-  model_->syncs.set(syncs ? 1 : 0);
-  return previous;
+Tensor WrappedCall::whole(const Tensor& result) const {
+  const OpScope scope("forward", Location());
+  const Tensor* const seen = result.defined() ? Substitution::of(*Access::impl(result)) : nullptr;
+  return seen != nullptr ? *seen : result;
 }
 
 }  // namespace hagane::detail

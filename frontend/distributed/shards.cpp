@@ -8,6 +8,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/flush.h"
 #include "frontend/distributed/collectives.h"
+#include "frontend/files/file.h"
 
 namespace hagane::detail {
 namespace {
@@ -40,6 +41,27 @@ const Sharding* sharding_of(const Tensor& tensor) {
   return found != shardings().end() ? &found->second : nullptr;
 }
 
+void require_no_shards(const std::map<std::string, Tensor>& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    const Sharding* const sharding = tensor.defined() ? sharding_of(tensor) : nullptr;
+    if (sharding != nullptr && (sharding->group.size() > 1 || sharding->sizes.size() != 1))
+      fail("{} is a shard; use save_checkpoint, load_checkpoint and merge_checkpoint", quote(name));
+  }
+}
+
+void require_averaged(const Tensor& parameter) {
+  if (sharding_of(parameter) == nullptr || same_shape(shape_of(parameter), shape_of(parameter.grad()))) return;
+  fail("a shard has the gradient {}; step outside the wrapper's calls, and after a backward pass outside no_sync",
+       describe(parameter.grad()));
+}
+
+Tensor rows_of_shards(const Tensor& whole, distributed::ProcessGroup group) {
+  const Sharding sharding = {group, whole.sizes().vec()};
+  const int64_t ranks = group.size();
+  const int64_t share = sharding.share(group.size());
+  return pad(whole.reshape({sharding.count()}), {0, ranks * share - sharding.count()}).reshape({ranks, share});
+}
+
 void replace_contents(const Tensor& tensor, const Tensor& other) {
   TensorImpl& self = *Access::impl(tensor);
   other.requires_grad_(bool(self.base->edge));
@@ -66,8 +88,9 @@ void keep_shard(const Tensor& tensor, distributed::ProcessGroup group) {
     copy_bytes(Device(), bytes.data(), whole.device(), data, own);
     std::ranges::fill(bytes.subspan(own), std::byte{});
   });
-  replace_contents(tensor, shard.to(whole.device()));
-  note_shard(tensor, std::move(sharding));
+  const Tensor placed = shard.to(whole.device());
+  note_shard(placed, std::move(sharding));
+  replace_contents(tensor, placed);
 }
 
 void follow_sharding(const Tensor& parameter, const Tensor& state) {

@@ -4,6 +4,8 @@
 
 #include <hagane/distributed.h>
 
+#include <map>
+
 namespace hagane::detail {
 
 /// Rank r has the elements from r * share(size) on, in row-major order, and zeros past the last.
@@ -17,6 +19,14 @@ struct Sharding {
 
 /// Null unless the tensor is a shard.
 const Sharding* sharding_of(const Tensor& tensor);
+
+/// For a file that one rank writes or reads.
+void require_no_shards(const std::map<std::string, Tensor>& tensors);
+/// Throws if the parameter is a shard whose grad is not one.
+void require_averaged(const Tensor& parameter);
+
+/// A matrix whose rows are the ranks' shards.
+Tensor rows_of_shards(const Tensor& whole, distributed::ProcessGroup group);
 
 /// Makes a leaf this rank's shard of what it was. It stays the tensor that it is, so that modules go on holding it.
 void keep_shard(const Tensor& tensor, distributed::ProcessGroup group);

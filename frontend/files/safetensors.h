@@ -2,6 +2,8 @@
 // and then the tensors' bytes, with neither gaps nor overlaps.
 #pragma once
 
+#include <hagane/tensor.h>
+
 #include <map>
 
 #include "frontend/files/array.h"
@@ -18,5 +20,9 @@ SafetensorsHeader read_safetensors_header(const InputFile& file);
 
 /// Writes the header, and leaves its arrays in the order in which their bytes must follow.
 void write_safetensors_header(OutputFile& file, SafetensorsHeader& header);
+
+/// As `save_safetensors`, but it takes shards too. It needs an OpScope.
+void write_safetensors(const std::map<std::string, Tensor>& tensors, const std::string& path,
+                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace hagane::detail

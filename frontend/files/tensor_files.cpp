@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "frontend/dispatch.h"
+#include "frontend/distributed/shards.h"
 #include "frontend/files/npy.h"
 #include "frontend/files/safetensors.h"
 
@@ -60,6 +61,12 @@ std::map<std::string, std::string> load_safetensors_metadata(const std::string& 
 void save_safetensors(const StateDict& tensors, const std::string& path,
                       const std::map<std::string, std::string>& metadata, Location where) {
   const OpScope scope("save_safetensors", where);
+  detail::require_no_shards(tensors);
+  detail::write_safetensors(tensors, path, metadata);
+}
+
+void detail::write_safetensors(const std::map<std::string, Tensor>& tensors, const std::string& path,
+                               const std::map<std::string, std::string>& metadata) {
   SafetensorsHeader header{.metadata = metadata};
   for (const auto& [name, tensor] : tensors) header.arrays.push_back(layout_of(name, tensor));
   OutputFile file(path, current_origin());

@@ -5,6 +5,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/random.h"
 #include "frontend/dispatch.h"
+#include "frontend/distributed/averaging.h"
 #include "frontend/distributed/shards.h"
 #include "frontend/files/checksums.h"
 #include "frontend/files/tensor_files.h"
@@ -40,11 +41,7 @@ StateDict read_saved(const std::string& path) {
 
 StateDict whole_tensors_of(const TrainingState& state) {
   StateDict all = tensors_of(state);
-  for (const auto& [name, value] : all) {
-    const detail::Sharding* const sharding = value.defined() ? detail::sharding_of(value) : nullptr;
-    if (sharding != nullptr && sharding->group.size() > 1)
-      fail("{} is a shard; use save_checkpoint and load_checkpoint", detail::quote(name));
-  }
+  detail::require_no_shards(all);
   return all;
 }
 
@@ -77,6 +74,7 @@ void detail::restore(const TrainingState& state, const StateDict& own, const Sta
   const OpScope scope(op, where);
   load_state(own, saved, true);
   if (state.scaler != nullptr) state.scaler->load_state_dict(state.scaler->state_dict());  // forgets a half-done step
+  if (state.model != nullptr) drop_unfinished_batch(*state.model);
   const std::vector<int64_t> random = own.at(std::string(kRandomState)).to_vector<int64_t>();
   resume_streams({random[0], random[1]});
   synchronize();

@@ -102,6 +102,7 @@ void Optimizer::Group::step(const Tensor& skip) const {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (parameters[i].grad().defined()) active.push_back(i);
   }
+  for (const size_t i : active) detail::require_averaged(parameters[i]);
   std::vector<double> increments(parameters.size());
   for (const size_t i : active) increments[i] = 1;
   std::vector<Tensor> factors;

@@ -73,13 +73,13 @@ Values losses_alone(int accumulation) {
 }
 
 void with_wrapper(Net& net, int stage, const dist::MixedPrecision& precision,
-                  const std::function<void(hg::detail::Wrapper<Net>&)>& use) {
+                  const std::function<void(dist::Wrapper<Net>&)>& use) {
   if (stage == 0) {
-    dist::DistributedDataParallel wrapper(net, {.mixed_precision = precision});
+    dist::DistributedDataParallel wrapper(net, {.mixed_precision = precision, .find_unused_parameters = true});
     return use(wrapper);
   }
-  dist::FullyShardedDataParallel wrapper(net,
-                                         {.stage = stage, .wrap = dist::is_a<Block>, .mixed_precision = precision});
+  dist::FullyShardedDataParallel wrapper(
+      net, {.stage = stage, .wrap = dist::is_a<Block>, .mixed_precision = precision, .find_unused_parameters = true});
   use(wrapper);
 }
 

@@ -26,7 +26,7 @@ void fail_as(const std::string& fault) {
   if (fault == "leave") std::exit(0);
 }
 
-void train(hg::detail::Wrapper<Model>&& parallel, const std::string& folder, const std::string& fault) {
+void train(dist::Wrapper<Model>&& parallel, const std::string& folder, const std::string& fault) {
   Model& model = parallel.module();
   hg::optim::AdamW optimizer = char_gpt::make_optimizer(model);
   const auto step = hg::compile(

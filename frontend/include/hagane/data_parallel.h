@@ -8,7 +8,10 @@
 #include <hagane/distributed.h>
 #include <hagane/training_state.h>
 
+#include <array>
 #include <functional>
+#include <map>
+#include <tuple>
 
 namespace hagane {
 namespace distributed {
@@ -29,8 +32,10 @@ struct DDPOptions {
   /// Whether each forward pass whose gradients will be averaged starts from rank 0's buffers.
   bool broadcast_buffers = true;
   MixedPrecision mixed_precision = {};
-  /// Without it, nothing is sent until the backward pass is over.
+  /// Whether a bucket leaves as soon as its gradients exist.
   bool overlap = true;
+  /// Whether ranks may use different parameters. All that require grad then get a gradient, of zeros if need be.
+  bool find_unused_parameters = false;
 };
 
 struct FSDPOptions {
@@ -42,8 +47,10 @@ struct FSDPOptions {
   std::function<bool(const nn::Module&)> wrap = {};
   int64_t unit_size = 1'000'000;
   MixedPrecision mixed_precision = {};
-  /// Without it, no unit is gathered ahead.
+  /// Whether a unit is gathered ahead of its use, and its gradients leave as soon as they exist.
   bool overlap = true;
+  /// Whether ranks may use different parameters of a unit. They always have to read the same units, in the same order.
+  bool find_unused_parameters = false;
 };
 
 template <class... Types>
@@ -58,106 +65,148 @@ namespace detail {
 class ParallelModel;
 class ParallelPass;
 
-/// What the wrappers have in common, whatever the model's type.
-class DataParallel {
+std::shared_ptr<ParallelModel> spread(nn::Module& model, const distributed::DDPOptions& options, Location where);
+std::shared_ptr<ParallelModel> spread(nn::Module& model, const distributed::FSDPOptions& options, Location where);
+
+/// While it lives, this thread's ops read the model's parameters whole.
+class WrappedCall {
  public:
-  class [[nodiscard]] NoSync {
-   public:
-    explicit NoSync(DataParallel& wrapper) : wrapper_(wrapper), previous_(wrapper.exchange_sync(false)) {}
-    ~NoSync() { wrapper_.exchange_sync(previous_); }
-    NoSync(const NoSync&) = delete;
-    NoSync& operator=(const NoSync&) = delete;
+  explicit WrappedCall(ParallelModel& model);
+  ~WrappedCall();
+  WrappedCall(const WrappedCall&) = delete;
+  WrappedCall& operator=(const WrappedCall&) = delete;
 
-   private:
-    DataParallel& wrapper_;
-    bool previous_;
-  };
-
-  /// The gradients of forward passes that run while the result lives stay on this rank, and are averaged with those of
-  /// the next pass after it. At stages 2 and 3, where a rank has no room for them, it changes nothing.
-  NoSync no_sync() { return NoSync(*this); }
-
- protected:
-  /// While it lives, this thread's ops read the model's parameters whole, and their gradients go to all ranks.
-  class Pass {
-   public:
-    explicit Pass(DataParallel& wrapper);
-    ~Pass();
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-
-    Tensor convert(const Tensor& input) const;
-
-   private:
-    std::unique_ptr<ParallelPass> pass_;
-  };
-
-  DataParallel() = default;
-  void wrap(nn::Module& model, const distributed::DDPOptions& options, Location where);
-  void wrap(nn::Module& model, const distributed::FSDPOptions& options, Location where);
-  bool exchange_sync(bool syncs);
-
- private:
-  std::shared_ptr<ParallelModel> model_;
-};
-
-template <std::derived_from<nn::Module> M, class Base = DataParallel>
-class Wrapper : public Base {
- public:
-  /// The model's forward pass. Inside it, compiled functions run as plain ones: compile around the wrapper.
-  template <class... Arguments>
-  auto operator()(Arguments&&... arguments) {
-    return call([](M& model, auto&&... all) { return model(std::forward<decltype(all)>(all)...); },
-                std::forward<Arguments>(arguments)...);
+  template <class T>
+  decltype(auto) convert(T&& argument) const {
+    if constexpr (std::derived_from<std::remove_cvref_t<T>, Tensor>) {
+      return converted(argument);
+    } else {
+      return std::forward<T>(argument);
+    }
   }
 
-  /// Likewise for a member function of the model, or for a function that takes the model first.
-  template <class F, class... Arguments>
-  auto call(F&& function, Arguments&&... arguments) {
-    const typename Base::Pass pass(*this);
-    [[maybe_unused]] const auto converted = [&]<class T>(T&& argument) -> decltype(auto) {
-      if constexpr (std::derived_from<std::remove_cvref_t<T>, Tensor>) {
-        return pass.convert(argument);
-      } else {
-        return std::forward<T>(argument);
-      }
-    };
-    return std::invoke(std::forward<F>(function), *module_, converted(std::forward<Arguments>(arguments))...);
+  /// Replaces each parameter in a result by what the call has seen of it.
+  template <class T>
+  void keep_whole(T& result) const {
+    if constexpr (std::derived_from<T, Tensor> && !std::is_const_v<T>) static_cast<Tensor&>(result) = whole(result);
+  }
+  template <class T>
+  void keep_whole(std::optional<T>& result) const {
+    if (result) keep_whole(*result);
+  }
+  template <class T>
+  void keep_whole(std::vector<T>& results) const {
+    for (auto&& result : results) keep_whole(result);
+  }
+  template <class T, size_t kCount>
+  void keep_whole(std::array<T, kCount>& results) const {
+    for (T& result : results) keep_whole(result);
+  }
+  template <class Key, class T, class Order>
+  void keep_whole(std::map<Key, T, Order>& results) const {
+    for (auto& result : results) keep_whole(result.second);
+  }
+  template <class First, class Second>
+  void keep_whole(std::pair<First, Second>& results) const {
+    if constexpr (!std::is_reference_v<First>) keep_whole(results.first);
+    if constexpr (!std::is_reference_v<Second>) keep_whole(results.second);
+  }
+  template <class... Types>
+  void keep_whole(std::tuple<Types...>& results) const {
+    std::apply([&](auto&... all) { ((std::is_reference_v<Types> ? void() : keep_whole(all)), ...); }, results);
   }
 
-  M& module() const { return *module_; }
-
- protected:
-  explicit Wrapper(M& model) : module_(&model) {}
+  /// The function has returned.
+  void finish() const;
 
  private:
-  M* module_;
+  Tensor converted(const Tensor& input) const;
+  Tensor whole(const Tensor& result) const;
+
+  std::unique_ptr<ParallelPass> pass_;
 };
 
 }  // namespace detail
 
 namespace distributed {
 
-/// Gives all ranks the parameters and buffers of rank 0, and averages gradients during each backward pass. A parameter
-/// that a rank has not used counts with a gradient of zero. The model has to outlive it.
+/// What `no_sync` gives.
+class [[nodiscard]] NoSyncGuard {
+ public:
+  ~NoSyncGuard();
+  NoSyncGuard(const NoSyncGuard&) = delete;
+  NoSyncGuard& operator=(const NoSyncGuard&) = delete;
+
+ private:
+  template <std::derived_from<nn::Module>>
+  friend class Wrapper;
+  explicit NoSyncGuard(std::shared_ptr<detail::ParallelModel> model);
+
+  std::shared_ptr<detail::ParallelModel> model_;
+  int64_t previous_;
+};
+
+/// DistributedDataParallel, FullyShardedDataParallel or an Engine, for code that takes any of them. A copy stands for
+/// the same wrapper. The model has to outlive it.
+template <std::derived_from<nn::Module> M>
+class Wrapper {
+ public:
+  /// The model's forward pass. Inside it, compiled functions run as plain ones: compile around the wrapper.
+  template <class... Arguments>
+  auto operator()(Arguments&&... arguments) const {
+    return call([](M& model, auto&&... all) { return model(std::forward<decltype(all)>(all)...); },
+                std::forward<Arguments>(arguments)...);
+  }
+
+  /// Likewise for a member function of the model, or for a function that takes the model first.
+  template <class F, class... Arguments>
+  auto call(F&& function, Arguments&&... arguments) const {
+    const detail::WrappedCall wrapped(*parallel_);
+    const auto run = [&] {
+      return std::invoke(std::forward<F>(function), *module_, wrapped.convert(std::forward<Arguments>(arguments))...);
+    };
+    if constexpr (std::is_void_v<decltype(run())>) {
+      run();
+      wrapped.finish();
+    } else {
+      auto result = run();
+      wrapped.keep_whole(result);
+      wrapped.finish();
+      return result;
+    }
+  }
+
+  /// Passes that run while the result lives, forward and backward, keep their gradients on this rank. The next
+  /// backward pass after it averages them. At stages 2 and 3, where a rank has no room for them, it changes nothing.
+  NoSyncGuard no_sync() const { return NoSyncGuard(parallel_); }
+
+  M& module() const { return *module_; }
+
+ protected:
+  Wrapper(M& model, std::shared_ptr<detail::ParallelModel> parallel)
+      : module_(&model), parallel_(std::move(parallel)) {}
+
+ private:
+  M* module_;
+  std::shared_ptr<detail::ParallelModel> parallel_;
+};
+
+/// Gives all ranks the parameters and buffers of rank 0. While it lives, backward passes average the parameters'
+/// gradients, wherever those were read.
 template <class M>
-class DistributedDataParallel : public detail::Wrapper<M> {
+class DistributedDataParallel : public Wrapper<M> {
  public:
   explicit DistributedDataParallel(M& model, const DDPOptions& options = {}, Location where = Location::current())
-      : detail::Wrapper<M>(model) {
-    this->wrap(model, options, where);
-  }
+      : Wrapper<M>(model, detail::spread(model, options, where)) {}
 };
 
 /// Likewise, but each parameter becomes this rank's shard of it, a vector, and is whole only inside the wrapper's
 /// calls. Optimizers, `clip_grad_norm_`, GradScaler and `save_checkpoint` know a shard when they see one.
 template <class M>
-class FullyShardedDataParallel : public detail::Wrapper<M> {
+class FullyShardedDataParallel : public Wrapper<M> {
  public:
   explicit FullyShardedDataParallel(M& model, const FSDPOptions& options = {}, Location where = Location::current())
-      : detail::Wrapper<M>(model) {
-    this->wrap(model, options, where);
-  }
+      : Wrapper<M>(model, detail::spread(model, options, where)) {}
 };
 
 // A checkpoint is a folder that all ranks can reach, with a file from each and an index that is written last.
@@ -166,7 +215,7 @@ class FullyShardedDataParallel : public detail::Wrapper<M> {
 void save_checkpoint(const TrainingState& state, const std::string& folder, ProcessGroup group = {},
                      Location where = Location::current());
 /// All ranks call it, however many have saved, and whatever the stage. It is false if the folder has no checkpoint. If
-/// that is damaged, or its names or shapes differ, all ranks throw and change nothing.
+/// that is damaged, or its names or shapes differ, all ranks throw and change nothing. It drops an unfinished batch.
 bool load_checkpoint(const TrainingState& state, const std::string& folder, ProcessGroup group = {},
                      Location where = Location::current());
 /// Writes the model's whole tensors into one safetensors file, for `load_state_dict`. It needs no other rank.

@@ -10,12 +10,15 @@
 namespace hagane {
 namespace detail {
 
-class EngineBase : public DataParallel {
+/// The members of an Engine that do not depend on the model's type.
+class EngineBase {
  public:
   /// Divides the loss by the number of accumulation steps, scales it under fp16, and runs the backward pass.
   void backward(const Tensor& loss, Location where = Location::current());
   /// Ends a micro-batch. After the last of a batch it clips the gradients, updates the parameters and drops the former.
   void step(Location where = Location::current());
+  /// Drops the gradients, and makes the next micro-batch the first of a batch.
+  void zero_grad(Location where = Location::current());
 
   /// Whether the next `step` updates the parameters.
   bool is_gradient_accumulation_boundary() const;
@@ -28,11 +31,10 @@ class EngineBase : public DataParallel {
   TrainingState state() const;
 
  protected:
-  void configure(nn::Module& model, const std::string& path, optim::Optimizer* optimizer, Location where);
+  EngineBase(nn::Module& model, const std::string& path, optim::Optimizer* optimizer, Location where);
+  const std::shared_ptr<ParallelModel>& parallel_model() const;
 
  private:
-  using DataParallel::no_sync;
-
   struct State;
   std::shared_ptr<State> state_;
 };
@@ -42,13 +44,7 @@ class EngineBase : public DataParallel {
 namespace distributed {
 
 template <class M>
-class Engine : public detail::Wrapper<M, detail::EngineBase> {
- public:
-  Engine(M& model, const std::string& config, optim::Optimizer* optimizer, Location where)
-      : detail::Wrapper<M, detail::EngineBase>(model) {
-    this->configure(model, config, optimizer, where);
-  }
-};
+class Engine;
 
 /// Wraps the model as the JSON file at `config` says. An Error names every key that Hagane would not honour.
 template <std::derived_from<nn::Module> M>
@@ -62,6 +58,16 @@ Engine<M> initialize(M& model, const std::string& config, optim::Optimizer& opti
                      Location where = Location::current()) {
   return {model, config, &optimizer, where};
 }
+
+/// What `initialize` gives.
+template <class M>
+class Engine : public detail::EngineBase, public Wrapper<M> {
+  friend Engine initialize<M>(M&, const std::string&, Location);
+  friend Engine initialize<M>(M&, const std::string&, optim::Optimizer&, Location);
+
+  Engine(M& model, const std::string& config, optim::Optimizer* optimizer, Location where)
+      : EngineBase(model, config, optimizer, where), Wrapper<M>(model, parallel_model()) {}
+};
 
 }  // namespace distributed
 }  // namespace hagane

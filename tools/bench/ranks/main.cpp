@@ -49,7 +49,7 @@ class Trainer {
  private:
   Model model_;
   Tensor tokens_;
-  std::optional<hg::detail::Wrapper<Model>> parallel_;
+  std::optional<dist::Wrapper<Model>> parallel_;
   std::optional<hg::optim::AdamW> optimizer_;
 };
 

@@ -11,6 +11,13 @@ from bench.mpirun import mpirun
 
 LIB = BIN.parent / "lib"
 pytestmark = pytest.mark.skipif(not (LIB / "libhagane_mpi.so").exists(), reason="built without MPI")
+JOB = BIN / "distributed_job"
+ON_STAND_INS = ["env", f"HAGANE_NCCL={LIB / 'libnccl_stand_in.so'}", BIN / "on_stand_in"]
+
+
+@pytest.fixture(autouse=True)
+def require_mpirun():
+    assert shutil.which("mpirun"), "Hagane is built with MPI, so its tests need mpirun (Debian's openmpi-bin)"
 
 
 def test_the_cpp_tests_pass_on_three_ranks():
@@ -20,8 +27,7 @@ def test_the_cpp_tests_pass_on_three_ranks():
 
 
 def test_gpus_communicate_through_the_stand_in_for_nccl():
-    nccl = f"HAGANE_NCCL={LIB / 'libnccl_stand_in.so'}"
-    result = run(*mpirun(2), "env", nccl, BIN / "on_stand_in", BIN / "test_distributed", "[gpu]")
+    result = run(*mpirun(2), *ON_STAND_INS, BIN / "test_distributed", "[gpu]")
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -51,10 +57,34 @@ def test_a_fault_ends_the_job_which_resumes_at_any_size_and_stage(tmp_path, faul
     assert failed.returncode != 0
     assert message in failed.stderr + failed.stdout
     # What a save leaves behind if the job dies in the middle of it.
-    unfinished = tmp_path / "checkpoint/checkpoint-3-rank-0-of-2.safetensors"
-    unfinished.write_bytes(b"cut short")
+    leftovers = [tmp_path / "checkpoint" / name for name in ("checkpoint-3-rank-0-of-2.safetensors", ".hagane-1-0.tmp")]
+    for path in leftovers:
+        path.write_bytes(b"cut short")
     check_losses(train(mpirun(ranks) if ranks > 1 else [], tmp_path, stage), first=10)
-    assert not unfinished.exists()
+    assert not any(path.exists() for path in leftovers)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ([JOB, "late"], "a rank has waited 0.5 s for the others to join the job"),
+        ([JOB, "linger"], "rank 0 has waited 0.5 s for the others to end"),
+        ([JOB, "single"], "with MPI_THREAD_SERIALIZED or more"),
+        ([JOB, "unused"], "if they use different parameters, set find_unused_parameters"),
+        ([*ON_STAND_INS, JOB, "stuck"], "a rank has waited 1 s for NCCL's all_reduce(sum) of f32[1]"),
+        (["env", "STAND_IN_NCCL_FAILS=1", *ON_STAND_INS, JOB, "stuck"], "NCCL failed: remote error"),
+    ],
+)
+def test_a_job_that_cannot_go_on_ends_with_a_message(command, message):
+    result = run(*mpirun(2), *command)
+    assert result.returncode != 0
+    assert message in result.stderr
+
+
+def test_stage_3_holds_at_most_35_percent_of_the_memory_of_ddp_on_four_ranks():
+    ddp, stage3 = (run(*mpirun(4), JOB, what) for what in ("ddp", "stage3"))
+    assert ddp.returncode == stage3.returncode == 0, ddp.stderr + stage3.stderr
+    assert int(stage3.stdout) <= 0.35 * int(ddp.stdout)
 
 
 def test_a_damaged_shard_is_named_and_stops_all_ranks(tmp_path):

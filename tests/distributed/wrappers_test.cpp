@@ -285,6 +285,8 @@ TEST_CASE("a state that could not be restored is not saved") {
   const dist::FullyShardedDataParallel wrapper(layer);
   const ScratchFolder own;
   CHECK_THAT(error_of([&] { hg::save_training_state({&layer}, own.path / "state"); }), ContainsSubstring("is a shard"));
+  CHECK_THAT(error_of([&] { hg::save_safetensors(layer.state_dict(), own.path / "state"); }),
+             ContainsSubstring("is a shard"));
   const hg::TrainingState with_copy = {.model = &layer, .tensors = {{"mean", layer.weight.detach().clone()}}};
   CHECK_THAT(error_of([&] { dist::save_checkpoint(with_copy, own.path); }),
              ContainsSubstring(dist::rank() == 0 ? "has failed" : "is not a shard"));

@@ -1,0 +1,285 @@
+// Programs that use a wrapper in every order and from every side, each held against one process without it.
+// test_launched.py runs them on three ranks, each of which compiles in another way.
+
+#include <fstream>
+
+#include "runtime/distributed/job.h"
+#include "tests/frontend/checks.h"
+
+namespace {
+
+namespace dist = hg::distributed;
+namespace nn = hg::nn;
+
+struct Head : nn::Module {
+  nn::Parameter w = register_parameter("w", hg::tensor(std::vector<float>{1, 2}));
+
+  Tensor operator()(const Tensor& x) const { return (w * x).square().sum(); }
+};
+
+/// Three units under FSDP.
+struct Heads : nn::Module {
+  nn::Child<Head> a = register_module("a", Head());
+  nn::Child<Head> b = register_module("b", Head());
+  nn::Parameter t = register_parameter("t", hg::tensor(std::vector<float>{3}));
+  nn::Parameter idle = register_parameter("idle", hg::tensor(std::vector<float>{4}));
+};
+
+dist::Wrapper<Heads> wrap(Heads& model, int stage, const dist::MixedPrecision& precision = {}) {
+  if (stage == 0) return dist::DistributedDataParallel(model, {.mixed_precision = precision});
+  return dist::FullyShardedDataParallel(model,
+                                        {.stage = stage, .wrap = dist::is_a<Head>, .mixed_precision = precision});
+}
+
+/// The elements of a parameter or its grad, from all ranks if it is a shard.
+Values whole(const Tensor& tensor, size_t count, bool is_shard) {
+  if (!tensor.defined()) return {};
+  Values all = values(is_shard ? dist::all_gather(tensor.detach()) : tensor);
+  all.resize(count);
+  return all;
+}
+
+/// One rank's view of a program, with a wrapper or without.
+struct Rank {
+  Heads& model;
+  Tensor x;
+  std::optional<dist::Wrapper<Heads>> wrapper = {};
+  bool compiles_calls = false;
+
+  template <class F>
+  auto call(const F& function, double scale = 1) {
+    const auto through = [&](Tensor input) { return wrapper ? wrapper->call(function, input) : function(model, input); };
+    return compiles_calls ? hg::compile(through, {.fullgraph = true})(x * scale) : through(x * scale);
+  }
+  Tensor a(double scale) {
+    return call([](Heads& it, Tensor input) { return it.a(input); }, scale);
+  }
+  Tensor b(double scale) {
+    return call([](Heads& it, Tensor input) { return it.b(input); }, scale);
+  }
+  void without_sync(const std::function<void()>& action) {
+    if (!wrapper) return action();
+    const auto local = wrapper->no_sync();
+    action();
+  }
+};
+
+using Program = std::function<void(Rank&)>;
+
+Tensor input_of(int rank) { return hg::tensor(std::vector{1.0F + static_cast<float>(rank), 0.5F}); }
+
+void check_against_one_process(const Program& program, int last_stage = 3) {
+  const int stage = GENERATE_COPY(range(0, last_stage + 1));
+  CAPTURE(stage, dist::rank());
+  std::vector<Values> weights(4);
+  std::vector<Values> gradients(4);
+  for (int rank = 0; rank < dist::world_size(); ++rank) {
+    Heads model;
+    Rank alone = {model, input_of(rank)};
+    program(alone);
+    for (size_t i = 0; const Tensor& parameter : model.parameters()) {
+      weights[i] = values(parameter);
+      const Values own = whole(parameter.grad(), weights[i].size(), false);
+      gradients[i].resize(own.size());
+      for (size_t k = 0; k < own.size(); ++k) gradients[i][k] += own[k] / dist::world_size();
+      ++i;
+    }
+  }
+
+  enum Compiled : uint8_t { kNothing, kCalls, kAll };
+  const int compiled = (dist::rank() + stage) % 3;
+  Heads model;
+  Rank together = {model, input_of(dist::rank()), wrap(model, stage), compiled == kCalls};
+  if (compiled == kAll) {
+    hg::compile([&] { program(together); }, {.fullgraph = true})();
+  } else {
+    program(together);
+  }
+  for (size_t i = 0; const auto& [name, parameter] : model.named_parameters()) {
+    const Values gradient = whole(parameter.grad(), weights[i].size(), stage > 0);
+    INFO(name << ": " << Catch::Detail::stringify(gradient) << " for " << Catch::Detail::stringify(gradients[i]));
+    CHECK(close(hg::tensor(gradient), hg::tensor(gradients[i])));
+    CHECK(whole(parameter, weights[i].size(), stage > 0) == weights[i]);
+    ++i;
+  }
+}
+
+TEST_CASE("a parameter that the model returns is whole and averaged, and one that is not used gets no grad") {
+  check_against_one_process([](Rank& rank) {
+    const auto [y, t] = rank.call([](Heads& it, Tensor x) { return std::tuple<Tensor, Tensor>(it.a(x), it.t); });
+    (y * t).sum().backward();
+  });
+}
+
+TEST_CASE("DDP averages a parameter that is read outside its calls, as well as inside or not") {
+  check_against_one_process(
+      [](Rank& rank) {
+        (rank.a(1) * rank.model.t + rank.model.a(rank.x * 2)).sum().backward();
+        rank.model.b(rank.x).backward();
+      },
+      0);
+}
+
+TEST_CASE("a penalty on the parameters adds to their gradients, also before and under no_sync") {
+  check_against_one_process([](Rank& rank) {
+    const auto penalised = [&](Tensor loss) {
+      for (const Tensor& parameter : rank.model.parameters()) loss = loss + 0.1 * parameter.square().sum();
+      return loss / 2;
+    };
+    rank.a(3).backward();
+    rank.without_sync([&] { penalised(rank.a(2)).backward(); });
+    penalised(rank.a(1)).backward();
+  });
+}
+
+TEST_CASE("a write to a parameter inside the call stays") {
+  check_against_one_process([](Rank& rank) {
+    const auto clamping = [](Heads& it, Tensor x) {
+      const Tensor alias = it.a->w.detach();
+      const Tensor others = it.b(x) * it.t.detach().clamp_(0, 1).sum();
+      const Tensor sum = others + it.b(x);
+      alias.mul_(2);
+      return sum;
+    };
+    rank.call(clamping).backward();
+  });
+}
+
+TEST_CASE("another forward pass, or one that throws, leaves what no_sync has collected") {
+  check_against_one_process([](Rank& rank) {
+    rank.without_sync([&] { rank.a(10).backward(); });
+    rank.a(5);
+    CHECK_THROWS_AS(rank.call([](Heads& it, Tensor x) { return it.a(x) + x.view({7}); }), hg::Error);
+    rank.a(1).backward();
+  });
+}
+
+TEST_CASE("a forward pass under no_sync is averaged, whenever its backward pass comes") {
+  check_against_one_process([](Rank& rank) {
+    Tensor joined;
+    Tensor late;
+    rank.without_sync([&] {
+      joined = rank.a(10);
+      late = rank.b(3);
+    });
+    (joined + rank.a(1)).backward();
+    late.backward();
+  });
+}
+
+TEST_CASE("zero_grad drops what no_sync has collected") {
+  check_against_one_process([](Rank& rank) {
+    rank.without_sync([&] { (rank.a(10) + rank.b(10)).backward(); });
+    rank.model.a->zero_grad();
+    rank.model.b->w.grad().zero_();
+    (rank.a(1) + rank.b(1)).backward();
+  });
+}
+
+TEST_CASE("a unit that the last micro-batch does not read is averaged with it, though its backward is under no_sync") {
+  check_against_one_process([](Rank& rank) {
+    rank.without_sync([&] { rank.b(10).backward(); });
+    const Tensor last = rank.a(1);
+    rank.without_sync([&] { last.backward(); });
+  });
+}
+
+TEST_CASE("the hooks of a parameter see this rank's gradient under DDP") {
+  Heads model;
+  model.a->w.register_hook([](const Tensor& gradient) { return gradient.clamp_max(3); });
+  wrap(model, 0).call([](Heads& it) { return it.a(input_of(dist::rank())); }).backward();
+  CHECK(close(model.a->w.grad(), hg::tensor(std::vector{3 - 1.0F / static_cast<float>(dist::world_size()), 1.0F})));
+}
+
+TEST_CASE("a write under param_dtype changes only the elements that it has changed") {
+  const int stage = GENERATE(0, 3);
+  Heads model;
+  model.a->w.detach().fill_(1.001)[1].fill_(2);
+  wrap(model, stage, {DType::BFloat16}).call([](Heads& it) { it.a->w.detach().clamp_(0, 1.5); });
+  CHECK(whole(model.a->w, 2, stage > 0) == Values{1.001F, 1.5});
+}
+
+TEST_CASE("accumulation sends each gradient once") {
+  Heads model;
+  Rank rank = {model, input_of(dist::rank()), wrap(model, 0)};
+  const int64_t before = hg::runtime::distributed::statistics().buckets;
+  rank.without_sync([&] { rank.a(1).backward(); });
+  rank.a(1).backward();
+  CHECK(hg::runtime::distributed::statistics().buckets - before == (dist::world_size() > 1 ? 1 : 0));
+}
+
+TEST_CASE("a gradient through a shard that is taken for the whole is refused") {
+  Heads model;
+  Rank rank = {model, input_of(dist::rank()), wrap(model, 3)};
+  const std::function<Tensor()> loss = GENERATE(true, false)
+                                           ? std::function<Tensor()>([&] { return (rank.a(1) * model.t).sum(); })
+                                           : [&] { return rank.a(1) + model.t.square().sum().sqrt(); };
+  const auto refusal = ContainsSubstring("a parameter is only this rank's shard");
+  CHECK_THAT(error_of([&] { loss().backward(); }), refusal);
+  CHECK_THAT(error_of([&] { hg::compile([&] { return loss(); })().backward(); }), refusal);
+  CHECK_THAT(error_of([&] { (model.t * rank.x).sum().backward(); }), refusal);
+}
+
+TEST_CASE("gradients that could not be right are refused") {
+  Heads model;
+  {
+    Rank rank = {model, input_of(dist::rank()), wrap(model, 0)};
+    CHECK_ERROR(hg::autograd::grad({rank.a(1)}, {model.a->w}),
+                "grad: input 0 is a parameter of a wrapped model, whose gradients only backward() gives");
+  }
+  Rank rank = {model, input_of(dist::rank()), wrap(model, 1)};
+  hg::optim::SGD optimizer(model.parameters());
+  Tensor late;
+  rank.without_sync([&] {
+    rank.a(1).backward();
+    late = rank.a(1);
+  });
+  CHECK_THAT(error_of([&] { optimizer.step(); }), ContainsSubstring("after a backward pass outside no_sync"));
+  rank.wrapper.reset();
+  CHECK_THAT(error_of([&] { late.backward(); }), ContainsSubstring("the wrapper has been destroyed"));
+}
+
+TEST_CASE("a backward pass may outlive DDP") {
+  Heads model;
+  const Tensor loss = wrap(model, 0).call([](Heads& it) { return (it.t * dist::rank()).sum(); });
+  loss.backward();
+  CHECK(values(model.t.grad()) == Values{(dist::world_size() - 1) / 2.0});
+}
+
+TEST_CASE("an engine's batch survives an evaluation, and is dropped by zero_grad and by a checkpoint") {
+  const int stage = GENERATE(0, 1, 3);
+  CAPTURE(stage);
+  const ScratchFolder own;
+  std::ofstream(own.path / "ds.json") << R"({"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 2,)"
+                                      << R"("optimizer": {"type": "SGD", "params": {"lr": 1}},)"
+                                      << R"("zero_optimization": {"stage": )" << stage << "}}";
+  Heads model;
+  auto engine = dist::initialize(model, own.path / "ds.json");
+  const auto loss = [&](int slope) {
+    return engine.call([&](Heads& it) { return (it.t * (slope + 2 * dist::rank())).sum(); });
+  };
+  const auto micro_batch = [&](int slope) {
+    engine.backward(loss(slope));
+    engine.step();
+  };
+  const auto pid = dist::broadcast(hg::tensor(std::vector<int64_t>{getpid()})).item<int64_t>();
+  const std::string shared = own.path.parent_path() / ("hagane-test-" + std::to_string(pid)) / "checkpoint";
+  dist::save_checkpoint(engine.state(), shared);
+  const double shift = dist::world_size() - 1;
+
+  micro_batch(1000);
+  REQUIRE(dist::load_checkpoint(engine.state(), shared));
+  micro_batch(100);
+  loss(7).item<float>();
+  micro_batch(2);
+  CHECK(whole(model.t, 1, stage > 0) == Values{3 - 51 - shift});
+
+  micro_batch(1000);
+  engine.zero_grad();
+  micro_batch(4);
+  engine.step();
+  CHECK(whole(model.t, 1, stage > 0) == Values{3 - 53 - 1.5 * shift});
+  dist::barrier();
+}
+
+}  // namespace

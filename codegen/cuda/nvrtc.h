@@ -6,9 +6,6 @@
 
 /// NVIDIA's compiler, from libnvrtc or the file that HAGANE_NVRTC names. It needs no GPU and no driver, and any thread
 /// may call it. Where it is missing, an Error says so.
-///
-/// It calls nvrtcVersion, nvrtcGetErrorString, nvrtcCreateProgram, nvrtcDestroyProgram, nvrtcCompileProgram, and
-/// nvrtcGetProgramLog, nvrtcGetCUBIN and nvrtcGetPTX with their sizes.
 namespace hagane::codegen::cuda {
 
 struct NvrtcInfo {

@@ -4,7 +4,6 @@
 
 #include "codegen/lower/gpu/lowering.h"
 #include "codegen/lower/gpu/warp_products.h"
-#include "codegen/lower/schedule.h"
 
 namespace hagane::codegen::gpu {
 
@@ -20,7 +19,7 @@ struct Attention {
   explicit Attention(const ir::Kernel& source);
 
   const ir::Expr& extent(int axis) const { return kernel->axes[axis].extent; }
-  ir::Expr batches() const { return ir::element_count(extents(*kernel, batch)); }
+  ir::Expr batches() const { return count(*kernel, batch); }
   /// Those of a tile of the matrix, in which zeros fill up the last fragment.
   int padded_columns(const Matrix& matrix) const;
   /// Null if nothing needs that result.

@@ -1,5 +1,7 @@
 #include "codegen/lower/gpu/contraction.h"
 
+#include <algorithm>
+
 #include "codegen/lower/gpu/library_matmul.h"
 #include "codegen/lower/gpu/sweep.h"
 #include "codegen/lower/gpu/tiles.h"
@@ -24,6 +26,7 @@ Expr wants_tiles(const ir::Kernel& kernel, const Product& product) {
 /// The library's inner loops are faster, and ours save a launch and a trip through memory for each temporary.
 bool prefers_library(const runtime::cuda::Matmul& call, std::span<const int64_t> hints) {
   const auto size = [&](const Expr& extent) { return static_cast<double>(evaluate(extent, hints)); };
+  if (std::max({size(call.rows), size(call.columns), size(call.depth)}) > INT32_MAX) return false;  // it takes no more
   const double products = size(call.batches) * size(call.rows) * size(call.columns) * size(call.depth);
   double copied = 0;
   for (const auto* matrix : {&call.a, &call.b, &call.result})

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/lower/gpu/lower.h"
+#include "codegen/lower/schedule.h"
 
 namespace hagane::codegen::gpu {
 
@@ -33,6 +34,11 @@ class Lowering {
   ir::Expr condition_ = 1;
   Lowered lowered_;
 };
+
+/// The number of points along the axes.
+inline ir::Expr count(const ir::Kernel& kernel, const AxisList& axes) {
+  return ir::element_count(extents(kernel, axes));
+}
 
 /// 1 where a < b, and else 0.
 inline ir::Expr is_less(const ir::Expr& a, const ir::Expr& b) { return min(max(b - a, 0), 1); }

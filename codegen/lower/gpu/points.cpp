@@ -37,7 +37,7 @@ Assignment in_patches(Builder& emit, const ir::Kernel& kernel, const MapSchedule
   const Expr wide = ceil_div(written.count(), int64_t{writers} * schedule.unroll);
   const Expr high = ceil_div(read.count(), readers);
 
-  Assignment assignment = {.tasks = ir::element_count(extents(kernel, others)) * high * wide};
+  Assignment assignment = {.tasks = count(kernel, others) * high * wide};
   const Expr task = emit.task(assignment.tasks);
   const Expr thread = emit.thread();
   const Point row = read.at(emit, Point(emit, kernel).at(others, floor_div(task, high * wide)),
@@ -61,7 +61,7 @@ Items::Items(const ir::Kernel& kernel, AxisList axes, int lanes)
     : axes_(std::move(axes)),
       lanes_(lanes),
       along_last_(axes_.empty() ? 1 : floor_div(kernel.axes[axes_.back()].extent, lanes)),
-      count_(floor_div(ir::element_count(extents(kernel, axes_)), lanes)) {}
+      count_(floor_div(gpu::count(kernel, axes_), lanes)) {}
 
 Point Items::at(Builder& emit, const Point& from, const Expr& item) const {
   const Point guarded = from.only_if(below(emit, item, count_));

@@ -196,8 +196,6 @@ Kernel interleave_depth(const Kernel& kernel, const Product& product, std::span<
   return cut;
 }
 
-Expr count(const Kernel& kernel, const AxisList& axes) { return ir::element_count(extents(kernel, axes)); }
-
 int aligned_lanes(const Kernel& kernel, const Expr& index, const AxisList& axes, int most) {
   if (axes.empty() || stride_of(index, axes.back()) != Expr(1)) return 1;
   const Expr first = index - kernel.variable(axes.back());

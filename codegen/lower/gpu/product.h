@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "codegen/lower/schedule.h"
+#include "codegen/lower/gpu/lowering.h"
 
 namespace hagane::codegen::gpu {
 
@@ -33,8 +33,6 @@ std::optional<Product> as_product(const ir::Kernel& kernel, std::span<const int6
 /// The same contraction, with the last axis of the depth cut into sectors if that lets both factors use all of the
 /// memory that a step touches. An image lies together along its channels, and the usual weights along their taps.
 ir::Kernel interleave_depth(const ir::Kernel& kernel, const Product& product, std::span<const int64_t> hints);
-
-ir::Expr count(const ir::Kernel& kernel, const AxisList& axes);
 
 /// How many elements from `index` on, up to `most`, lie side by side and aligned along the last of the axes.
 int aligned_lanes(const ir::Kernel& kernel, const ir::Expr& index, const AxisList& axes, int most);

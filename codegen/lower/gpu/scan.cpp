@@ -161,7 +161,7 @@ class PrefixWalk {
 };
 
 bool wants_teams(const ir::Kernel& kernel, const Accesses& accesses, const AxisList& inner) {
-  if (prove_le(ir::element_count(extents(kernel, inner)), kShortRow)) return false;
+  if (prove_le(count(kernel, inner), kShortRow)) return false;
   return accesses.points(outer_axes(kernel)) < kManyRows || accesses.is_contiguous(accesses.all()[0], inner.back());
 }
 
@@ -179,8 +179,8 @@ void lower_scan(const ir::Kernel& kernel, Lowering& lowering) {
   if (!may_regroup || lowering.decider().decide("teams", wants_teams(kernel, accesses, inner) ? 1 : 0, {0, 1}) == 0)
     return lower_rows(kernel, choose_serial_rows(kernel, lowering), lowering);
 
-  const Expr length = ir::element_count(extents(kernel, inner));
-  const Expr rows = ir::element_count(extents(kernel, axes_in(outer_axes(kernel))));
+  const Expr length = count(kernel, inner);
+  const Expr rows = count(kernel, axes_in(outer_axes(kernel)));
   const int likely =
       power_of_two(accesses.points(inner_axes(kernel)) / kRun, length.is_constant() ? 2 : 32, kLargestTeam);
   const auto size = static_cast<int>(lowering.decider().decide("team", likely, {4, 32, 64, kLargestTeam}));

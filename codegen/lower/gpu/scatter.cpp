@@ -85,7 +85,7 @@ void write_last(const ir::Kernel& kernel, const ir::Store& store, Lowering& lowe
   };
   const ir::AxisSet all = outer_axes(kernel) | inner_axes(kernel);
   // With no rows, there are no indices to check either.
-  lowering.for_sizes(is_less(0, ir::element_count(extents(kernel, axes_in(all)))), [&] {
+  lowering.for_sizes(is_less(0, count(kernel, axes_in(all))), [&] {
     const MapSchedule claiming = {.axes = axes_in(axes)};
     for_each_point(kernel, claiming, checks, clear, lowering);
     for_each_point(kernel, claiming, checks, outbid, lowering);
@@ -106,7 +106,7 @@ void lower_scatter(const ir::Kernel& kernel, Lowering& lowering) {
 
   const bool can_share = store.combiner ? element_size(kernel.buffers[store.buffer]) > 1
                                         : (direct_axes(kernel, store.index) & inner_axes(kernel)) == 0;
-  const bool wants_to = !prove_le(ir::element_count(extents(kernel, ordered_inner_axes(kernel))), kShortRow) &&
+  const bool wants_to = !prove_le(count(kernel, ordered_inner_axes(kernel)), kShortRow) &&
                         Accesses(kernel, lowering.hints()).points(outer_axes(kernel)) < kManyRows;
   if (!can_share || lowering.decider().decide("share_rows", wants_to ? 1 : 0, {0, 1}) == 0)
     return lower_rows(kernel, choose_serial_rows(kernel, lowering), lowering);

@@ -70,7 +70,7 @@ class Chooser {
     const int inner_lanes = schedule.teams.neighbours ? schedule.lanes : 1;
     const int outer_lanes = schedule.lanes / inner_lanes;
     const int64_t rows = divide_up(accesses_.points(outer_axes(kernel_)), outer_lanes);
-    const Expr items = floor_div(ir::element_count(extents(kernel_, schedule.inner)), inner_lanes);
+    const Expr items = floor_div(count(kernel_, schedule.inner), inner_lanes);
     int64_t likely_items = divide_up(accesses_.points(inner_axes(kernel_)), inner_lanes);
     // Rows as few as these are the whole of the work, however short the first ones were.
     if (!items.is_constant() && schedule.outer.empty()) likely_items = std::max<int64_t>(likely_items, kMostThreads);
@@ -82,8 +82,7 @@ class Chooser {
     }
     const Expr steps = ceil_div(items, schedule.teams.size);
     schedule.unroll = choose_unroll(schedule, steps);
-    const Expr blocks =
-        ceil_div(floor_div(ir::element_count(extents(kernel_, schedule.outer)), outer_lanes), schedule.teams.count());
+    const Expr blocks = ceil_div(floor_div(count(kernel_, schedule.outer), outer_lanes), schedule.teams.count());
     schedule.pieces = choose_pieces(blocks, steps, lowering_);
     return schedule;
   }

@@ -2,7 +2,6 @@
 
 #include "codegen/lower/gpu/lowering.h"
 #include "codegen/lower/gpu/team.h"
-#include "codegen/lower/schedule.h"
 
 /// How a kernel without tiles runs on a GPU. Consecutive threads go along the axis that lies together in memory.
 namespace hagane::codegen::gpu {

@@ -64,6 +64,9 @@ class SharedTile {
 /// Vectors of one type as one. Their number is a power of two.
 ir::loop::Value concatenate(ir::loop::Builder& emit, std::span<const ir::loop::Value> parts);
 
+inline constexpr int kFragmentRows = 16;
+inline constexpr int kFragmentColumns = 8;
+
 /// How many steps of the depth one `multiply_matrices` takes. Of its 16 by 8 sums, thread t of the warp has in lane l
 /// that of row t / 4 + l / 2 * 8 and column t % 4 * 2 + l % 2.
 inline int fragment_depth(DType factors) { return 2 * ir::loop::kWidestAccess / element_size(factors); }

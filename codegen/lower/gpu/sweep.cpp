@@ -165,7 +165,7 @@ class SplitRows {
         schedule_(schedule),
         stages_(stages),
         lowering_(lowering),
-        rows_(ir::element_count(extents(kernel, schedule.outer))) {}
+        rows_(count(kernel, schedule.outer)) {}
 
   void lower() {
     for (int stage = 0; stage < std::ssize(stages_.passes); ++stage) {

@@ -8,8 +8,7 @@
 
 namespace hagane::codegen::gpu {
 
-inline constexpr int kBandRows = 16;
-inline constexpr int kFragmentColumns = 8;
+inline constexpr int kBandRows = kFragmentRows;
 
 /// Rows of a float32 matrix in the registers of a warp, as the fragments of `multiply_matrices` from left to right.
 /// A thread has two columns of each in two rows, and shares those rows with the rest of its quad.

@@ -13,8 +13,6 @@ using ir::loop::Local;
 using ir::loop::Value;
 using Depth = SharedTile::Depth;
 
-constexpr int kFragmentRows = 16;
-constexpr int kFragmentColumns = 8;
 constexpr int kMostUnrolledProducts = 512;
 
 /// `count` lanes of a vector, `stride` apart.

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "runtime/cuda/failure.h"
+
 namespace hagane {
 namespace detail {
 namespace {
@@ -92,6 +94,7 @@ void Executable::run_on_gpu(std::span<void*> inputs, std::span<void*> outputs, s
   const runtime::Arguments arguments = {inputs, outputs, symbols};
   const runtime::cuda::Stream stream = stream_of(device_);
   const runtime::cuda::Allocation arena(stream, program.arena_bytes(arguments), {.op = "cuda"});
+  runtime::cuda::depend_on_status(stream.device);
   if (replays_) {
     program.replay(arguments, arena.data(), stream.handle);
   } else {

@@ -130,7 +130,7 @@ void synchronize(int device) {
 
 void raise_if_failed(int device) {
   const nb::gil_scoped_release unlocked;
-  runtime::cuda::throw_if_failed({runtime::cuda::Device::at(device)});
+  runtime::cuda::throw_if_failed(runtime::cuda::Device::at(device));
 }
 
 void bind_graph(nb::module_& module) {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/cuda/captures.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/per_device.h"
 #include "runtime/offload.h"
 #include "runtime/recording.h"
@@ -17,13 +17,6 @@ namespace {
 
 constexpr int64_t kMaxBytes = int64_t{1} << 48;
 constexpr int64_t kLeastStep = 512;
-
-/// Sizes round up to one of eight steps between powers of two, so that a tensor that grows a little at each call
-/// still finds its block.
-int64_t block_bytes(int64_t bytes) {
-  const int64_t step = std::max<int64_t>(std::bit_floor<uint64_t>(bytes) / 8, kLeastStep);
-  return (std::max<int64_t>(bytes, 1) + step - 1) / step * step;
-}
 
 class BlockCache {
  public:
@@ -53,7 +46,7 @@ class BlockCache {
   void clear() {
     const DeviceScope scope(device_);
     const std::scoped_lock lock(mutex_);
-    wait_between_captures(device_);
+    wait_for_context(device_);
     bytes_ = 0;
     for (const auto& [key, blocks] : std::exchange(bins_, {})) {
       for (void* const block : blocks) driver().memory_free(block);
@@ -122,6 +115,11 @@ Allocation::~Allocation() {
   release_offloaded(data_, bytes_);
   cache.count(-bytes_);
   cache.put(data_, stream_, bytes_);
+}
+
+int64_t block_bytes(int64_t bytes) {
+  const int64_t step = std::max<int64_t>(std::bit_floor<uint64_t>(bytes) / 8, kLeastStep);
+  return (std::max<int64_t>(bytes, 1) + step - 1) / step * step;
 }
 
 int64_t cached_bytes(const Device& device) { return per_device<BlockCache>(device).bytes(); }

@@ -37,8 +37,23 @@ class Allocation {
   int device_ = 0;
 };
 
+/// Sizes round up to one of eight steps between powers of two, so that a tensor that grows a little at each call
+/// still finds its block.
+int64_t block_bytes(int64_t bytes);
+
 int64_t cached_bytes(const Device& device);
 /// Waits for the device, and gives what is cached back to the driver.
 void empty_cache(const Device& device);
+
+/// Calls a function of the driver that takes memory on the device, all the rest of which the cache may be holding.
+template <class Function, class... Arguments>
+void call_with_room(const Device& device, const Function& function, Arguments... arguments) {
+  Result result = function.unchecked(arguments...);
+  if (result == kOutOfMemory) {
+    empty_cache(device);
+    result = function.unchecked(arguments...);
+  }
+  if (result != kSuccess) report_driver_error(function.name, result);
+}
 
 }  // namespace hagane::runtime::cuda

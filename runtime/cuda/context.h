@@ -1,24 +1,22 @@
 #pragma once
 
-#include <mutex>
+#include <functional>
 
-#include "runtime/cuda/per_device.h"
+#include "runtime/cuda/device.h"
 
+/// What concerns all the streams of a device. To wait for them while one records a graph, from whichever thread, would
+/// fail and spoil the graph, so the two take turns here. The device's context must be current.
 namespace hagane::runtime::cuda {
 
-/// Held while a stream of the device records a graph. To wait for the whole context meanwhile, from whichever thread,
-/// would fail and spoil the graph.
-inline std::mutex& capture_mutex(const Device& device) {
-  struct Captures {
-    std::mutex mutex;
-  };
-  return per_device<Captures>(device.index).mutex;
-}
+/// The graph of what `enqueue` puts on the stream that it is given. The caller destroys it.
+GraphHandle record_graph(const Device& device, const std::function<void(StreamHandle)>& enqueue);
 
-/// Waits for all the streams of a device, whose context is current.
-inline void wait_between_captures(const Device& device) {
-  const std::scoped_lock lock(capture_mutex(device));
-  driver().context_synchronize();
-}
+/// Waits for all the streams, and then unloads the modules that had been dropped.
+void wait_for_context(const Device& device);
+
+/// A destructor cannot unload a module: its kernels may still be queued, and the user may be recording a graph. This
+/// needs no context.
+void drop_module(const Device& device, ModuleHandle module);
+bool has_dropped_modules(const Device& device);
 
 }  // namespace hagane::runtime::cuda

@@ -87,7 +87,7 @@ void copy_to_host(void* to, const void* from, int64_t bytes, const Stream& strea
   const DeviceScope scope(stream.device);
   per_device<Staging>(stream.device)
       .download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes, stream);
-  throw_if_failed(stream);
+  throw_if_failed(stream.device);
 }
 
 void copy_on_device(void* to, const void* from, int64_t bytes, const Stream& stream) {

@@ -81,6 +81,18 @@ DeviceScope::~DeviceScope() {
   if (pushed_) driver().context_pop.unchecked(&popped);
 }
 
+void release_on(const Device& device, const std::function<void()>& release) noexcept {
+  if (!driver_is_alive()) return;
+  int mode = kCaptureModeRelaxed;
+  driver().capture_mode.unchecked(&mode);
+  try {
+    const DeviceScope scope(device);
+    release();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken context fails the next call as well
+  }
+  driver().capture_mode.unchecked(&mode);
+}
+
 std::optional<int> device_of(const void* address) {
   unsigned type = 0;
   // The driver refuses an address that it knows nothing of.

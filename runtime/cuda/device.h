@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -44,15 +45,8 @@ class DeviceScope {
 /// The device whose memory this is. None for the host's.
 std::optional<int> device_of(const void* address);
 
-/// For destructors: calls `release` in the device's context if the driver is still there, and lets no Error out.
-template <class Release>
-void release_on(const Device& device, const Release& release) noexcept {
-  if (!driver_is_alive()) return;
-  try {
-    const DeviceScope scope(device);
-    release();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a broken context fails the next call as well
-  }
-}
+/// For destructors: calls `release` in the device's context if the driver is still there, and lets no Error out. The
+/// user may be recording a CUDA graph meanwhile, as long as `release` does not wait for the whole device.
+void release_on(const Device& device, const std::function<void()>& release) noexcept;
 
 }  // namespace hagane::runtime::cuda

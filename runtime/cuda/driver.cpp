@@ -12,6 +12,7 @@ namespace {
 
 constexpr ir::Origin kOrigin = {.op = "cuda"};
 
+std::atomic<bool> is_started = false;  // or another thread is starting it
 std::atomic<bool> is_forked = false;
 std::atomic<bool> is_exiting = false;
 
@@ -23,7 +24,7 @@ std::string describe(const Driver& driver, Result result) {
   return fmt::format("{} ({})", text, name);
 }
 
-Driver load() {
+Driver start() {
   const Library library("NVIDIA's driver", "HAGANE_CUDA_DRIVER", {"libcuda.so.1"});
   Driver driver;
 #define HAGANE_BIND(member, symbol, parameters) library.bind(driver.member.unchecked, #symbol);
@@ -33,9 +34,21 @@ Driver load() {
 
   if (const Result result = driver.init.unchecked(0); result != kSuccess)
     ir::fail(kOrigin, "NVIDIA's driver does not start: {}", describe(driver, result));
-  pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   std::atexit([] { is_exiting = true; });  // it runs before the handlers that the driver has registered
   return driver;
+}
+
+/// Starting takes seconds, and the child of a fork in that time would wait for its end for ever.
+Driver load() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { is_forked = is_started.load(); });
+  is_started = true;
+  try {
+    return start();
+  } catch (...) {
+    is_started = false;
+    throw;
+  }
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr int kCaptureModeThreadLocal = 1;
+inline constexpr int kCaptureModeRelaxed = 2;
 /// NVIDIA's "programmatic stream serialization".
 inline constexpr int kLaunchMayStartEarly = 6;
 
@@ -95,6 +96,7 @@ struct LaunchConfiguration {
   X(stream_is_capturing, cuStreamIsCapturing, (StreamHandle stream, int* status))                                    \
   X(capture_begin, cuStreamBeginCapture_v2, (StreamHandle stream, int mode))                                         \
   X(capture_end, cuStreamEndCapture, (StreamHandle stream, GraphHandle* graph))                                      \
+  X(capture_mode, cuThreadExchangeStreamCaptureMode, (int* mode))                                                    \
   X(event_create, cuEventCreate, (EventHandle* event, unsigned flags))                                               \
   X(event_destroy, cuEventDestroy_v2, (EventHandle event))                                                           \
   X(event_record, cuEventRecord, (EventHandle event, StreamHandle stream))                                           \

@@ -1,12 +1,15 @@
 #include "runtime/cuda/failure.h"
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
 #include <new>
+#include <optional>
+#include <utility>
 #include <vector>
 
-#include "runtime/cuda/captures.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/per_device.h"
 
 namespace hagane::runtime::cuda {
@@ -51,26 +54,31 @@ class Mailbox {
  public:
   explicit Mailbox(const Device& device) : device_(device) {
     const DeviceScope scope(device);
+    driver().memory_allocate(&status_, sizeof(DeviceStatus));
     void* pinned = nullptr;
     driver().host_allocate(&pinned, sizeof(Pinned), kHostAllocPortable | kHostAllocDeviceMap);
     pinned_ = new (pinned) Pinned;
     driver().host_on_device(&pinned_->clean.report, pinned, 0);
-    driver().memory_allocate(&status_, sizeof(DeviceStatus));
     clear();
   }
 
   void* status() const { return status_; }
   bool has_report() const { return std::atomic_ref(pinned_->report.check).load(std::memory_order_acquire) != 0; }
 
-  /// Its `check` is 0 if another thread came first.
-  Status take_report() {
-    const DeviceScope scope(device_);
+  /// The number that the next report to be taken gets, from 1.
+  int64_t next_number() const { return next_number_; }
+
+  /// Takes the report if there is one. It gives the latest, unless its number is below `first`.
+  std::optional<Status> report_since(int64_t first) {
     const std::scoped_lock lock(mutex_);
-    if (!has_report()) return {};
-    wait_between_captures(device_);  // all that was queued after the failure must still see it
-    const Status report = pinned_->report;
-    clear();
-    return report;
+    if (has_report()) {
+      const DeviceScope scope(device_);
+      wait_for_context(device_);  // all that was queued after the failure must still see it
+      latest_ = pinned_->report;
+      clear();
+      ++next_number_;
+    }
+    return first < next_number_ ? std::optional(latest_) : std::nullopt;
   }
 
  private:
@@ -94,7 +102,12 @@ class Mailbox {
   std::mutex mutex_;
   Pinned* pinned_ = nullptr;
   void* status_ = nullptr;
+  Status latest_;
+  std::atomic<int64_t> next_number_ = 1;
 };
+
+/// For each device, the number of the first report that would concern this thread's work, or 0 if it has none there.
+thread_local std::array<int64_t, Device::kMaxCount> first_concerning = {};
 
 }  // namespace
 
@@ -102,10 +115,20 @@ void* status_address(const Device& device) { return per_device<Mailbox>(device).
 
 int64_t register_checks(std::span<const Check> checks) { return Sites::instance().add(checks); }
 
-void throw_if_failed(const Stream& stream) {
-  Mailbox& mailbox = per_device<Mailbox>(stream.device);
-  if (!mailbox.has_report() || stream.is_capturing()) return;
-  if (const Status report = mailbox.take_report(); report.check != 0) Sites::instance().report(report);
+void throw_if_reported(const Device& device) {
+  if (per_device<Mailbox>(device).has_report()) throw_if_failed(device);
+}
+
+void depend_on_status(const Device& device) {
+  int64_t& first = first_concerning[device.index];
+  if (first == 0) first = per_device<Mailbox>(device).next_number();
+}
+
+void throw_if_failed(const Device& device) {
+  depend_on_status(device);
+  const int64_t first = std::exchange(first_concerning[device.index], 0);
+  if (const std::optional<Status> report = per_device<Mailbox>(device).report_since(first))
+    Sites::instance().report(*report);
 }
 
 }  // namespace hagane::runtime::cuda

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/cuda/stream.h"
+#include "runtime/cuda/device.h"
 #include "runtime/step.h"
 
 /// A kernel that fails a check cannot throw, and a trap would end the context for the whole process. So it sets its
@@ -17,7 +17,13 @@ void* status_address(const Device& device);
 int64_t register_checks(std::span<const Check> checks);
 
 /// If a report has arrived: waits for the device, clears its status, and throws the Error that the CPU would have.
-/// It does nothing while the stream is capturing, when waiting is forbidden.
-void throw_if_failed(const Stream& stream);
+void throw_if_reported(const Device& device);
+
+/// For a thread that is about to queue work, and must hear of a failure even if another one finds the report.
+void depend_on_status(const Device& device);
+
+/// For a thread that has waited for its work. All threads share the status, so this also throws a report that another
+/// has taken since `depend_on_status`: the failure may have been this thread's, or have held back its writes.
+void throw_if_failed(const Device& device);
 
 }  // namespace hagane::runtime::cuda

@@ -1,6 +1,5 @@
 #include "runtime/cuda/pinned_stash.h"
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -24,12 +23,13 @@ class Transfers {
   /// It needs a DeviceScope.
   Block take(int64_t bytes, const ir::Origin& origin) {
     const std::scoped_lock lock(mutex_);
-    if (const auto found = free_.lower_bound(bytes); found != free_.end() && found->first / 2 <= bytes) {
+    const int64_t wanted = block_bytes(bytes);
+    if (const auto found = free_.lower_bound(wanted); found != free_.end() && found->first / 2 <= wanted) {
       const Block block = *found;
       free_.erase(found);
       return block;
     }
-    Block block = {std::max<int64_t>(bytes, 1), nullptr};
+    Block block = {wanted, nullptr};
     if (driver().host_allocate.unchecked(&block.second, block.first, kHostAllocPortable) != kSuccess)
       fail(origin, "out of memory: cannot pin {} bytes on the host for an offloaded value", bytes);
     return block;
@@ -56,8 +56,10 @@ class PinnedStash : public Stash {
         moved_(stream.device),
         pinned_(transfers_.take(bytes, origin)) {}
   ~PinnedStash() override {
-    release_on(stream_.device, [&] { drop_copy(); });
-    transfers_.put(pinned_);
+    release_on(stream_.device, [&] {
+      transfers_.put(pinned_);
+      drop_copy();
+    });
   }
   PinnedStash(const PinnedStash&) = delete;
   PinnedStash& operator=(const PinnedStash&) = delete;

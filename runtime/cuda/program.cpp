@@ -46,17 +46,14 @@ class Program::Loaded {
   const Device& device() const { return device_; }
   Replays& replays() { return replays_; }
 
-  std::shared_ptr<const SizedSteps> at(std::span<const int64_t> symbols) {
-    const std::scoped_lock lock(mutex_);
-    auto found =
-        std::ranges::find_if(sizes_, [&](const auto& sized) { return std::ranges::equal(sized->symbols(), symbols); });
-    if (found == sizes_.end()) {
-      auto sized = std::make_shared<const SizedSteps>(device_, steps_, program_.memory_.arena_offsets, symbols);
-      if (sizes_.size() == kMaxSizes) sizes_.pop_back();
-      found = sizes_.insert(sizes_.end(), std::move(sized));
+  /// What comes first in any call. It gives the steps at these symbols.
+  std::shared_ptr<const SizedSteps> begin_call(std::span<const int64_t> symbols, const Stream& stream) {
+    if (stream.is_capturing()) {
+      keep_code();
+    } else {
+      throw_if_reported(device_);
     }
-    std::rotate(sizes_.begin(), found, found + 1);
-    return sizes_.front();
+    return at(symbols);
   }
 
   void enqueue(const SizedSteps& steps, const Arguments& arguments, void* arena, const Stream& stream,
@@ -90,6 +87,26 @@ class Program::Loaded {
   }
 
  private:
+  /// The user's graph may outlive the Program.
+  void keep_code() const {
+    for (const LoadedStep& step : steps_) {
+      if (step.module) step.module->keep();
+    }
+  }
+
+  std::shared_ptr<const SizedSteps> at(std::span<const int64_t> symbols) {
+    const std::scoped_lock lock(mutex_);
+    auto found =
+        std::ranges::find_if(sizes_, [&](const auto& sized) { return std::ranges::equal(sized->symbols(), symbols); });
+    if (found == sizes_.end()) {
+      auto sized = std::make_shared<const SizedSteps>(device_, steps_, program_.memory_.arena_offsets, symbols);
+      if (sizes_.size() == kMaxSizes) sizes_.pop_back();
+      found = sizes_.insert(sizes_.end(), std::move(sized));
+    }
+    std::rotate(sizes_.begin(), found, found + 1);
+    return sizes_.front();
+  }
+
   const Program& program_;
   const Device& device_;
   std::vector<LoadedStep> steps_;
@@ -138,8 +155,7 @@ void Program::run_stepwise(const Arguments& arguments, void* arena, StreamHandle
   Loaded& state = loaded();
   const DeviceScope scope(state.device());
   const Stream queue = {state.device(), stream};
-  throw_if_failed(queue);
-  state.enqueue(*state.at(arguments.symbols), arguments, arena, queue, after);
+  state.enqueue(*state.begin_call(arguments.symbols, queue), arguments, arena, queue, after);
 }
 
 void Program::replay(const Arguments& arguments, void* arena, StreamHandle stream) const {
@@ -148,8 +164,7 @@ void Program::replay(const Arguments& arguments, void* arena, StreamHandle strea
   Loaded& state = loaded();
   const DeviceScope scope(state.device());
   const Stream queue = {state.device(), stream};
-  throw_if_failed(queue);
-  const std::shared_ptr<const SizedSteps> sized = state.at(arguments.symbols);
+  const std::shared_ptr<const SizedSteps> sized = state.begin_call(arguments.symbols, queue);
   const auto enqueue = [&](StreamHandle into) { state.enqueue(*sized, arguments, arena, {state.device(), into}); };
   const bool may_replay = sized->launches() > 1 && !sized->needs_host() && !queue.is_capturing();
   if (!may_replay || !state.replays().launch(arguments, arena, stream, std::cref(enqueue))) enqueue(stream);
@@ -159,8 +174,7 @@ std::vector<double> Program::time_kernels(const Arguments& arguments, void* aren
   Loaded& state = loaded();
   const DeviceScope scope(state.device());
   const Stream queue = {state.device(), stream};
-  throw_if_failed(queue);
-  const std::shared_ptr<const SizedSteps> sized = state.at(arguments.symbols);
+  const std::shared_ptr<const SizedSteps> sized = state.begin_call(arguments.symbols, queue);
 
   std::vector<Event> events;
   for (size_t i = 0; i <= steps_.size(); ++i) events.emplace_back(state.device(), Event::Timing::On);

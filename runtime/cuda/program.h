@@ -42,7 +42,8 @@ class Program {
   int64_t arena_bytes(std::span<const int64_t> symbols) const;
 
   /// Queues the steps, and returns without waiting. The arena may be freed at once to an allocator that keeps the
-  /// order of the stream. Nothing else is allocated on the device, so the stream may be capturing.
+  /// order of the stream. Nothing else is allocated on the device, so the stream may be capturing; the code then stays
+  /// loaded for good.
   ///
   /// If a check fails, the steps that write inputs do nothing from then on, in any Program, until the Error has been
   /// thrown: by the first call or synchronisation that finds the report.

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/cuda/captures.h"
+#include "runtime/cuda/allocator.h"
+#include "runtime/cuda/context.h"
 
 namespace hagane::runtime::cuda {
 namespace {
@@ -45,23 +46,11 @@ void Replays::remember(const Arguments& arguments, void* arena) {
   entry.arena = arena;
 }
 
-std::shared_ptr<OpaqueGraphExec> Replays::capture(const Enqueue& enqueue) {
-  if (!recorder_) recorder_.emplace(device_);
-  StreamHandle stream = recorder_->get().handle;
-  GraphHandle captured = nullptr;
-  const std::scoped_lock lock(capture_mutex(device_));
-  driver().capture_begin(stream, kCaptureModeThreadLocal);
-  try {
-    enqueue(stream);
-  } catch (...) {
-    if (driver().capture_end.unchecked(stream, &captured) == kSuccess) driver().graph_destroy.unchecked(captured);
-    throw;
-  }
-  driver().capture_end(stream, &captured);
-  const std::unique_ptr<OpaqueGraph, Result (*)(GraphHandle)> graph(captured, driver().graph_destroy.unchecked);
-
+std::shared_ptr<OpaqueGraphExec> Replays::capture(const Enqueue& enqueue) const {
+  const std::unique_ptr<OpaqueGraph, Result (*)(GraphHandle)> graph(record_graph(device_, enqueue),
+                                                                    driver().graph_destroy.unchecked);
   GraphExecHandle instance = nullptr;
-  driver().graph_instantiate(&instance, graph.get(), 0);
+  call_with_room(device_, driver().graph_instantiate, &instance, graph.get(), 0);
   return {instance, [&device = device_](GraphExecHandle done) {
             release_on(device, [&] { driver().graph_exec_destroy(done); });  // a launch under way still finishes
           }};

@@ -5,11 +5,10 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "runtime/call.h"
-#include "runtime/cuda/stream.h"
+#include "runtime/cuda/device.h"
 
 namespace hagane::runtime::cuda {
 
@@ -35,12 +34,11 @@ class Replays {
   };
 
   void remember(const Arguments& arguments, void* arena);
-  std::shared_ptr<OpaqueGraphExec> capture(const Enqueue& enqueue);
+  std::shared_ptr<OpaqueGraphExec> capture(const Enqueue& enqueue) const;
 
   const Device& device_;
   std::mutex mutex_;
-  std::list<Entry> entries_;             // the one used last comes first
-  std::optional<OwnedStream> recorder_;  // the default stream cannot capture
+  std::list<Entry> entries_;  // the one used last comes first
   int64_t captures_ = 0;
   int64_t calls_ = 0;
 };

@@ -29,7 +29,8 @@ LoadedStep::LoadedStep(const Device& device, const Step& source) : step(source) 
     ir::fail(kOrigin, "kernel {} has {} bytes of parameters, and the limit is {}", step.kernel, bytes,
              kMaxParameterBytes);
 
-  function = launch->module->function(device, launch->name);
+  module = launch->module->load(device);
+  function = module->function(launch->name);
   // Other programs share the function, so it is allowed all there is. A launch takes only what it asks for.
   if (launch->shared_bytes.range().high > kDefaultSharedBytes)
     driver().function_set(function, kFunctionMaxDynamicSharedBytes, static_cast<int>(device.max_shared_bytes));
@@ -47,7 +48,7 @@ SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, 
   steps_.reserve(steps.size());
   for (const LoadedStep& loaded : steps) {
     if (const Launch* const launch = std::get_if<Launch>(&loaded.step.work)) {
-      add(device, loaded, *launch);
+      add(loaded, *launch);
     } else if (const auto* const invocation = std::get_if<std::shared_ptr<const Invocation>>(&loaded.step.work)) {
       steps_.push_back({.loaded = &loaded, .invocation = invocation->get()});
       needs_host_ = true;
@@ -58,7 +59,7 @@ SizedSteps::SizedSteps(const Device& device, std::span<const LoadedStep> steps, 
   }
 }
 
-void SizedSteps::add(const Device& device, const LoadedStep& loaded, const Launch& launch) {
+void SizedSteps::add(const LoadedStep& loaded, const Launch& launch) {
   int64_t blocks = loaded.step.members.empty() ? evaluate(launch.blocks, symbols_) : 0;
   std::vector<int64_t> first_blocks;
   for (const std::vector<int64_t>& symbols : loaded.step.members)
@@ -66,13 +67,13 @@ void SizedSteps::add(const Device& device, const LoadedStep& loaded, const Launc
   const int64_t rounds = blocks > 0 ? evaluate(launch.rounds, symbols_) : 0;
   if (rounds <= 0) return;
   const int64_t shared_bytes = evaluate(launch.shared_bytes, symbols_);
-  if (blocks > device.max_blocks) {
-    ir::fail(kOrigin, "kernel {} needs {} blocks, and cuda:{} allows {}", loaded.step.kernel, blocks, device.index,
-             device.max_blocks);
+  if (blocks > device_.max_blocks) {
+    ir::fail(kOrigin, "kernel {} needs {} blocks, and cuda:{} allows {}", loaded.step.kernel, blocks, device_.index,
+             device_.max_blocks);
   }
-  if (shared_bytes > device.max_shared_bytes) {
+  if (shared_bytes > device_.max_shared_bytes) {
     ir::fail(kOrigin, "kernel {} needs {} bytes of shared memory, and cuda:{} allows {}", loaded.step.kernel,
-             shared_bytes, device.index, device.max_shared_bytes);
+             shared_bytes, device_.index, device_.max_shared_bytes);
   }
   steps_.push_back(
       {&loaded, static_cast<unsigned>(blocks), static_cast<unsigned>(shared_bytes), rounds, std::move(first_blocks)});

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -17,6 +18,7 @@ struct LoadedStep {
   LoadedStep(const Device& device, const Step& source);
 
   const Step& step;
+  std::shared_ptr<LoadedModule> module;
   FunctionHandle function = nullptr;
   void* status = nullptr;
   int64_t site = 0;
@@ -57,7 +59,7 @@ class SizedSteps {
     const Invocation* invocation = nullptr;
   };
 
-  void add(const Device& device, const LoadedStep& loaded, const Launch& launch);
+  void add(const LoadedStep& loaded, const Launch& launch);
   std::byte* address(const Addresses& addresses, const Step& step, int buffer) const;
   void launch(const Sized& sized, const Addresses& addresses, std::span<int64_t> values, void** parameters,
               StreamHandle stream) const;

@@ -1,6 +1,6 @@
 #include "runtime/cuda/stream.h"
 
-#include "runtime/cuda/captures.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/failure.h"
 
 namespace hagane::runtime::cuda {
@@ -8,10 +8,11 @@ namespace hagane::runtime::cuda {
 void Stream::synchronize() const {
   const DeviceScope scope(device);
   driver().stream_synchronize(handle);
-  throw_if_failed(*this);
+  throw_if_failed(device);
 }
 
 bool Stream::is_capturing() const {
+  if (handle == nullptr) return false;
   const DeviceScope scope(device);
   int status = 0;
   driver().stream_is_capturing(handle, &status);
@@ -20,8 +21,8 @@ bool Stream::is_capturing() const {
 
 void synchronize(const Device& device) {
   const DeviceScope scope(device);
-  wait_between_captures(device);
-  throw_if_failed({device});
+  wait_for_context(device);
+  throw_if_failed(device);
 }
 
 OwnedStream::OwnedStream(const Device& device) : stream_{device} {

@@ -26,15 +26,15 @@ extern "C" __global__ void __launch_bounds__(64) by_hand(int* x) {{
 }})",
                                          body);
   const cuda::Device& device = cuda::Device::at(0);
-  const cuda::Module module(
-      codegen::cuda::compile_to_cubin(codegen::cuda::prelude_for(kernel) + kernel, device.architecture));
+  const cuda::LoadedModule module(
+      device, codegen::cuda::compile_to_cubin(codegen::cuda::prelude_for(kernel) + kernel, device.architecture));
   ir::Array x(DType::Int32, {128});
   const DeviceBuffer buffer(x);
   void* address = buffer.data();
   void* parameter = &address;
   const cuda::DeviceScope scope(device);
   const cuda::LaunchConfiguration grid = {.blocks = {2, 1, 1}, .threads = {64, 1, 1}, .shared_bytes = 256};
-  cuda::driver().launch(&grid, module.function(device, "by_hand"), &parameter, nullptr);
+  cuda::driver().launch(&grid, module.function("by_hand"), &parameter, nullptr);
   buffer.read(x);
   return elements_of(x);
 }

@@ -35,7 +35,6 @@ int attribute_of(const Device& device, int attribute) {
   switch (attribute) {
     case 5: return INT32_MAX;  // blocks of a launch
     case 16: return device.multiprocessors;
-    case 38: return 1 << 20;  // bytes of L2
     case 75: return device.architecture / 10;
     case 76: return device.architecture % 10;
     case 97: return device.max_shared_bytes;
@@ -137,11 +136,10 @@ STAND_IN_EXPORT int cuCtxPopCurrent_v2(Device** context) {
 
 STAND_IN_EXPORT int cuCtxSynchronize() {
   return call([&](Machine& machine) {
-    machine.forbid_capture();
     for (const auto& [handle, stream] : machine.streams.all()) {
       if (!stream->capture || &stream->device != &machine.current_device()) continue;
       stream->capture->is_valid = false;
-      fail(Status::CaptureUnsupported, "another thread is capturing a stream of this context");
+      fail(Status::CaptureUnsupported, "a stream of this context is capturing");
     }
     machine.finish_work(machine.current_device());
     report_fault(machine.current_device());
@@ -174,9 +172,7 @@ STAND_IN_EXPORT int cuMemHostAlloc(Address* address, size_t bytes, unsigned /*fl
   });
 }
 
-STAND_IN_EXPORT int cuMemFreeHost(Address address) { return cuMemFree_v2(address); }
-
-/// This is how a test lets kernels use memory of its own, such as that of PyTorch's CPU tensors.
+/// This is how a test lets kernels use memory of its own.
 STAND_IN_EXPORT int cuMemHostRegister_v2(std::byte* address, size_t bytes, unsigned /*flags*/) {
   return call([&](Machine& machine) { machine.memory.pin({address, bytes}); });
 }

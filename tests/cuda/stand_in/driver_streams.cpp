@@ -17,6 +17,7 @@ struct LoadedModule {
 
   Module module;
   Device& device;
+  std::vector<void*> functions;  // their handles
 };
 
 struct Function {
@@ -72,7 +73,7 @@ void bind_memory(Launch& launch, const Memory& memory, const Device& device) {
 }
 
 void check_limits(const Launch& launch) {
-  constexpr int kMaxParameterBytes = 4096;
+  constexpr int kMaxParameterBytes = 32764;
   const Kernel& kernel = launch.kernel;
   if (launch.blocks < 1 || launch.blocks > INT32_MAX) fail(Status::InvalidValue, "a grid of {} blocks", launch.blocks);
   if (launch.threads < 1 || launch.threads > std::min(kernel.max_threads, kMaxThreads))
@@ -80,26 +81,29 @@ void check_limits(const Launch& launch) {
   if (launch.shared_bytes < 0 || launch.shared_bytes > kernel.max_shared_bytes)
     fail(Status::InvalidValue, "{} bytes of shared memory for a kernel that has opted in to {}", launch.shared_bytes,
          kernel.max_shared_bytes);
-  require(kernel.parameters * 8 <= kMaxParameterBytes, Status::InvalidValue, "the parameters take more than 4 KB");
+  require((kernel.first_words + kernel.parameters - 1) * 8 <= kMaxParameterBytes, Status::InvalidValue,
+          "the parameters take too many bytes");
 }
 
 }  // namespace
 
-/// Not the driver's: launches take their orders from this one on.
-STAND_IN_EXPORT void stand_in_set_order(uint64_t order) {
+/// Not the driver's: from now on only the last so many blocks of each launch run.
+STAND_IN_EXPORT void stand_in_limit_blocks(int64_t blocks) {
   const std::scoped_lock lock(machine().mutex);
-  machine().next_order = order;
+  machine().most_blocks = blocks;
 }
 
 STAND_IN_EXPORT int cuModuleLoadData(void** module, const char* image) {
   return call([&](Machine& machine) {
+    machine.forbid_capture();
     *module = handles<LoadedModule>().add(std::make_shared<LoadedModule>(image, machine.current_device()));
   });
 }
 
 STAND_IN_EXPORT int cuModuleUnload(void* handle) {
   return call([&](Machine& machine) {
-    machine.finish_work(handles<LoadedModule>().at(handle)->device);
+    machine.forbid_capture();
+    for (void* const function : handles<LoadedModule>().at(handle)->functions) handles<Function>().remove(function);
     handles<LoadedModule>().remove(handle);
   });
 }
@@ -110,6 +114,7 @@ STAND_IN_EXPORT int cuModuleGetFunction(void** function, void* handle, const cha
     const auto kernel = std::ranges::find(loaded->module.kernels, name, &Kernel::name);
     require(kernel != loaded->module.kernels.end(), Status::NotFound, "named symbol not found");
     *function = handles<Function>().add(std::make_shared<Function>(Function{loaded, *kernel}));
+    loaded->functions.push_back(*function);
   });
 }
 
@@ -149,6 +154,7 @@ STAND_IN_EXPORT int cuLaunchKernelEx(const LaunchConfiguration* given, void* han
     launch.may_start_early = given->attribute_count == 1;
     require(!launch.may_start_early || device.architecture >= 90, Status::InvalidValue,
             "only sm_90 starts kernels early");
+    launch.first_block = std::max<int64_t>(launch.blocks - machine.most_blocks, 0);
     check_limits(launch);
     for (int i = 0; i < function.kernel.parameters; ++i) {
       const auto* const words = static_cast<const uint64_t*>(parameters[i]);
@@ -222,6 +228,10 @@ STAND_IN_EXPORT int cuStreamEndCapture(void* stream, void** graph) {
   });
 }
 
+STAND_IN_EXPORT int cuThreadExchangeStreamCaptureMode(int* mode) {
+  return call([&](Machine& machine) { std::swap(*mode, machine.caller().capture_mode); });
+}
+
 STAND_IN_EXPORT int cuEventCreate(void** event, unsigned flags) {
   constexpr unsigned kDisableTiming = 2;
   return call([&](Machine& machine) {
@@ -293,7 +303,10 @@ STAND_IN_EXPORT int cuGraphLaunch(void* instance, void* handle) {
 }
 
 STAND_IN_EXPORT int cuGraphExecDestroy(void* instance) {
-  return call([&](Machine& /*machine*/) { instances().remove(instance); });
+  return call([&](Machine& machine) {
+    machine.forbid_capture();
+    instances().remove(instance);
+  });
 }
 
 }  // namespace stand_in

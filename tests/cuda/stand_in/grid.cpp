@@ -46,8 +46,8 @@ Grid::Grid(const Launch& launch)
 void Grid::run() {
   running_ = this;
   try {
-    for (const int64_t next : turns(launch.blocks, launch.order)) {
-      block = next;
+    for (const int64_t next : turns(launch.blocks - launch.first_block, launch.order)) {
+      block = launch.first_block + next;
       run_block();
     }
   } catch (const Failure& failure) {
@@ -95,7 +95,7 @@ void Grid::resume(Thread& thread) {
     thread.fiber.prepare(thread.stack, thread_main);
   }
   thread_ = &thread;
-  scheduler_.switch_to(thread.fiber);
+  thread.fiber.resume();
   if (failure_) std::rethrow_exception(failure_);
   shared.check_overwrites();
   if (thread.state == State::Exited) free_stacks_.push_back(thread.stack);
@@ -123,21 +123,19 @@ void Grid::thread_main() {
     grid.failure_ = std::current_exception();
   }
   grid.thread_->state = State::Exited;
-  grid.thread_->fiber.switch_to(grid.scheduler_);
-  std::abort();
 }
 
 void Grid::wait_at_barrier(int line) {
   thread_->state = State::AtBarrier;
   thread_->barrier_line = line;
-  thread_->fiber.switch_to(scheduler_);
+  thread_->fiber.yield();
 }
 
 void Grid::execute_with_warp(Collective collective, void* operands) {
   thread_->state = State::AtCollective;
   thread_->collective = collective;
   thread_->operands = operands;
-  thread_->fiber.switch_to(scheduler_);
+  thread_->fiber.yield();
 }
 
 }  // namespace stand_in

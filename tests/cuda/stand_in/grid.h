@@ -25,6 +25,7 @@ struct Launch {
   std::vector<std::span<std::byte>> buffers = {};  // all the global memory that it may touch
   /// Blocks, warps and lanes take their turns upwards if this is 0 modulo 3, downwards if it is 1, and else shuffled.
   uint64_t order = 0;
+  int64_t first_block = 0;       // those before it are left out
   bool may_start_early = false;  // before the kernels ahead of it in the stream have finished
 };
 
@@ -79,7 +80,7 @@ class Grid {
   static constexpr size_t kStackBytes = 256 << 10;
   static constexpr size_t kStacksBytes = kStackBytes * kMaxThreads;
 
-  [[noreturn]] static void thread_main();
+  static void thread_main();
   void run_block();
   void run_warp(std::span<Thread> warp);
   void resume(Thread& thread);
@@ -93,7 +94,6 @@ class Grid {
   std::vector<int64_t> lane_order_;
   std::vector<std::span<std::byte>> free_stacks_;
   Thread* thread_ = nullptr;
-  Fiber scheduler_;
   std::exception_ptr failure_;
 };
 

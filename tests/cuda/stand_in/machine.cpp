@@ -53,6 +53,8 @@ void Machine::finish_work(const Device& device) {
 }
 
 void Machine::forbid_capture() {
+  constexpr int kRelaxed = 2;
+  if (caller().capture_mode == kRelaxed) return;
   for (const auto& [handle, stream] : streams.all()) {
     if (!stream->capture || stream->capture->thread != std::this_thread::get_id()) continue;
     stream->capture->is_valid = false;

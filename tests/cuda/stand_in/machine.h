@@ -77,7 +77,7 @@ struct Machine {
   /// A null handle is the current device's default stream.
   const std::shared_ptr<Stream>& stream(void* handle);
   void finish_work(const Device& device);
-  /// For calls that a thread may not make while it captures a graph.
+  /// For calls that a thread may not make while it captures a graph, unless its mode is relaxed.
   void forbid_capture();
 
   std::mutex mutex;
@@ -88,10 +88,12 @@ struct Machine {
   Handles<Stream> streams;
   std::array<void*, 2> default_streams;
   uint64_t next_order = 0;  // see Launch::order
+  int64_t most_blocks = INT64_MAX;
 
   struct Caller {
     std::vector<Device*> contexts;
     std::optional<Failure> last_failure;
+    int capture_mode = 0;
   };
   /// Not `thread_local`, which would be gone before the destructors of statics run.
   std::map<std::thread::id, Caller> callers;

@@ -4,13 +4,16 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <chrono>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 #include <sstream>
 
 #include "tests/cuda/stand_in/failure.h"
@@ -95,12 +98,26 @@ struct Workshop {
   std::string path;
 };
 
+/// Says whether the file is there, and marks it as used.
+bool touch(const fs::path& path) { return utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0; }
+
+void remove_unused(const fs::path& folder) {
+  constexpr std::chrono::days kLongestUnused(30);
+  const auto oldest = fs::file_time_type::clock::now() - kLongestUnused;
+  std::error_code error;  // other processes may be at it too
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (entry.last_write_time(error) < oldest) fs::remove_all(entry, error);
+  }
+}
+
 fs::path shared_object_for(std::string_view cuda, int architecture) {
   const std::string source = fmt::format("// {}\n{}", fmt::join(compiler(), " "), host_source(cuda, architecture));
   const XXH128_hash_t hash = XXH3_128bits(source.data(), source.size());
   fs::path path = cache_folder() / fmt::format("{:016x}{:016x}.so", hash.high64, hash.low64);
-  if (fs::exists(path)) return path;
+  if (touch(path)) return path;
 
+  static std::once_flag pruned;
+  std::call_once(pruned, remove_unused, path.parent_path());
   const Workshop workshop(path.parent_path());
   const std::string stem = workshop.path + "/kernel";
   std::ofstream(stem + ".cpp") << source;

@@ -10,7 +10,8 @@
 namespace stand_in {
 
 /// What stands for a cubin: a line that names the architecture, and then the source. It has been built for the host
-/// into a cache that all checkouts share. If the compiler refuses, the Failure has its messages.
+/// into a cache that all checkouts share, and that forgets what a month has not used. If the compiler refuses, the
+/// Failure has its messages.
 std::string compile(const std::string& cuda, int architecture);
 
 struct Kernel : KernelDeclaration {

@@ -38,6 +38,10 @@ include(manual.cmake)
 add_subdirectory(cuda/stand_in)
 add_dependencies(test_cuda cuda_stand_in)
 add_subdirectory(fuzz)
+find_path(HAGANE_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(HAGANE_CUDA_HEADERS)
+  set_property(SOURCE cuda/declarations_test.cpp PROPERTY COMPILE_OPTIONS -isystem ${HAGANE_CUDA_HEADERS})
+endif()
 
 # Programs that the Python tests drive.
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)

@@ -152,6 +152,11 @@ TEST_CASE("cuBLASLt is given no more batches than a grid is deep") {
   CHECK(std::holds_alternative<runtime::cuda::Matmul>(program->steps().front().work) == (batches == 65535));
 }
 
+TEST_CASE("a product with more rows than cuBLASLt takes goes to tiles") {
+  const auto program = compile_for_cuda(hir(product("bf16", {"2147483648", "8", "8"}, 0))).program;
+  CHECK(std::holds_alternative<runtime::cuda::Launch>(program->steps().front().work));
+}
+
 TEST_CASE("TF32 rounds factors only on request") {
   const int flips = GENERATE(0, 1, 2, 3);
   const ir::Graph graph = hir(product("f32", {"40", "72", "48"}, flips));

@@ -19,7 +19,6 @@ using codegen::Decision;
 
 constexpr unsigned char kPoison = 0xff;
 
-cuda::Stream default_stream() { return {cuda::Device::at(0)}; }
 size_t canary_bytes() { return on_real_gpu() ? 1024 : 0; }
 
 std::vector<Decision> decisions_of(const ir::Kernel& kernel, const codegen::cuda::Workload& workload,

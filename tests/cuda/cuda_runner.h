@@ -14,6 +14,8 @@
 
 namespace hagane::testing {
 
+inline runtime::cuda::Stream default_stream() { return {runtime::cuda::Device::at(0)}; }
+
 /// How a test wants its kernels scheduled. By default, as they would be for a user of cuda:0.
 struct Scheduling {
   /// It is an Error if no kernel takes one of these.

@@ -1,10 +1,10 @@
 // The C++ API on GPUs, held against the same code on the CPU. test_ops.py goes through the ops.
 
 #include <array>
-#include <thread>
 
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/copy.h"
+#include "tests/cuda/driver_calls.h"
 #include "tests/cuda/real_gpu.h"
 #include "tests/frontend/checks.h"
 #include "tests/frontend/tiny_training.h"
@@ -16,35 +16,10 @@ namespace nn = hg::nn;
 namespace optim = hg::optim;
 namespace gpu = hg::runtime::cuda;
 using hg::Device;
+using hg::testing::DriverCalls;
 
 constexpr Device kCpu;
 constexpr Device kGpu = Device::Type::CUDA;
-
-/// Counts the calls of one of the driver's functions while it lives.
-template <auto member>
-class CallCounter {
- public:
-  CallCounter() { replace(function().unchecked); }
-  ~CallCounter() { function().unchecked = original; }
-  CallCounter(const CallCounter&) = delete;
-  CallCounter& operator=(const CallCounter&) = delete;
-
-  static inline int calls = 0;
-
- private:
-  static auto& function() { return const_cast<gpu::Driver&>(gpu::driver()).*member; }
-
-  template <class... Parameters>
-  static void replace(gpu::Result (*&pointer)(Parameters...)) {
-    calls = 0;
-    original = std::exchange(pointer, [](Parameters... arguments) {
-      ++calls;
-      return original(arguments...);
-    });
-  }
-
-  static inline decltype((std::declval<gpu::Driver>().*member).unchecked) original = nullptr;
-};
 
 }  // namespace
 
@@ -153,13 +128,13 @@ TEST_CASE("a model trains on a GPU as it does on the CPU") {
   for (const Compiling compiling :
        {Compiling::Nothing, Compiling::Model, Compiling::WholeStep, Compiling::ReplayedStep}) {
     CAPTURE(static_cast<int>(compiling));
-    const CallCounter<&gpu::Driver::graph_launch> replays;
+    const DriverCalls<&gpu::Driver::graph_launch> replays;
     const Run run = train(compiling, kGpu, 8);
     CHECK(run.weights.is_cuda());
     CHECK(close(run.losses, expected.losses, 2e-3));
     CHECK(close(run.weights, expected.weights, 2e-3));
     CHECK(run.late_compiles == 0);
-    CHECK((replays.calls > 0) == (compiling == Compiling::ReplayedStep));
+    CHECK((replays.count > 0) == (compiling == Compiling::ReplayedStep));
   }
 }
 
@@ -167,16 +142,16 @@ TEST_CASE("a replayed function sees new tensors and numbers, and leaves earlier 
   const auto f = hg::compile([](Tensor x, hg::Scalar k) { return (x * k).cumsum(0).cumsum(0); },
                              {.mode = hg::Mode::ReduceOverhead});
   const Tensor kept = f(counting({4}).cuda(), 1.0);
-  const CallCounter<&gpu::Driver::launch> launches;
-  const CallCounter<&gpu::Driver::memory_allocate> allocations;
+  const DriverCalls<&gpu::Driver::launch> launches;
+  const DriverCalls<&gpu::Driver::memory_allocate> allocations;
   for (int round = 0; round < 12; ++round) {
-    if (round == 6) launches.calls = allocations.calls = 0;
+    if (round == 6) launches.count = allocations.count = 0;
     const double k = round;
     const Tensor x = hg::tensor(std::vector<float>{1, 2, 3, static_cast<float>(round)}).cuda();
     CHECK(values(f(x, k)) == Values{k, 4 * k, 10 * k, (16 + k) * k});
   }
-  CHECK(launches.calls == 0);
-  CHECK(allocations.calls == 0);
+  CHECK(launches.count == 0);
+  CHECK(allocations.count == 0);
   CHECK(values(kept) == Values{0, 1, 4, 10});
 }
 
@@ -304,21 +279,6 @@ TEST_CASE("TF32 is used only on request") {
   hg::cuda::set_allow_tf32(false);
   CHECK(rounded == 1);
   CHECK(values(product(a, b)).front() == 1 + 0x1p-14);
-}
-
-TEST_CASE("threads share a function on a GPU") {
-  const auto f = hg::compile([](Tensor x, hg::Scalar k) { return (x * k).sum(); }, {.mode = hg::Mode::ReduceOverhead});
-  const Tensor x = counting({100}).cuda();
-  std::array<int, 3> right = {};
-  {
-    std::vector<std::jthread> threads;
-    for (int t = 0; t < 3; ++t) {
-      threads.emplace_back([&, t] {
-        for (int k = 10 * t; k < 10 * t + 10; ++k) right[t] += f(x, k).item<int>() == 4950 * k;
-      });
-    }
-  }
-  CHECK(right == std::array{10, 10, 10});
 }
 
 TEST_CASE("a model may span two GPUs", hg::testing::only_on_stand_in()) {

@@ -1,5 +1,6 @@
 #include "tests/catch.h"
 #include "tests/cuda/checks.h"
+#include "tests/cuda/every_op.h"
 #include "tests/cuda/real_gpu.h"
 #include "tests/support/arrays.h"
 #include "tests/support/compiled_runner.h"
@@ -11,27 +12,9 @@
 namespace hagane::testing {
 namespace {
 
-using ir::Op;
-
-std::string call_of(const Signature& signature) {
-  const auto& [op, operands, result] = signature;
-  if (op == Op::Cast || op == Op::Bitcast) return fmt::format("{}(a, dtype={})", op, result);
-  if (op == Op::Select) return "select(lt(b, a), a, b)";
-  if (op == Op::Philox) return "philox(a, b, xor(a, b))";
-  if (ir::is_integer(result) && (op == Op::Div || op == Op::Rem))
-    return fmt::format("{}(a, select(eq(b, 0), add(b, 1), b))", op);
-  return fmt::format("{}({})", op, operands.size() == 1 ? "a" : "a, b");
-}
-
 /// On every pair of edge values, as vectors and then one by one.
 void check_every_op(DType dtype) {
-  std::string text = fmt::format("symbol n = 4096; input a : {0}[n]; input b : {0}[n]", dtype);
-  std::vector<std::string> calls;
-  for (const Signature& signature : all_signatures()) {
-    if (signature.operands.back() == dtype)
-      text += fmt::format("; output y{} = {}", calls.size(), calls.emplace_back(call_of(signature)));
-  }
-  const ir::Graph graph = hir(text);
+  const auto [graph, calls] = every_op(dtype);
   const Runner run = cuda_runner(graph);
   const std::vector<ir::Literal> edges = edge_values(dtype);
   const int64_t pairs = std::ssize(edges) * std::ssize(edges);

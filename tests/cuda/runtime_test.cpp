@@ -5,9 +5,11 @@
 
 #include "runtime/cuda/allocator.h"
 #include "runtime/cuda/copy.h"
+#include "runtime/cuda/pinned_stash.h"
 #include "runtime/cuda/replays.h"
 #include "tests/catch.h"
 #include "tests/cuda/cuda_runner.h"
+#include "tests/cuda/driver_calls.h"
 #include "tests/support/arrays.h"
 #include "tests/support/hir.h"
 
@@ -16,8 +18,6 @@ namespace {
 
 namespace cuda = runtime::cuda;
 using Reals = std::vector<double>;
-
-cuda::Stream default_stream() { return {cuda::Device::at(0)}; }
 
 /// A graph with buffers that stay on the device from call to call.
 class Resident {
@@ -33,6 +33,8 @@ class Resident {
 
   void run(cuda::StreamHandle stream = nullptr) const { program_->run(arguments(), arena_->data(), stream); }
   void replay(cuda::StreamHandle stream = nullptr) const { program_->replay(arguments(), arena_->data(), stream); }
+
+  void drop_program() { program_.reset(); }
 
   /// The outputs, and then the inputs.
   const std::vector<ir::Array>& read() {
@@ -157,6 +159,41 @@ TEST_CASE("waiting for a device does not spoil the graph that another thread rec
   CHECK_FALSE(replays.launch({}, nullptr, nullptr, enqueue));
   CHECK(replays.launch({}, nullptr, nullptr, enqueue));
   CHECK_NOTHROW(waiter.get());
+  default_stream().synchronize();
+}
+
+TEST_CASE("the user's own graph is not spoilt by a program that is dropped, while it is recorded or later") {
+  const cuda::DeviceScope scope(default_stream().device);
+  const cuda::OwnedStream own(default_stream().device);
+  cuda::StreamHandle stream = own.get().handle;
+  Resident recorded(counting_graph(), {counted(0)[1]});
+  Resident other(hir("input x : i32[64, 64]; output y = cumsum(cumsum(x, axis=0), axis=1)"), {counted(0)[1]});
+  recorded.run(stream);
+  for (int call = 0; call < 2; ++call) other.replay(stream);
+
+  cuda::driver().capture_begin(stream, /*the strictest mode*/ 0);
+  recorded.replay(stream);
+  other.drop_program();
+  cuda::GraphHandle graph = nullptr;
+  cuda::driver().capture_end(stream, &graph);
+  recorded.drop_program();
+  cuda::synchronize(default_stream().device);
+
+  cuda::GraphExecHandle instance = nullptr;
+  cuda::driver().graph_instantiate(&instance, graph, 0);
+  cuda::driver().graph_launch(instance, stream);
+  own.get().synchronize();
+  CHECK((recorded.read() == counted(2)));
+  cuda::driver().graph_exec_destroy(instance);
+  cuda::driver().graph_destroy(graph);
+}
+
+TEST_CASE("offloading values that grow a little each time pins few blocks") {
+  const cuda::Allocation memory(default_stream(), 2 << 16);
+  const DriverCalls<&cuda::Driver::host_allocate> pins;
+  for (int64_t bytes = 1 << 16; bytes < 2 << 16; bytes += 512)
+    cuda::stash_in_pinned_memory(memory.data(), bytes, nullptr, {});
+  CHECK(pins.count <= 9);
   default_stream().synchronize();
 }
 

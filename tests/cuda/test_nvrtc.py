@@ -1,5 +1,6 @@
 """What the real NVRTC makes of our kernels, which needs no GPU. Its work is cached by source, outside the checkout."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -7,6 +8,7 @@ import re
 import subprocess
 import sysconfig
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -17,12 +19,14 @@ from bench.workloads import Pretrainable, resnet18
 
 BIN = Path(os.environ["HAGANE_BIN"])
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hagane-dev"
+MOST_UNUSED_SECONDS = 30 * 24 * 3600
 TARGETS = ["sm_80", "sm_90"]
 MODELS = [("demo", torch.float32), ("gpt2", torch.bfloat16), ("resnet18", torch.bfloat16)]
 if os.environ.get("HAGANE_TEST_LONG") == "1":
     MODELS += [("gpt2", torch.float32), ("resnet18", torch.float32)]
     MODELS += [("resnet18 training", torch.float32), ("resnet18 training", torch.bfloat16)]
-WIDE_LOAD = r"ld\.global(\.nc)?\.(v4\.[bufs]32|v2\.[bufs]64)"
+# Not `.nc`: such a load may be moved ahead of the wait for earlier kernels.
+WIDE_LOAD = r"ld\.global\.(v4\.[bufs]32|v2\.[bufs]64)"
 WIDE_STORE = r"st\.global\.(v4\.[bufs]32|v2\.[bufs]64)"
 ASYNC_COPY = r"cp\.async\.cg\.shared\.global"
 
@@ -44,6 +48,16 @@ def run(program, *arguments, **environment):
     return result.stdout
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _forget_unused_ptx():
+    """The cubins are in a disk cache of Hagane's, which keeps to its size by itself."""
+    yield
+    for path in (CACHE / "ptx").glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > MOST_UNUSED_SECONDS:
+                path.unlink()
+
+
 def ptx_of(graph, target):
     """With what ptxas says of each function. `hagane dump` itself never reads a cache."""
     with tempfile.NamedTemporaryFile("w", suffix=".hir") as file:
@@ -59,6 +73,7 @@ def ptx_of(graph, target):
             unfinished = cached.with_suffix(f".{os.getpid()}")
             unfinished.write_text(dump("ptx"))
             unfinished.rename(cached)
+    cached.touch()
     return cached.read_text()
 
 
@@ -87,7 +102,7 @@ def graphs_of(model, dtype):
     return capture(resnet18().model.to(dtype), torch.zeros(16, 3, 224, 224, dtype=dtype), train="training" in model)
 
 
-def test_the_fuzzers_kernels_compile():
+def test_the_fuzzers_kernels_and_all_ops_compile():
     assert "All tests passed" in run("test_cuda", "[nvrtc]", HAGANE_TEST_CUBINS=str(CACHE / "cubins"))
 
 
@@ -99,6 +114,22 @@ def test_nvrtc_gets_the_builtins_beside_it(tmp_path):
     log = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
     loaded = re.findall(r"calling init: (.*libnvrtc-builtins.*)", log)
     assert {Path(path).resolve().parent for path in loaded} == {nvrtc().parent}
+
+
+def test_names_stay_text_in_the_source(tmp_path):
+    def dump(name, stage):
+        path = tmp_path / "map.hir"
+        path.write_text(f'hir 1\ninput x : f32[8]\ny = neg(x) @ "{name}" "{name}":1\noutput y\n', encoding="utf-8")
+        return run("hagane", "dump", path, "--target", "cuda:sm_90", "--stage", stage)
+
+    def without_comments(source):
+        return re.sub(r"(?m)^ *//.*\n", "", source)
+
+    name = r"é */ \" fail( ??/\x0a#error\x0d#error \\"
+    source = dump(name, "cuda")
+    assert "#error" in source
+    assert without_comments(source) == without_comments(dump("plain", "cuda"))
+    assert "neg.f32" in dump(name, "ptx")
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -121,6 +121,7 @@ class FunctionPrinter {
   void print_origin(const ir::Origin& origin) {
     if (!options_.origins || origin.file.empty()) return;
     std::string comment = ir::loop::one_line(fmt::format("// {} ({})", origin.op, place(origin)));
+    std::ranges::replace(comment, '\xff', '?');  // NVRTC takes it for the end of the source
     if (comment != last_comment_) line(last_comment_ = std::move(comment));
   }
 

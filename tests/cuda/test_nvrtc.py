@@ -125,7 +125,7 @@ def test_names_stay_text_in_the_source(tmp_path):
     def without_comments(source):
         return re.sub(r"(?m)^ *//.*\n", "", source)
 
-    name = r"é */ \" fail( ??/\x0a#error\x0d#error \\"
+    name = r"é \xff */ \" fail( ??/\x0a#error\x0d#error \\"
     source = dump(name, "cuda")
     assert "#error" in source
     assert without_comments(source) == without_comments(dump("plain", "cuda"))

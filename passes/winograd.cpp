@@ -24,7 +24,7 @@ namespace attr = ir::attr;
 constexpr int64_t kTaps = 3;
 
 // Costs count multiplications within a matmul.
-constexpr double kWeightCost = 16;       // of bringing one weight from memory, which multiplying can hide
+constexpr double kWeightCost = 32;       // of bringing one weight from memory, which multiplying can hide
 constexpr double kTransformCost = 40;    // of each transformed element, with its trip to the matmul or from it
 constexpr double kLaunchesCost = 1.5e6;  // of the extra kernels
 constexpr double kLeastGain = 1.15;

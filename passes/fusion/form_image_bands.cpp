@@ -14,7 +14,7 @@ using ir::Expr;
 using ir::Kernel;
 
 constexpr int64_t kFewestImageBytes = 1 << 20;  // over the whole batch
-constexpr int64_t kMostPieceBytes = 512 << 10;
+constexpr int64_t kMostPieceBytes = 640 << 10;
 constexpr int64_t kFewestPieceBytes = 32 << 10;
 constexpr int64_t kFewestPieces = 8;
 /// Instructions for each element, on average: about what its way to memory and back takes.

@@ -135,9 +135,8 @@ void raise_if_failed(int device) {
 
 void bind_graph(nb::module_& module) {
   nb::class_<ir::Origin>(module, "Origin")
-      .def("__init__", [](ir::Origin* self, std::string_view op, std::string_view file, int line) {
-        new (self) ir::Origin{ir::intern(op), ir::intern(file), line};
-      })
+      .def("__init__", [](ir::Origin* self, std::string_view op, std::string_view file,
+                          int line) { new (self) ir::Origin{ir::intern(op), ir::intern(file), line}; })
       .def("fail", ir::throw_error);
 
   nb::class_<Graph>(module, "Graph")

@@ -48,7 +48,9 @@ struct Rank {
 
   template <class F>
   auto call(const F& function, double scale = 1) {
-    const auto through = [&](Tensor input) { return wrapper ? wrapper->call(function, input) : function(model, input); };
+    const auto through = [&](Tensor input) {
+      return wrapper ? wrapper->call(function, input) : function(model, input);
+    };
     return compiles_calls ? hg::compile(through, {.fullgraph = true})(x * scale) : through(x * scale);
   }
   Tensor a(double scale) {

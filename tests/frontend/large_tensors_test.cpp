@@ -13,7 +13,7 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 constexpr int64_t kColumns = 65'519;
-constexpr int64_t kRows = 32'800;       // past 2^31
+constexpr int64_t kRows = 32'800;      // past 2^31
 constexpr int64_t kMoreRows = 65'600;  // past 2^32
 constexpr int64_t kCount = kRows * kColumns;
 constexpr int64_t kTwoTo31 = int64_t{1} << 31;
@@ -76,18 +76,24 @@ TEST_CASE("views, gathers and products read far into a tensor") {
   constexpr int64_t kLast = kLastRow + kColumns - 1;
   const Integers places = landmarks(kMoreRows);
   const Tensor x = marked(kMoreRows, places);
-  const auto read = [&](const std::function<Tensor(const Tensor&)>& function) { return integers(call(way, function, x)); };
+  const auto read = [&](const std::function<Tensor(const Tensor&)>& function) {
+    return integers(call(way, function, x));
+  };
   const auto corners = [](const Tensor& t) {
     return t.as_strided({2, 2}, {(t.size(0) - 1) * t.size(1), t.size(1) - 1});
   };
 
-  CHECK(read([&](const Tensor& t) { return corners(t).t().contiguous() + 1; }) == plus(marks_at({0, kLastRow, kColumns - 1, kLast}), 1));
+  CHECK(read([&](const Tensor& t) { return corners(t).t().contiguous() + 1; }) ==
+        plus(marks_at({0, kLastRow, kColumns - 1, kLast}), 1));
   CHECK(read([](const Tensor& t) { return t[-1].sum(); }) == Integers{mark_at(kLastRow) + mark_at(kLast)});
-  CHECK(read([](const Tensor& t) { return hg::cumsum(t[-1], 0)[-1].clone(); }) == Integers{mark_at(kLastRow) + mark_at(kLast)});
+  CHECK(read([](const Tensor& t) { return hg::cumsum(t[-1], 0)[-1].clone(); }) ==
+        Integers{mark_at(kLastRow) + mark_at(kLast)});
   CHECK(read([](const Tensor& t) { return t.flip({0, 1})[0][0].clone(); }) == marks_at({kLast}));
-  CHECK(read([](const Tensor& t) { return hg::matmul(t.narrow(0, -2, 2), hg::ones({t.size(1)}, {.dtype = t.dtype()})); }) ==
-        Integers{0, mark_at(kLastRow) + mark_at(kLast)});
-  CHECK(read([](const Tensor& t) { return hg::index(t.flatten(), {hg::tensor(Integers{0, -1}, {2})}); }) == marks_at({0, kLast}));
+  CHECK(read([](const Tensor& t) {
+          return hg::matmul(t.narrow(0, -2, 2), hg::ones({t.size(1)}, {.dtype = t.dtype()}));
+        }) == Integers{0, mark_at(kLastRow) + mark_at(kLast)});
+  CHECK(read([](const Tensor& t) { return hg::index(t.flatten(), {hg::tensor(Integers{0, -1}, {2})}); }) ==
+        marks_at({0, kLast}));
   CHECK(read([](const Tensor& t) {
           const Tensor last = hg::tensor(std::vector<int32_t>{-1}, {1});
           return hg::index(t, {last, last});
@@ -127,7 +133,8 @@ TEST_CASE("positions and random numbers go on past 2^32") {
   constexpr int64_t kEnd = kMoreRows * kColumns;
   hg::manual_seed(3);
   const auto [positions, numbers] = hg::compile([] {
-    return std::tuple(hg::arange(kEnd).narrow(0, -2, 2).clone(), hg::rand({kMoreRows, kColumns})[-1].narrow(0, -2, 2).clone());
+    return std::tuple(hg::arange(kEnd).narrow(0, -2, 2).clone(),
+                      hg::rand({kMoreRows, kColumns})[-1].narrow(0, -2, 2).clone());
   })();
   CHECK(integers(positions) == Integers{kEnd - 2, kEnd - 1});
   CHECK(values(numbers) == Values{uniform_at(3, kEnd - 2), uniform_at(3, kEnd - 1)});
@@ -170,7 +177,8 @@ TEST_CASE("kernels go through all of a large tensor", "[.large]") {
     CHECK(bytes_at(y, places) == running);
   }
   SECTION("a gather of rows") {
-    const Tensor y = of_x([](const Tensor& t) { return hg::index_select(t, 0, t.size(0) - 1 - hg::arange(t.size(0))); });
+    const Tensor y =
+        of_x([](const Tensor& t) { return hg::index_select(t, 0, t.size(0) - 1 - hg::arange(t.size(0))); });
     CHECK(bytes_at(y, {0, kColumns - 1, kCount - 1}) == Integers{marks[4], marks[5], marks[1]});
   }
   SECTION("positions") {
@@ -178,19 +186,22 @@ TEST_CASE("kernels go through all of a large tensor", "[.large]") {
     CHECK(bytes_at(y, {kTwoTo31 - 1, kTwoTo31, kCount - 1}) == Integers{31, 32, 32});
   }
   SECTION("a matmul of it") {
-    const Tensor y = of_x([](const Tensor& t) { return hg::matmul(t, hg::ones({t.size(1), 2}, {.dtype = t.dtype()})); });
+    const Tensor y =
+        of_x([](const Tensor& t) { return hg::matmul(t, hg::ones({t.size(1), 2}, {.dtype = t.dtype()})); });
     CHECK(integers(y).back() == marks[4] + marks[5]);
   }
   SECTION("a matmul that makes one") {
     const Tensor y = of_x([](const Tensor& t) { return hg::matmul(t.narrow(1, 0, 2), t.narrow(0, 0, 2)); });
-    CHECK(bytes_at(y, {kColumns - 1, kCount - 2, kCount - 1}) == Integers{marks[0] * marks[1] % 256, 0, marks[4] * marks[1] % 256});
+    CHECK(bytes_at(y, {kColumns - 1, kCount - 2, kCount - 1}) ==
+          Integers{marks[0] * marks[1] % 256, 0, marks[4] * marks[1] % 256});
   }
 }
 
 TEST_CASE("random numbers fill a large tensor", "[.large]") {
   hg::manual_seed(5);
   const Tensor y = hg::compile([] { return (hg::rand({kRows, kColumns}) * 256).to(DType::UInt8); })();
-  for (const int64_t place : landmarks(kRows)) CHECK(bytes_of(y)[place] == static_cast<int>(uniform_at(5, place) * 256));
+  for (const int64_t place : landmarks(kRows))
+    CHECK(bytes_of(y)[place] == static_cast<int>(uniform_at(5, place) * 256));
 }
 
 }  // namespace

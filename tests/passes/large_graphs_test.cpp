@@ -12,7 +12,9 @@ namespace {
 using ir::Op;
 using ir::Term;
 
-Term add_matrix(ir::Graph& graph, const std::string& name) { return {graph, graph.add_input(name, {DType::Float32, {8, 8}})}; }
+Term add_matrix(ir::Graph& graph, const std::string& name) {
+  return {graph, graph.add_input(name, {DType::Float32, {8, 8}})};
+}
 
 TEST_CASE("a barrier on a long chain of views is optimised on a small stack") {
   ir::Graph graph;

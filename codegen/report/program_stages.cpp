@@ -13,30 +13,35 @@ namespace hagane::codegen {
 namespace {
 
 using Json = nlohmann::json;
+using Space = passes::Placement::Space;
 
 std::string text_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-Json describe_value(const Blueprint& blueprint, int number) {
+/// For each output, the last node that lies in its memory. Others may lie there before it.
+std::vector<ir::NodeId> output_nodes(const Blueprint& blueprint) {
+  std::vector<ir::NodeId> nodes(blueprint.graph.outputs.size(), -1);
+  for (const passes::PlannedValue& value : blueprint.plan.values) {
+    if (value.placement.space == Space::Output)
+      nodes[value.placement.index] = std::max(nodes[value.placement.index], value.node);
+  }
+  return nodes;
+}
+
+Json describe_value(const Blueprint& blueprint, const std::vector<ir::NodeId>& outputs, int number) {
   const auto& [graph, plan] = blueprint;
   const passes::PlannedValue& value = plan.values[number];
   Json described = Json::object();
   if (value.node >= 0) described["type"] = to_string(graph.type({value.node}), graph.symbol_names());
-  if (value.placement.space == passes::Placement::Space::Input)
-    described["input"] = graph.inputs()[value.placement.index].name;
-  if (value.placement.space == passes::Placement::Space::Output) {
-    const ir::Port& output = graph.outputs[value.placement.index];
-    // Others lie in an output's memory before it does.
-    const auto is_later = [&](const passes::PlannedValue& other) {
-      return other.placement.space == value.placement.space && other.placement.index == value.placement.index &&
-             other.node > value.node;
-    };
-    if (value.node >= 0 && std::ranges::none_of(plan.values, is_later)) described["output"] = output.name;
-  }
+  const passes::Placement& placement = value.placement;
+  if (placement.space == Space::Input) described["input"] = graph.inputs()[placement.index].name;
+  if (placement.space == Space::Output && value.node >= 0 && value.node == outputs[placement.index])
+    described["output"] = graph.outputs[placement.index].name;
   return described;
 }
 
 Json describe_program(const Blueprint& blueprint) {
   const passes::Plan& plan = blueprint.plan;
+  const std::vector<ir::NodeId> outputs = output_nodes(blueprint);
   SourceFiles files;
   Json kernels = Json::array();
   Json values = Json::object();
@@ -57,7 +62,7 @@ Json describe_program(const Blueprint& blueprint) {
                        {"ops", std::move(ops)}});
     for (const int value : launch.values) {
       Json& described = values[std::to_string(value)];
-      if (described.is_null()) described = describe_value(blueprint, value);
+      if (described.is_null()) described = describe_value(blueprint, outputs, value);
     }
   }
   return {{"kernels", std::move(kernels)}, {"values", std::move(values)}};

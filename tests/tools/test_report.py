@@ -71,6 +71,15 @@ def test_the_report_needs_no_other_file_and_holds_only_source_files(report):
     assert times[0]["operations"] == 2 * 64 * 32 * 48 and times[0]["seconds"] > 0
 
 
+def test_only_the_last_value_in_the_memory_of_an_output_has_its_name(tmp_path):
+    lines = ["hir 1", "input x : f32[8, 8]", "square = matmul(x, x)", "output y = concat(square, exp(x), axis=0)"]
+    (tmp_path / "model.hir").write_text("\n".join([*lines, "output z = sum(square, axes=[0])"]))
+    assert dump(tmp_path, "model.hir", "--html").returncode == 0
+    values = json.loads(stages_in(tmp_path / "report.html")["program"])["values"].values()
+    named = sorted((value["output"], value["type"]) for value in values if "output" in value)
+    assert named == [("y", "f32[16, 8]"), ("z", "f32[1, 8]")]
+
+
 def test_a_model_that_fails_on_random_inputs_still_gets_a_report(tmp_path):
     lines = ["hir 1", "input x : f32[2]", "input i : i64[50]", "output y = gather(x, i, axes=[0], wrap=false)"]
     (tmp_path / "model.hir").write_text("\n".join(lines))

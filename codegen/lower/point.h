@@ -24,7 +24,6 @@ class Point {
   /// Null if the point always exists.
   ir::loop::Value condition() const { return condition_; }
   const Lanes& lanes() const { return lanes_; }
-  ir::AxisSet placed() const { return placed_; }
 
   /// A scalar if it is the same in all lanes.
   ir::loop::Value value(int position);

@@ -41,13 +41,10 @@ KernelKey kernel_key_for(const ir::Kernel& kernel, std::string_view target, std:
 template <class Code>
 class CodeCache {
  public:
-  explicit CodeCache(size_t retained) : retained_(retained) {}
+  explicit CodeCache(size_t retained = kRetainedKernels) : retained_(retained) {}
 
   /// The one that all compiles of this process share.
-  static CodeCache& shared() {
-    static CodeCache& cache = *new CodeCache(kRetainedKernels);  // a static's destructor may still compile
-    return cache;
-  }
+  static CodeCache& shared() { return ir::process_wide<CodeCache>(); }
 
   std::shared_ptr<const Code> find(const KernelKey& key) {
     const std::scoped_lock lock(mutex_);

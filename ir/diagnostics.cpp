@@ -13,8 +13,11 @@ std::string_view file_name(std::string_view path) { return path.substr(path.find
 }  // namespace
 
 std::string_view intern(std::string_view text) {
-  static ForkSafeMutex<> mutex;
-  static auto& texts = *new std::set<std::string, std::less<>>;  // outlives every static that holds an Origin
+  struct Interned {
+    ForkSafeMutex<> mutex;
+    std::set<std::string, std::less<>> texts;
+  };
+  auto& [mutex, texts] = process_wide<Interned>();
   const std::scoped_lock lock(mutex);
   const auto found = texts.find(text);
   return found != texts.end() ? *found : *texts.emplace(text).first;

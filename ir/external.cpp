@@ -13,10 +13,7 @@ struct Bindings {
   std::map<std::pair<std::string, ExternalMemory>, std::shared_ptr<const ExternalFunction>> functions;
 };
 
-Bindings& bindings() {
-  static auto& all = *new Bindings;  // statics bind and unbind until the very end
-  return all;
-}
+Bindings& bindings() { return process_wide<Bindings>(); }
 
 std::shared_ptr<const ExternalFunction> find(const std::string& name, ExternalMemory memory) {
   const std::scoped_lock lock(bindings().mutex);

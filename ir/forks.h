@@ -2,7 +2,9 @@
 // a lock that another held. So `fork` waits until no other thread is within a section that says so.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 namespace hagane::ir {
@@ -45,5 +47,17 @@ class ForkSafeMutex {
  private:
   std::mutex mutex_;
 };
+
+/// The process's one T. It is never destroyed, so the destructors of statics may use it. A static of a function would
+/// not do, since a child forked while that is being made waits for it for ever.
+template <class T>
+T& process_wide() {
+  static constinit std::atomic<T*> only = nullptr;
+  T* known = only.load(std::memory_order_acquire);
+  if (known != nullptr) [[likely]]
+    return *known;
+  auto fresh = std::make_unique<T>();
+  return only.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+}
 
 }  // namespace hagane::ir

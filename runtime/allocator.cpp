@@ -73,11 +73,7 @@ void* allocate_from_system(int64_t bytes) {
 
 class BlockCache {
  public:
-  /// It is never destroyed, since tensors with static lifetime free their memory after `main` returns.
-  static BlockCache& instance() {
-    static BlockCache& cache = *new BlockCache;
-    return cache;
-  }
+  static BlockCache& instance() { return ir::process_wide<BlockCache>(); }
 
   /// The block freed last, which is the likeliest to be in the CPU's caches still, or null. Either way the
   /// `wanted` bytes count as in use from now on.
@@ -162,9 +158,6 @@ class BlockCache {
   uint64_t clock_ = 0;
   int made_to_lend_ = size_class(kMaxBytes).index;  // at first, a bin that is always empty
 };
-
-// Made at load, since a child forked in the middle of its first use would wait for ever for it.
-[[maybe_unused]] const BlockCache& made_at_load = BlockCache::instance();
 
 void* allocate(int64_t bytes) {
   const SizeClass size = size_class(bytes);

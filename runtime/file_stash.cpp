@@ -48,10 +48,7 @@ struct Files {
   std::weak_ptr<SwapFile> current;
 };
 
-Files& files() {
-  static auto& all = *new Files;
-  return all;
-}
+Files& files() { return ir::process_wide<Files>(); }
 
 std::string usual_folder() {
   const char* named = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): nothing here sets variables

@@ -22,10 +22,7 @@ struct Registry {
   Stashes by_ticket;
 };
 
-Registry& registry() {
-  static auto& all = *new Registry;  // static tensors free their memory after `main` returns
-  return all;
-}
+Registry& registry() { return ir::process_wide<Registry>(); }
 
 std::atomic<bool> has_stashes = false;
 

@@ -23,10 +23,7 @@ struct Recorder {
   bool with_memory = false;
 };
 
-Recorder& recorder() {
-  static auto& only = *new Recorder;  // static tensors are freed until the very end
-  return only;
-}
+Recorder& recorder() { return ir::process_wide<Recorder>(); }
 
 int64_t this_thread() {
   thread_local const int64_t id = gettid();

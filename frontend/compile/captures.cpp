@@ -16,10 +16,7 @@ struct Watchers {
   std::unordered_map<const Tensor*, std::vector<std::weak_ptr<std::atomic<bool>>>> by_handle;
 };
 
-Watchers& watchers() {
-  static auto& all = *new Watchers;  // static tensors are destroyed until the very end
-  return all;
-}
+Watchers& watchers() { return ir::process_wide<Watchers>(); }
 
 }  // namespace
 

@@ -13,10 +13,9 @@ namespace hagane {
 namespace detail {
 namespace {
 
-auto& recorder_lock() {
-  static auto& mutex = *new ir::ForkSafeMutex<ir::Section::Long>;  // static tensors are used until the very end
-  return mutex;
-}
+struct RecorderLock : ir::ForkSafeMutex<ir::Section::Long> {};
+
+RecorderLock& recorder_lock() { return ir::process_wide<RecorderLock>(); }
 
 /// Whether it is a file from which `compile` calls what it is given.
 bool is_plumbing(std::string_view file) {

@@ -2,6 +2,7 @@
 #include <latch>
 #include <thread>
 
+#include "ir/forks.h"
 #include "tests/load/work.h"
 #include "tests/runtime/thread_settings.h"
 
@@ -54,6 +55,26 @@ TEST_CASE("a child compiles the function that another thread of its parent was t
   child_has_ended.count_down();
   tracer.join();
   CHECK(is_right_in_parent);
+}
+
+TEST_CASE("a child uses the table that another thread of its parent was making") {
+  static const pid_t parent = getpid();
+  static std::latch is_making(1);
+  static std::latch child_has_ended(1);
+  struct Table {
+    Table() {
+      if (maker != parent) return;
+      is_making.count_down();
+      child_has_ended.wait();
+    }
+    pid_t maker = getpid();
+  };
+  std::thread maker([] { hg::ir::process_wide<Table>(); });
+  is_making.wait();
+  CHECK(status_of(fork_to([] { return hg::ir::process_wide<Table>().maker == getpid(); })) == 0);
+  child_has_ended.count_down();
+  maker.join();
+  CHECK(hg::ir::process_wide<Table>().maker == parent);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "frontend/compile/of_this_thread.h"
 #include "ir/hash.h"
 
 namespace hagane::detail {
@@ -33,7 +34,7 @@ uint64_t evaluate_into(ir::Shape& values, const ir::Shape& symbolic, std::span<c
 }  // namespace
 
 std::shared_ptr<const Layout> concrete_layout(const Layout& symbolic, std::span<const int64_t> symbols) {
-  thread_local Remembered<Layout> layouts;
+  auto& layouts = of_this_thread<Remembered<Layout>>();
   Layout& layout = layouts.draft;
   layout.dtype = symbolic.dtype;
   layout.offset = ir::evaluate(symbolic.offset, symbols);
@@ -45,7 +46,7 @@ std::shared_ptr<const Layout> concrete_layout(const Layout& symbolic, std::span<
 }
 
 std::shared_ptr<const ir::TensorType> concrete_type(const ir::TensorType& symbolic, std::span<const int64_t> symbols) {
-  thread_local Remembered<ir::TensorType> types;
+  auto& types = of_this_thread<Remembered<ir::TensorType>>();
   types.draft.dtype = symbolic.dtype;
   const uint64_t hash = ir::mix(0, static_cast<uint64_t>(symbolic.dtype));
   return types.share_draft(evaluate_into(types.draft.shape, symbolic.shape, symbols, hash));

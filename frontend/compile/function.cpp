@@ -7,6 +7,7 @@
 
 #include "codegen/verify/verify.h"
 #include "frontend/compile/entry.h"
+#include "frontend/compile/of_this_thread.h"
 #include "frontend/compile/retrace.h"
 #include "frontend/core/compile_site.h"
 #include "frontend/core/odd_sizes.h"
@@ -72,11 +73,6 @@ class TraceLock {
   std::recursive_mutex mutex_;
 };
 
-Binding& binding_of_this_thread() {
-  thread_local Binding binding;
-  return binding;
-}
-
 }  // namespace
 
 class Function {
@@ -102,7 +98,7 @@ class Function {
       return run_uncompiled(call, where_);
     }
     const runtime::HotWorkers hot(options_.mode == Mode::ReduceOverhead);
-    Binding& binding = binding_of_this_thread();
+    auto& binding = of_this_thread<Binding>();
     const Entry* entry = find_entry(call, binding);
     if (entry != nullptr && entry->retraced_with && !has_new_aliases(*entry, binding)) [[unlikely]] {
       retrace(*entry, call);

@@ -5,6 +5,7 @@
 
 #include "frontend/compile/concrete.h"
 #include "frontend/compile/entry.h"
+#include "frontend/compile/of_this_thread.h"
 #include "frontend/core/evaluate.h"
 #include "frontend/core/flush.h"
 #include "frontend/core/random.h"
@@ -275,8 +276,7 @@ class Runner {
 }  // namespace
 
 std::optional<Items> run_entry(const Entry& entry, const Call& call, const Binding& binding) {
-  thread_local Scratch scratch;
-  return Runner(entry, call, binding, scratch).run();
+  return Runner(entry, call, binding, of_this_thread<Scratch>()).run();
 }
 
 }  // namespace hagane::detail

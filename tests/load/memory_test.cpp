@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "tests/load/work.h"
 #include "tests/support/heap.h"
@@ -60,6 +61,26 @@ TEST_CASE("memory is flat over training steps, failed calls and uncompiled ops")
           return error.find("out of range") != std::string::npos && differentiates_rightly(round);
         }) < 64 << 10);
   CHECK(close(weight, hg::ones({4})));
+}
+
+TEST_CASE("memory is flat over threads that come and go, and call a function even as they end") {
+  struct AtEnd {
+    ~AtEnd() { action(); }
+    std::function<void()> action;
+  };
+  const auto function = hg::compile([](const Tensor& x) { return x * 2; }, {.dynamic = true});
+  CHECK(growth(50, 1000, [&](int round) {
+          const int size = 2 + round % 20;
+          int right_answers = 0;
+          const auto call = [&] {
+            right_answers += values(function(counting({size}))).back() == 2 * (size - 1) ? 1 : 0;
+          };
+          std::thread([&] {
+            thread_local const AtEnd last = {call};  // it goes after all that the call makes
+            last.action();
+          }).join();
+          return right_answers == 2;
+        }) < 64 << 10);
 }
 
 TEST_CASE("memory is flat over ten thousand functions that are compiled and dropped, with their code") {

@@ -46,6 +46,8 @@ void Trace::speculate_backward(const Items& results) {
   try {
     const ScopedValue speculating(is_speculating, true);
     record_gradients(pass);
+  } catch (const std::bad_alloc&) {
+    throw;  // a graph break would outlast the shortage
   } catch (const std::exception& error) {
     return break_graph(error.what());
   }

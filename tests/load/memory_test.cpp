@@ -89,6 +89,24 @@ TEST_CASE("memory is flat over ten thousand functions that are compiled and drop
   CHECK(generated_code_bytes() > 0);
 }
 
+TEST_CASE("a trace that runs out of memory in its backward pass is tried again") {
+  bool is_short = true;
+  const auto function = hg::compile([&](const Tensor& x) {
+    const Tensor y = x * 2;
+    y.register_hook([&](const Tensor& gradient) {
+      if (is_short) throw std::bad_alloc();
+      return gradient * 3;
+    });
+    return y.sum();
+  });
+  const Tensor x = counting({2}).requires_grad_();
+  CHECK_THROWS_AS(function(x), std::bad_alloc);
+  is_short = false;
+  function(x).backward();
+  CHECK(values(x.grad()) == Values{6, 6});
+  CHECK(function.compile_count() == 1);
+}
+
 #ifndef __SANITIZE_ADDRESS__  // it has reserved most of the address space
 
 void limit_growth_to(int64_t bytes) {

@@ -7,6 +7,9 @@ namespace hagane::runtime {
 
 inline constexpr int kMaxThreads = 1024;
 
+/// `set_num_threads` without its check. With 0, the count follows the CPUs again.
+void choose_thread_count(int count);
+
 /// Says how many processes, this one included, run on its CPUs. Unless the number of threads is set, it is their share.
 void share_cpus_with(int processes);
 

@@ -1,4 +1,5 @@
 #include <hagane/threads.h>
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -22,8 +23,14 @@ int usable_cpus() {
   return std::clamp(std::min(cpus, runtime::cpu_quota().value_or(cpus)), 1, kMaxThreads);
 }
 
-std::atomic<int> thread_count = 0;  // until first use, so that `main` may still narrow the affinity mask
-std::atomic<bool> is_chosen = false;
+std::atomic<int> chosen_count = 0;
+std::atomic<int> sharers = 1;
+/// It is 0 until first use, so that `main`, or a forked child, may still narrow its affinity mask.
+std::atomic<int> found_count = 0;
+
+[[maybe_unused]] const int registered_at_load = pthread_atfork(nullptr, nullptr, [] { found_count = 0; });
+
+int find_count() { return found_count = std::max(usable_cpus() / sharers, 1); }
 
 }  // namespace
 
@@ -32,17 +39,20 @@ void set_num_threads(int count, std::source_location where) {
     ir::fail({"set_num_threads", where.file_name(), static_cast<int>(where.line())},
              "the count must be from 1 to {}, not {}", kMaxThreads, count);
   }
-  is_chosen = true;
-  thread_count = count;
+  runtime::choose_thread_count(count);
 }
 
+void runtime::choose_thread_count(int count) { chosen_count = count; }
+
 void runtime::share_cpus_with(int processes) {
-  if (!is_chosen) thread_count = std::max(usable_cpus() / processes, 1);
+  sharers = processes;
+  find_count();
 }
 
 int get_num_threads() {
-  if (int unset = 0; thread_count == unset) thread_count.compare_exchange_strong(unset, usable_cpus());
-  return thread_count;
+  if (const int chosen = chosen_count; chosen > 0) return chosen;
+  const int found = found_count;
+  return found > 0 ? found : find_count();
 }
 
 }  // namespace hagane

@@ -47,6 +47,25 @@ TEST_CASE("the thread count starts as that of the affinity mask, and refuses non
   CHECK(get_num_threads() == usable);
 }
 
+TEST_CASE("a child that narrows its affinity mask has as many threads, unless their number was set") {
+  const ThreadSettings settings(3);
+  const bool is_set = GENERATE(false, true);
+  if (!is_set) choose_thread_count(0);
+  const int in_parent = get_num_threads();
+  const pid_t child = fork();
+  if (child == 0) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    _exit(get_num_threads());
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(WEXITSTATUS(status) == (is_set ? 3 : 1));
+  CHECK(get_num_threads() == in_parent);
+}
+
 TEST_CASE("the quota of CPUs is the least of the process's control groups, rounded up") {
   const testing::TemporaryFolder root;
   const auto put = [&](std::string_view name, std::string_view text) {

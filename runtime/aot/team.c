@@ -2,9 +2,11 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { kSpinsBeforeYielding = 1000, kTurnsBeforeParking = 3000 };
 enum { kIdle, kInvited, kWorking };
@@ -24,6 +26,7 @@ struct HaganeTeam {
   atomic_bool is_stopping;
   pthread_mutex_t mutex;
   pthread_cond_t wake;
+  pid_t process;  // a forked child has none of its threads, and may find the mutex locked
   int helpers;
   Worker workers[];
 };
@@ -43,7 +46,7 @@ void hagane_wait_a_little(int* turns) {
 
 static void announce(HaganeTeam* team) {
   ++team->announcements;
-  if (team->sleepers == 0) return;
+  if (team->sleepers == 0 || team->process != getpid()) return;
   pthread_mutex_lock(&team->mutex);
   pthread_cond_broadcast(&team->wake);
   pthread_mutex_unlock(&team->mutex);
@@ -73,15 +76,28 @@ static void* serve(void* argument) {
   return NULL;
 }
 
+/// Leaves only those of a thread's own faults and of profilers, and gives the mask as it was.
+static sigset_t block_signals(void) {
+  const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF};
+  sigset_t blocked;
+  sigset_t previous;
+  sigfillset(&blocked);
+  for (size_t i = 0; i < sizeof(own) / sizeof(own[0]); ++i) sigdelset(&blocked, own[i]);
+  pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+  return previous;
+}
+
 HaganeTeam* hagane_start_team(int threads) {
   HaganeTeam* const team = aligned_alloc(_Alignof(HaganeTeam), sizeof(HaganeTeam) + threads * sizeof(Worker));
   if (team == NULL) return NULL;
-  *team = (HaganeTeam){.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+  *team = (HaganeTeam){.mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER, .process = getpid()};
+  const sigset_t previous = block_signals();
   for (; team->helpers < threads - 1; ++team->helpers) {
     Worker* const worker = &team->workers[team->helpers];
     *worker = (Worker){.state = kIdle, .seat = team->helpers + 1, .team = team};
     if (pthread_create(&worker->thread, NULL, serve, worker) != 0) break;
   }
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
   return team;
 }
 
@@ -89,7 +105,7 @@ void hagane_stop_team(HaganeTeam* team) {
   if (team == NULL) return;
   team->is_stopping = true;
   announce(team);
-  for (int i = 0; i < team->helpers; ++i) pthread_join(team->workers[i].thread, NULL);
+  for (int i = 0; i < team->helpers && team->process == getpid(); ++i) pthread_join(team->workers[i].thread, NULL);
   free(team);
 }
 

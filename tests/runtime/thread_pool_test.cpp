@@ -18,6 +18,10 @@
 #include "tests/runtime/thread_settings.h"
 #include "tests/support/temporary_folder.h"
 
+extern "C" {
+#include "runtime/aot/team.h"
+}
+
 namespace hagane::runtime {
 namespace {
 
@@ -182,6 +186,45 @@ TEST_CASE("a host's first thread gets seat 0, and no seat is taken twice") {
   std::vector<int> seats;
   run_team(4, [&](int seat) { seats.push_back(seat); });
   CHECK(seats == std::vector{0, 3, 2, 1});
+}
+
+/// Returns only once the other seat of the team has come.
+sigset_t signals_blocked_in_helper(HaganeTeam* team) {
+  struct Look {
+    sigset_t blocked;
+    std::atomic<bool> is_over = false;
+  } look;
+  const HaganeWork work = [](void* context, int seat) {
+    Look& shared = *static_cast<Look*>(context);
+    while (seat == 0 && !shared.is_over) std::this_thread::yield();
+    if (seat == 0) return;
+    pthread_sigmask(SIG_BLOCK, nullptr, &shared.blocked);
+    shared.is_over = true;
+  };
+  hagane_run_team(team, 2, work, &look);
+  return look.blocked;
+}
+
+TEST_CASE("the threads of a native session take no signals, and a child that ends it leaves its own threads alone") {
+  HaganeTeam* const inherited = hagane_start_team(2);
+  const sigset_t blocked = signals_blocked_in_helper(inherited);
+  CHECK(sigismember(&blocked, SIGTERM) == 1);
+  CHECK(sigismember(&blocked, SIGSEGV) == 0);
+
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    HaganeTeam* const own = hagane_start_team(2);  // its thread may get the handle of one that the parent has
+    int seats = 0;
+    hagane_run_team(inherited, 2, [](void* count, int) { ++*static_cast<int*>(count); }, &seats);
+    hagane_stop_team(inherited);
+    signals_blocked_in_helper(own);
+    _exit(seats == 1 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  hagane_stop_team(inherited);
 }
 
 }  // namespace

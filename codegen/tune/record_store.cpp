@@ -46,12 +46,13 @@ RecordStore::RecordStore(const Tuning& tuning)
   std::error_code error;
   if (is_named_ && !tuning.search && !fs::exists(path_, error) && !error)
     ir::fail({}, "tuning file {}: there is no such file, and only the mode max-autotune makes one", tuning.file);
+  if (is_named_) on_file_ = read_tuning_file(path_);
   if (is_named_ || !tuning.search) return;
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (!cache) return;
   is_writable_ = !cache->prepare();
   try {
-    read_tuning_file(cache->tuning_file());
+    on_file_ = read_tuning_file(cache->tuning_file());
     path_ = cache->tuning_file();
   } catch (const Error& problem) {  // nothing in the cache is worth an answer
     is_writable_ = false;
@@ -67,7 +68,7 @@ std::map<std::string, TuningRecord> RecordStore::read(const std::string& machine
     }
   };
   if (brought_ != nullptr) take(brought_->records);
-  if (!path_.empty()) take(read_tuning_file(path_));
+  take(on_file_);
   return known;
 }
 

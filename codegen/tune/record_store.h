@@ -31,7 +31,7 @@ class RecordStore {
   /// Without a search, it is an Error if the named file does not exist.
   explicit RecordStore(const Tuning& tuning);
 
-  /// By their keys.
+  /// As they were when the store was made, by their keys.
   std::map<std::string, TuningRecord> read(const std::string& machine) const;
   /// Only for a file that the user named is it an Error if they cannot be kept.
   void add(std::span<const TuningRecord> records);
@@ -40,6 +40,7 @@ class RecordStore {
  private:
   const Carried* brought_;
   std::filesystem::path path_;
+  std::vector<TuningRecord> on_file_;
   bool is_named_;
   bool is_writable_ = false;
 };

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "codegen/tune/record_store.h"
 #include "codegen/tune/tuning_file.h"
 #include "tests/load/work.h"
 #include "tests/support/temporary_folder.h"
@@ -46,6 +47,11 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
     if (entry.is_regular_file() && entry.path().string().ends_with(extension)) files.push_back(entry.path());
   }
   return files;
+}
+
+void for_all_in(const fs::path& folder, const std::function<void(const fs::path&)>& action) {
+  action(folder);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) action(entry.path());
 }
 
 TEST_CASE("eight processes share a cache and a tuning file while some are killed in the middle of a write") {
@@ -108,10 +114,14 @@ TEST_CASE("a corrupt, read-only or full cache costs no answer") {
   }
   SECTION("read-only") {
     if (GENERATE(false, true)) fill();
-    fs::permissions(cache.path(), fs::perms(0555));
+    // Root may write anywhere, and the files of another user are not even read.
+    static constexpr uid_t kNobody = 65534;
+    for_all_in(cache.path(), [](const fs::path& path) {
+      if (geteuid() == 0) std::ignore = chown(path.c_str(), kNobody, kNobody);
+      fs::permissions(path, fs::perms(0222), fs::perm_options::remove);
+    });
     prepare = [] {
-      constexpr uid_t kNobody = 65534;
-      if (geteuid() == 0) std::ignore = setuid(kNobody);  // root may write anywhere
+      if (geteuid() == 0) std::ignore = setuid(kNobody);
     };
   }
   SECTION("full") {
@@ -123,7 +133,22 @@ TEST_CASE("a corrupt, read-only or full cache costs no answer") {
   const std::vector<fs::path> before = files_in(cache.path(), ".tmp");
   CHECK(status_of(start_process(cache.path(), "", 0, prepare)) == 0);
   CHECK(files_in(cache.path(), ".tmp") == before);
-  fs::permissions(cache.path(), fs::perms::owner_all);
+  for_all_in(cache.path(), [](const fs::path& path) { fs::permissions(path, fs::perms::owner_all); });
+}
+
+TEST_CASE("a cache's tuning file that is damaged in the middle of a compile is no error") {
+  const TemporaryFolder cache;
+  const pid_t child = fork_to([&] {
+    setenv("HAGANE_CACHE_DIR", cache.path().c_str(), /*replace=*/1);
+    const hg::codegen::TuningRecord record = {"machine", "kernel", "summary"};
+    hg::codegen::add_to_tuning_file(cache / "tuning.json", {&record, 1});
+    hg::codegen::RecordStore store({.search = true});
+    hg::testing::overwrite(cache / "tuning.json", "{");
+    const bool is_found = store.read("machine").at("kernel") == record;
+    store.add({&record, 1});
+    return is_found && store.whereabouts().starts_with("not kept");
+  });
+  CHECK(status_of(child) == 0);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #   make onnx-tests [ARGS=...]
 #                           run ONNX's node tests, and write docs/onnx_coverage.md
 #   make lint               run the linters alone
+#   make sanitize           run all tests under AddressSanitizer and UBSan, and those of threads under ThreadSanitizer
 #   make fuzz               hold 20,000 random graphs against the interpreter
 #   make fuzz-parsers [SECONDS=600] [ARGS=TARGET...]
 #                           run a coverage-guided fuzzer on each parser for so long, under the sanitizers
@@ -40,7 +41,7 @@ BUILD := cmake --build --preset release
 .PHONY: all demo test test-models test-wheel test-cuda opinfo lint fuzz bench bench-cpp gpu-bundle configure test-tools
 .PHONY: bench-compile bench-scaling bench-memory bench-recomputation bench-decoding bench-quantization bench-startup peers
 .PHONY: onnx-tests bench-onnx fuzz-parsers package test-packages
-.PHONY: test-hosts bench-distributed
+.PHONY: test-hosts test-large bench-distributed sanitize sanitize-memory sanitize-threads
 .NOTPARALLEL:
 
 test-%: export HAGANE_CACHE_DIR := $(CURDIR)/build/release/test-cache
@@ -83,7 +84,6 @@ test-hosts: test-tools configure
 	$(BUILD) --target distributed_gpt
 	HAGANE_BIN=$(BIN) "$(PYTHON)" -m pytest tests/long/two_hosts.py
 
-.PHONY: test-large
 test-large: test-tools configure
 	$(BUILD) --target test_frontend graph_scaling hagane_command
 	$(BIN)/test_frontend "[large]"
@@ -99,6 +99,18 @@ onnx-tests: test-tools configure
 
 lint: test-tools
 	"$(PYTHON)" tools/lint.py --preset release
+
+sanitize: sanitize-memory sanitize-threads
+
+sanitize-memory: test-tools
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel $$(nproc)
+
+sanitize-threads: test-tools
+	cmake --preset sanitize-threads --log-level=WARNING
+	cmake --build --preset sanitize-threads --target test_load
+	TSAN_OPTIONS=halt_on_error=1 build/sanitize-threads/bin/test_load "[threads]"
 
 fuzz: configure
 	$(BUILD) --target test_codegen

@@ -61,8 +61,12 @@ file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 if(NOT HAGANE_HAS_ONNX)
   list(FILTER python_tests EXCLUDE REGEX onnx)
 endif()
+set(python ${HAGANE_PYTHON})
+if(HAGANE_SANITIZE STREQUAL "address")
+  hagane_sanitized_python(python ${HAGANE_PYTHON})
+endif()
 foreach(file IN LISTS python_tests)
-  add_test(NAME ${file} COMMAND ${HAGANE_PYTHON} -m pytest --quiet tests/${file}
+  add_test(NAME ${file} COMMAND ${python} -m pytest --quiet tests/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${file} PROPERTIES ENVIRONMENT "${python_environment}")
 endforeach()

@@ -74,7 +74,7 @@ install_build_packages() {
 
 install_test_packages() {
   install_packages git iproute2 python3 python3-venv python3-dev {clang,clang-format,clang-tidy,lld}-"$llvm_version"
-  install_packages locales
+  install_packages locales "libclang-rt-$llvm_version-dev"
   # To run exported objects on other CPUs.
   install_packages qemu-user
   [[ $(uname -m) == aarch64 ]] || install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross

@@ -14,6 +14,10 @@ std::atomic<int64_t> heap_allocations = 0;
 
 }  // namespace
 
+#ifdef __SANITIZE_ADDRESS__
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the sanitizer calls it by that name.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*block*/, size_t /*bytes*/) { ++heap_allocations; }
+#else
 // These two are all that the library allocates with.
 void* operator new(size_t bytes) {
   ++heap_allocations;
@@ -28,6 +32,7 @@ extern "C" void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
   ++heap_allocations;
   return memalign(alignment, bytes);
 }
+#endif
 
 namespace hagane {
 namespace {

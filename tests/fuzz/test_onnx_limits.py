@@ -72,7 +72,7 @@ MODELS = {
 
 def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
-    if "asan" not in os.environ.get("LD_PRELOAD", ""):
+    if "HAGANE_SANITIZE" not in os.environ:
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 
 

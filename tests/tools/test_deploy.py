@@ -177,7 +177,7 @@ def test_kernels_are_used_only_from_a_trusted_file_and_only_on_their_cpu(monkeyp
     assert "(1 new, 0 from disk)" in command("bench", "model.hagane", "--seconds", "0")
     assert "(0 new, 1 from disk)" in command("bench", "model.hagane", "--seconds", "0", "--trusted")
     assert_close(run("model.hagane", "--trusted", x=torch.arange(64.0))["y"], 3 * torch.arange(64.0))
-    if platform.machine() == "x86_64":
+    if platform.machine() == "x86_64" and "HAGANE_SANITIZE" not in os.environ:  # qemu would map all shadow memory
         elsewhere = ["qemu-x86_64", "-cpu", "Nehalem", BIN / "hagane", "bench", "model.hagane", "--seconds", "0"]
         assert "(1 new, 0 from disk)" in execute(*elsewhere, "--trusted")
 

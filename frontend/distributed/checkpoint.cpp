@@ -6,6 +6,7 @@
 #include "frontend/compile/trace.h"
 #include "frontend/distributed/checkpoint_files.h"
 #include "frontend/distributed/shards.h"
+#include "frontend/files/checksums.h"
 #include "frontend/files/safetensors.h"
 #include "frontend/files/training_state.h"
 #include "frontend/nn/state.h"
@@ -97,7 +98,7 @@ void save_checkpoint(const TrainingState& state, const std::string& folder, Proc
       const CheckpointIndex::Entry& entry = index.tensors[name] = entry_of(name, value, group);
       if (entry.is_sharded || group.rank() == 0 || name == kRandomState) own[name] = value;
     }
-    write_safetensors(own, index.path_of(folder, group.rank()));
+    write_safetensors(own, index.path_of(folder, group.rank()), with_checksums(own));
   });
   together(group, [&] {
     if (group.rank() != 0) return;

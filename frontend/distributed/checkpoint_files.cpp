@@ -4,13 +4,16 @@
 #include <unistd.h>
 
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "codegen/json_limits.h"
 #include "frontend/dispatch.h"
 #include "frontend/distributed/shards.h"
-#include "frontend/files/safetensors.h"
+#include "frontend/files/checksums.h"
 
 namespace hagane::detail {
 namespace {
@@ -51,6 +54,24 @@ void sync_names(const std::string& folder) {
   ::close(descriptor);
 }
 
+Json parse_index(const InputFile& file) {
+  if (file.size() > codegen::kMaxJsonBytes)
+    file.fail("the index has {} bytes, of at most {}", file.size(), codegen::kMaxJsonBytes);
+  const std::string text = file.read(0, file.size());
+  if (const auto fault = codegen::find_json_fault(text)) file.fail("not the index of a checkpoint: {}", *fault);
+  return Json::parse(text);
+}
+
+int64_t integer_in(const InputFile& file, const Json& number) {
+  if (!number.is_number_integer()) file.fail("not the index of a checkpoint: {} is no integer", quote(number.dump()));
+  return number.get<int64_t>();
+}
+
+/// Whether a save that was killed has left it. See PendingFile.
+bool is_unfinished(std::string_view name) {
+  return (name.starts_with("checkpoint-") || name.starts_with("index.json.")) && name.ends_with(".tmp");
+}
+
 }  // namespace
 
 std::optional<CheckpointIndex> CheckpointIndex::read(const std::string& folder) {
@@ -58,13 +79,16 @@ std::optional<CheckpointIndex> CheckpointIndex::read(const std::string& folder) 
   if (!fs::exists(path_of_index(folder), error) && !error) return std::nullopt;
   const InputFile file(path_of_index(folder), current_origin());
   try {
-    const Json json = Json::parse(file.read(0, file.size()));
-    if (const int version = json.at(kVersionKey); version != kVersion)
+    const Json json = parse_index(file);
+    if (const int64_t version = integer_in(file, json.at(kVersionKey)); version != kVersion)
       file.fail("the checkpoint has version {}, and this Hagane reads version {}", version, kVersion);
-    CheckpointIndex index = {json.at("generation"), json.at("ranks")};
-    if (index.ranks < 1) file.fail("a checkpoint cannot be of {} ranks", index.ranks);
+    const int64_t ranks = integer_in(file, json.at("ranks"));
+    if (ranks < 1 || ranks > INT_MAX) file.fail("a checkpoint cannot be of {} ranks", ranks);
+    CheckpointIndex index = {integer_in(file, json.at("generation")), static_cast<int>(ranks)};
     for (const auto& [name, entry] : json.at("tensors").items()) {
-      const auto sizes = entry.at("shape").get<std::vector<int64_t>>();
+      std::vector<int64_t> sizes;
+      for (const Json& size : entry.at("shape").get_ref<const Json::array_t&>())
+        sizes.push_back(integer_in(file, size));
       if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
         file.fail("{} has a negative size", quote(name));
       bytes_needed(file, {.name = name, .dtype = DType::Float64, .shape = sizes});
@@ -90,8 +114,7 @@ void CheckpointIndex::commit(const std::string& folder) const {
     if (other != generation) fs::remove(path, ignored);
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with(".hagane-") && name.ends_with(".tmp")) fs::remove(entry.path(), ignored);  // see OutputFile
+    if (is_unfinished(entry.path().filename().native())) fs::remove(entry.path(), ignored);
   }
 }
 
@@ -107,15 +130,16 @@ int64_t next_generation(const std::string& folder) {
 
 const StoredArray& CheckpointReader::part(int rank, const std::string& name) {
   const std::string path = index_.path_of(folder_, rank);
-  if (!headers_.contains(rank)) {
-    for (StoredArray& array : read_safetensors_header(InputFile(path, current_origin())).arrays)
-      headers_[rank][array.name] = array;
+  if (!files_.contains(rank)) {
+    RankFile file = {.header = read_safetensors_header(InputFile(path, current_origin()))};
+    for (StoredArray& array : std::exchange(file.header.arrays, {})) file.arrays[array.name] = array;
+    files_.emplace(rank, std::move(file));
   }
+  const std::map<std::string, StoredArray>& arrays = files_.at(rank).arrays;
   const auto& [sizes, is_sharded] = index_.tensors.at(name);
   const std::vector<int64_t> wanted = is_sharded ? std::vector{Sharding{{}, sizes}.share(index_.ranks)} : sizes;
-  const auto found = headers_[rank].find(name);
-  if (found == headers_[rank].end() || found->second.shape != wanted ||
-      (rank > 0 && found->second.dtype != dtype_of(name)))
+  const auto found = arrays.find(name);
+  if (found == arrays.end() || found->second.shape != wanted || (rank > 0 && found->second.dtype != dtype_of(name)))
     fail("{}: the file does not have {} as the index says", path, quote(name));
   return found->second;
 }
@@ -129,9 +153,12 @@ void CheckpointReader::read(const std::string& name, int64_t start, std::span<st
     const int owner = is_sharded ? static_cast<int>(start / share) : rank;
     const int64_t count = std::min({share - start % share, sharding.count() - start, std::ssize(bytes) / width});
     StoredArray stretch = part(owner, name);
+    const InputFile file(index_.path_of(folder_, owner), current_origin());
+    if (RankFile& known = files_.at(owner); known.verified.insert(name).second)
+      verify_checksum(file, known.header, stretch);
     stretch.offset += start % share * width;
     stretch.bytes = count * width;
-    read_elements(InputFile(index_.path_of(folder_, owner), current_origin()), stretch, bytes.data());
+    read_elements(file, stretch, bytes.data());
     bytes = bytes.subspan(stretch.bytes);
     start += count;
   }

@@ -5,9 +5,10 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 
-#include "frontend/files/array.h"
+#include "frontend/files/safetensors.h"
 
 namespace hagane::detail {
 
@@ -43,12 +44,18 @@ class CheckpointReader {
   void read(const std::string& name, int64_t start, std::span<std::byte> bytes, int rank = 0);
 
  private:
+  struct RankFile {
+    SafetensorsHeader header;  // its arrays have moved to `arrays`
+    std::map<std::string, StoredArray> arrays = {};
+    std::set<std::string> verified = {};  // those whose checksums have been looked at
+  };
+
   /// Checked against the index.
   const StoredArray& part(int rank, const std::string& name);
 
   std::string folder_;
   CheckpointIndex index_;
-  std::map<int, std::map<std::string, StoredArray>> headers_;  // by rank
+  std::map<int, RankFile> files_;
 };
 
 }  // namespace hagane::detail

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "codegen/json_limits.h"
 #include "frontend/dispatch.h"
 #include "frontend/files/file.h"
 
@@ -21,11 +22,10 @@ class Reader {
  public:
   explicit Reader(const std::string& path) : file_(path, current_origin()) {
     if (file_.size() > kMostBytes) file_.fail("{} bytes are too many for a configuration", file_.size());
-    try {
-      root_ = Json::parse(file_.read(0, file_.size()));
-    } catch (const Json::exception& error) {
-      file_.fail("not valid JSON: {}", quote(error.what()));
-    }
+    const std::string text = file_.read(0, file_.size());
+    if (const auto fault = codegen::find_json_fault(text))
+      file_.fail("a configuration is a JSON object, but {}", *fault);
+    root_ = Json::parse(text);
     if (!root_.is_object()) file_.fail("a configuration is a JSON object");
   }
 

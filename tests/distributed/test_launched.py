@@ -57,7 +57,8 @@ def test_a_fault_ends_the_job_which_resumes_at_any_size_and_stage(tmp_path, faul
     assert failed.returncode != 0
     assert message in failed.stderr + failed.stdout
     # What a save leaves behind if the job dies in the middle of it.
-    leftovers = [tmp_path / "checkpoint" / name for name in ("checkpoint-3-rank-0-of-2.safetensors", ".hagane-1-0.tmp")]
+    part = "checkpoint-3-rank-0-of-2.safetensors"
+    leftovers = [tmp_path / "checkpoint" / name for name in (part, f"{part}.1-0.tmp", "index.json.1-0.tmp")]
     for path in leftovers:
         path.write_bytes(b"cut short")
     check_losses(train(mpirun(ranks) if ranks > 1 else [], tmp_path, stage), first=10)

@@ -279,6 +279,19 @@ TEST_CASE("a checkpoint of version 1, from two ranks, loads") {
   CHECK(values(wider.bias) == bias);
 }
 
+TEST_CASE("a checkpoint with a changed element is neither loaded nor merged") {
+  if (dist::world_size() > 1) return;
+  nn::Linear layer(3, 1);
+  const ScratchFolder folder;
+  dist::save_checkpoint({&layer}, folder.path);
+  std::fstream file(folder.path / "checkpoint-1-rank-0-of-1.safetensors");
+  const int last = file.seekg(-1, std::ios::end).get();
+  file.seekp(-1, std::ios::end).put(static_cast<char>(last ^ 1)).flush();
+  CHECK_THAT(error_of([&] { dist::load_checkpoint({&layer}, folder.path); }), ContainsSubstring("checksum"));
+  CHECK_THAT(error_of([&] { dist::merge_checkpoint(folder.path, folder.path / "merged"); }),
+             ContainsSubstring("checksum"));
+}
+
 TEST_CASE("a state that could not be restored is not saved") {
   if (dist::world_size() == 1) return;
   nn::Linear layer(3, 1);

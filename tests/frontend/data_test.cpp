@@ -204,11 +204,23 @@ TEST_CASE("a training state of version 1 still resumes") {
   Training alone(1);
   alone.run(false, -1);
   Training resumed(2);
-  hg::load_training_state(resumed.state(), "tests/frontend/training_state_version1.safetensors");
+  const std::string kind = GENERATE("", "_checksums");
+  hg::load_training_state(resumed.state(), "tests/frontend/training_state_version1" + kind + ".safetensors");
   CHECK(resumed.count.item<int>() == 4);
   resumed.run(false, -1);
   CHECK(resumed.scaler.get_scale() == alone.scaler.get_scale());
   CHECK(close(resumed.model.parameters()[0], alone.model.parameters()[0], 1e-3));
+}
+
+TEST_CASE("a training state with a changed element is refused") {
+  const ScratchFolder folder;
+  const std::string path = folder.path / "run.safetensors";
+  Training training(1);
+  hg::save_training_state(training.state(), path);
+  std::string bytes = bytes_of(path);
+  bytes.back() ^= 1;
+  std::ofstream(path, std::ios::binary) << bytes;
+  CHECK(error_of([&] { hg::load_training_state(training.state(), path); }).find("checksum") != std::string::npos);
 }
 
 TEST_CASE("a state that is saved inside a compiled function counts the random numbers drawn there") {

@@ -160,8 +160,7 @@ void bind_graph(nb::module_& module) {
            })
       .def("add_update",
            [](Graph& graph, int input, Handle value) { graph.updates.push_back({input, to_value(value)}); })
-      .def("output", [](const Graph& graph, int index) { return describe(graph, graph.outputs.at(index).value); })
-      .def("hint", [](const Graph& graph, nb::handle size) { return evaluate(to_size(size), graph.size_hints()); });
+      .def("output", [](const Graph& graph, int index) { return describe(graph, graph.outputs.at(index).value); });
 }
 
 void bind_compiler(nb::module_& module) {

@@ -164,6 +164,13 @@ def test_what_torch_export_assumed_of_a_size_is_checked():
     assert "the program needs" in command("run", "guarded.hagane", "--shape", "x=7", code=1)
 
 
+def test_a_size_that_only_eager_compares_is_checked():
+    model = Function(lambda x: x.new_zeros(9).slice_scatter(x, 0, 2, 6))
+    hagane.export(model, (torch.ones(4),), "patch.hagane", dynamic_shapes=({0: Dim.AUTO},))
+    assert_close(run("patch.hagane", x=torch.arange(4.0))["output"], model(torch.arange(4.0)))
+    command("run", "patch.hagane", "--shape", "x=3", code=1)
+
+
 def test_one_error_lists_every_op_that_cannot_be_exported():
     model = Function(lambda x: (torch.linalg.det(x) + 1, x.nonzero(), torch.linalg.cholesky_ex(x)[0]))
     with pytest.raises(hagane.Error, match=r"det.*test_deploy\.py.*nonzero.*depends on data.*cholesky"):

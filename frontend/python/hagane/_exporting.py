@@ -112,6 +112,7 @@ class Exporter:
         self._graph.add_updates()
 
         constraints = constraints_of(self._program, self._shape_env, self._graph.sizes)
+        constraints += [(it.left, "==" if it.is_exact else "<=", it.right) for it in self._graph.builder.requirements]
         symbols = self._graph.sizes.symbols
         if unknown := [term for term in symbols if term not in self._symbol_names]:
             raise refuse(f"the size {unknown[0]} is not integer arithmetic on the sizes of the inputs")

@@ -25,7 +25,8 @@ pid_t start_process(
     setenv("HAGANE_CACHE_DIR", cache.c_str(), /*replace=*/1);
     std::ignore = std::freopen("/dev/null", "w", stderr);  // the tuner reports there
     prepare();
-    const hg::Options options = {.mode = hg::Mode::MaxAutotune, .tuning_file = tuning_file, .tuning_seconds = 0.02};
+    const hg::CompileOptions options = {
+        .mode = hg::Mode::MaxAutotune, .tuning_file = tuning_file, .tuning_seconds = 0.02};
     bool is_right = true;
     for (int i = 0; i < kFunctions; ++i)
       is_right &= compiles_rightly(4'000'000 + (first + i) % kFunctions, options, 1 << 17);

@@ -9,7 +9,7 @@
 #include "tests/frontend/checks.h"
 
 /// Compiles a function whose kernel no other `number` has, calls it, and says whether the answer is right.
-inline bool compiles_rightly(int number, const hg::Options& options = {}, int64_t size = 40) {
+inline bool compiles_rightly(int number, const hg::CompileOptions& options = {}, int64_t size = 40) {
   const auto function = hg::compile([&](const Tensor& x) { return hg::relu(x - 3) * 2 + number; }, options);
   const Values answer = values(function(counting({size})));
   for (int64_t i = 0; i < size; ++i) {

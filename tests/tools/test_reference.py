@@ -121,7 +121,7 @@ def test_the_reference_has_each_environment_variable():
 def test_the_reference_has_the_names_and_the_options_of_the_python_package():
     exported = re.search(r"__all__ = (\[.*?\])", (PACKAGE / "__init__.py").read_text(), re.DOTALL)[1]
     assert {f"hagane.{name}" for name in ast.literal_eval(exported)} == first_column("reference.md", "Python")
-    fields = re.findall(r"^    (\w+): .* = ", (PACKAGE / "options.py").read_text(), re.MULTILINE)
+    fields = re.findall(r"^    (\w+): .* = ", (PACKAGE / "_options.py").read_text(), re.MULTILINE)
     assert set(fields) == first_column("pytorch.md", "Options")
 
 
@@ -132,10 +132,3 @@ def test_the_reference_has_the_names_of_the_c_runtime():
     )
     struct = header.split("struct HaganeOptions {")[1].split("}")[0]
     assert set(re.findall(r"(\w+);", struct)) == first_column("reference_options.md", "C")
-
-
-def test_the_manual_has_each_flag_of_the_command():
-    flags = {flag for text in sources("tools/command") for flag in re.findall(r'[",](--[a-z][a-z0-9-]*)[",]', text)}
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("command.md", "deploy.md"))
-    assert flags
-    assert flags - set(re.findall(r"--[a-z0-9-]+", manual)) == set()

@@ -216,6 +216,7 @@ class NodeInterpreter {
   }
 
   void reduce() {
+    if (result_.count() == 0) return;  // its rows may be of any length
     const Array& x = operand(0);
     const Sizes strides = row_major_strides(x.sizes());
     Sizes row(strides.size(), 1);
@@ -226,6 +227,7 @@ class NodeInterpreter {
   }
 
   void contract() {
+    if (operand(0).count() == 0) return;
     if (is_floating_point(result_.dtype())) return multiply<double>(operand(0), operand(1), result_);
     multiply<uint64_t>(operand(0), operand(1), result_);
   }

@@ -24,6 +24,8 @@ constexpr int64_t kInfinity = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMinusInfinity = std::numeric_limits<int64_t>::min();
 /// Powers of a sum, as a call's sizes can make them, grow exponentially.
 constexpr size_t kMostProducts = 65536;
+/// So do the factors of a size that is squared again and again.
+constexpr size_t kHighestDegree = 1024;
 
 [[noreturn]] void overflow() { fail({}, "a size or an index does not fit in 64 bits"); }
 
@@ -38,6 +40,8 @@ int64_t checked_multiply(int64_t a, int64_t b) {
   if (__builtin_mul_overflow(a, b, &product)) overflow();
   return product;
 }
+
+uint64_t magnitude(int64_t a) { return a < 0 ? 0 - static_cast<uint64_t>(a) : a; }
 
 /// Adds two bounds of the same side. Whatever is not exact gives way to that side's `infinity`.
 int64_t add_bounds(int64_t a, int64_t b, int64_t infinity) {
@@ -185,6 +189,8 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (a.is_constant()) return polynomial::add(0, b, a.constant());
   if (a.monomials().size() * b.monomials().size() > kMostProducts)
     fail({}, "a size multiplies out to more than {} terms", kMostProducts);
+  if (a.monomials().back().factors.size() + b.monomials().back().factors.size() > kHighestDegree)
+    fail({}, "a size is a product of more than {} others", kHighestDegree);
   std::vector<Monomial> products;
   for (const Monomial& left : parts(a)) {
     for (Monomial right : parts(b)) {
@@ -242,7 +248,7 @@ Division divide(const Expr& a, const Expr& divisor) {
 Expr common_factor(const Monomial& a, const Expr& b) {
   Monomial common = a;
   for (const Monomial& part : parts(b)) {
-    Monomial shared{std::gcd(common.coefficient, part.coefficient), {}};
+    Monomial shared{static_cast<int64_t>(std::gcd(magnitude(common.coefficient), magnitude(part.coefficient))), {}};
     std::ranges::set_intersection(common.factors, part.factors, std::back_inserter(shared.factors), precedes);
     common = std::move(shared);
   }

@@ -139,6 +139,7 @@ int64_t to_axis(int64_t axis, int64_t rank) {
 }
 
 Axes to_axis_list(const Shape& axes, int64_t rank) {
+  if (rank > ir::kMaxRank) fail("a tensor has at most {} dimensions, not {}", ir::kMaxRank, rank);
   Axes list;
   for (const Expr& given : axes) {
     const int64_t axis = to_axis(guarded(given), rank);

@@ -66,6 +66,15 @@ MODELS = {
         y = Expand(x, sizes)""",
         ", int64[3] ones = {1, 1, 1}",
     ),
+    "at most 16 dimensions, not 1025": lambda: parse(
+        "axes = Expand(zero, count) y = Unsqueeze(x, axes)", ", int64 zero = {0}, int64[1] count = {1024}"
+    ),
+    "cannot antialias axis 0": lambda: parse(
+        """half = Expand(x, far)
+        whole = Concat<axis = 0>(half, half)
+        y = Resize<mode = "linear", antialias = 1>(whole, , , sizes)""",
+        f", int64[1] far = {{{1 << 56}}}, int64[1] sizes = {{1}}",
+    ),
     "more than 4096 characters": lambda: parse(f'y = Einsum<equation = "{"a" * 10_000}">(x)'),
 }
 

@@ -158,6 +158,14 @@ TEST_CASE("sizes that overflow are refused") {
   CHECK_THROWS_AS(Expr(int64_t{1} << 40) * (int64_t{1} << 40), Error);
   const std::array symbols = {int64_t{1} << 40};
   CHECK_THROWS_AS(evaluate(Expr::symbol(0) * Expr::symbol(0), symbols), Error);
+  Expr power = Expr::symbol(0);
+  for (int i = 0; i < 10; ++i) power *= power;
+  CHECK_THROWS_WITH(power * power, "a size is a product of more than 1024 others");
+}
+
+TEST_CASE("the lowest integer can be a coefficient under a division") {
+  const std::array symbols = {int64_t{1}};
+  CHECK(evaluate(floor_div(Expr::symbol(0) * INT64_MIN, 6), symbols) == INT64_MIN / 6 - 1);
 }
 
 }  // namespace

@@ -120,6 +120,7 @@ TEST_CASE("reductions and matmul, also over nothing") {
   CHECK(evaluated("matmul(corner, x)") == Reals{9, 12, 15, 24, 33, 42});
   CHECK(evaluated("matmul(reshape(x, shape=[2, 1, 3]), reshape(x, shape=[2, 3, 1]))") == Reals{14, 77});
   CHECK(evaluated("matmul(nothing, permute(nothing, axes=[1, 0]))") == Reals(4, 0));
+  CHECK(evaluated("sum(reshape(nothing, shape=[0, 1000000000000000]), axes=[1])").empty());
 }
 
 TEST_CASE("updates read old values, and are not made if the graph fails") {

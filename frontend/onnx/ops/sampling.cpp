@@ -87,6 +87,7 @@ struct Resampling {
     }
     double density = 1;
     if (antialias) density = std::min(1.0, scale > 0 ? scale : 1.0 * guarded(size) / guarded(old_size));
+    if (density < 0x1p-56) fail("cannot antialias axis {} of {}, which is too long", axis, describe(x));
     const auto reach = static_cast<int64_t>(std::ceil((mode == "linear" ? 1 : 2) / density));
     const Tensor at = with_axis(places(), 1);
     const Tensor taps = ceil(at) + (iota({2 * reach}, 0) - reach);

@@ -25,11 +25,14 @@ bool is_divisor(const Expr& divisor) {
   return divisor != 0;
 }
 
-/// Like polynomial::divide, but borrows one divisor rather than leave a negative constant.
+/// Like polynomial::divide, but borrows one divisor rather than leave a negative constant. What is left has to split
+/// into itself, or (n - 1) / (2 * n) would take another form each time that it is printed and parsed.
 Division split(const Expr& a, const Expr& divisor) {
   Division division = polynomial::divide(a, divisor);
   if (division.remainder.constant() >= 0) return division;
-  return {add(division.quotient, -1), add(division.remainder, divisor)};
+  const Expr raised = add(division.remainder, divisor);
+  if (polynomial::divide(raised, divisor).quotient != 1 && !is_below(raised, divisor)) return division;
+  return {add(division.quotient, -1), raised};
 }
 
 /// a = unit * high + low with low in [0, unit), and divisor = unit * rest.

@@ -328,11 +328,15 @@ std::vector<TensorType> infer_types(Op op, std::span<const TensorType> operands,
   const Origin blamed = named(origin, op);
   const Call call = {op, operands, attributes, blamed};
   require_signature(call);
-  if (op == Op::Call && !operands.empty()) return call_types(operands, attributes, blamed);
-  if (info(op).kind == OpKind::Composite) return types_of_expansion(call);
   std::vector<TensorType> types;
-  types.push_back(kRules.at(static_cast<size_t>(op))(call));
-  require_valid(blamed, types[0]);
+  if (op == Op::Call && !operands.empty()) {
+    types = call_types(operands, attributes, blamed);
+  } else if (info(op).kind == OpKind::Composite) {
+    return types_of_expansion(call);
+  } else {
+    types.push_back(kRules.at(static_cast<size_t>(op))(call));
+  }
+  for (const TensorType& type : types) require_valid(blamed, type);
   return types;
 }
 

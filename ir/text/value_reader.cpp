@@ -3,6 +3,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "ir/polynomial.h"
+
 namespace hagane::ir::text {
 namespace {
 
@@ -145,13 +147,14 @@ Expr ValueReader::size() {
   return sum(0);
 }
 
+// Expr's own + would join a quotient and its remainder, which a product leaves apart, and so change a printed size.
 Expr ValueReader::sum(int depth) {
   Expr total = product(depth);
   while (true) {
     if (scanner_.accept('+')) {
-      total = bounded(total + product(depth));
+      total = bounded(polynomial::add(total, product(depth)));
     } else if (scanner_.accept('-')) {
-      total = bounded(total - product(depth));
+      total = bounded(polynomial::add(total, product(depth), -1));
     } else {
       return total;
     }

@@ -113,6 +113,25 @@ TEST_CASE("any names and any bits come back") {
   }
 }
 
+TEST_CASE("a size comes back as it was printed") {
+  for (const std::string size : {"(n / 2 + 1) * (2 + n % 2)", "(n - 1) / (2 * n)", "(5 * n - 3) % (3 * n + 1)"}) {
+    const Graph graph = hir("symbol n; output y = size(size=" + size + ")");
+    CHECK(to_string(parse_graph(to_string(graph))) == to_string(graph));
+  }
+}
+
+TEST_CASE("a call cannot give a negative size") {
+  CHECK_THROWS_WITH(parse_graph(R"(hir 1
+    input x : f32[]
+    callee c = external "f" () {
+      symbol k
+      input x : f32[]
+      output y = iota(axis=0, shape=[k])
+    }
+    y = call(x, callee=c, sizes=[-5]))"),
+                    ContainsSubstring("i64[-5] has a negative size"));
+}
+
 TEST_CASE("Windows line ends and a byte-order mark are accepted") {
   const Graph graph = parse_graph("\xef\xbb\xbfhir 1\r\n\r\ninput x : f32[2]  # two\r\noutput x\r\n");
   CHECK(graph.outputs.at(0).name == "x");

@@ -7,7 +7,6 @@
 #include "frontend/distributed/checkpoint_files.h"
 #include "frontend/distributed/shards.h"
 #include "frontend/files/checksums.h"
-#include "frontend/files/safetensors.h"
 #include "frontend/files/training_state.h"
 #include "frontend/nn/state.h"
 

@@ -3,12 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cinttypes>
-#include <climits>
 #include <cstdio>
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "codegen/json_limits.h"
 #include "frontend/dispatch.h"
@@ -54,7 +53,7 @@ void sync_names(const std::string& folder) {
   ::close(descriptor);
 }
 
-Json parse_index(const InputFile& file) {
+Json parse(const InputFile& file) {
   if (file.size() > codegen::kMaxJsonBytes)
     file.fail("the index has {} bytes, of at most {}", file.size(), codegen::kMaxJsonBytes);
   const std::string text = file.read(0, file.size());
@@ -62,9 +61,20 @@ Json parse_index(const InputFile& file) {
   return Json::parse(text);
 }
 
-int64_t integer_in(const InputFile& file, const Json& number) {
-  if (!number.is_number_integer()) file.fail("not the index of a checkpoint: {} is no integer", quote(number.dump()));
-  return number.get<int64_t>();
+/// The library would convert any number, without a check.
+int64_t integer(const InputFile& file, const Json& value, std::string_view role, uint64_t least, uint64_t most) {
+  if (!value.is_number_unsigned() || value.get<uint64_t>() < least || value.get<uint64_t>() > most)
+    file.fail("not the index of a checkpoint: {} must be an integer from {} to {}", role, least, most);
+  return value.get<int64_t>();
+}
+
+std::vector<int64_t> sizes_of(const InputFile& file, const std::string& name, const Json& shape) {
+  if (!shape.is_array() || shape.size() > ir::kMaxRank)
+    file.fail("the shape of {} must be a list of at most {} sizes", quote(name), ir::kMaxRank);
+  std::vector<int64_t> sizes;
+  for (const Json& size : shape) sizes.push_back(integer(file, size, "a size of " + quote(name), 0, INT64_MAX));
+  bytes_needed(file, {.name = name, .dtype = DType::Float64, .shape = sizes});
+  return sizes;
 }
 
 /// Whether a save that was killed has left it. See PendingFile.
@@ -79,20 +89,14 @@ std::optional<CheckpointIndex> CheckpointIndex::read(const std::string& folder) 
   if (!fs::exists(path_of_index(folder), error) && !error) return std::nullopt;
   const InputFile file(path_of_index(folder), current_origin());
   try {
-    const Json json = parse_index(file);
-    if (const int64_t version = integer_in(file, json.at(kVersionKey)); version != kVersion)
+    const Json json = parse(file);
+    if (const int64_t version = integer(file, json.at(kVersionKey), kVersionKey, 0, INT64_MAX); version != kVersion)
       file.fail("the checkpoint has version {}, and this Hagane reads version {}", version, kVersion);
-    const int64_t ranks = integer_in(file, json.at("ranks"));
-    if (ranks < 1 || ranks > INT_MAX) file.fail("a checkpoint cannot be of {} ranks", ranks);
-    CheckpointIndex index = {integer_in(file, json.at("generation")), static_cast<int>(ranks)};
+    CheckpointIndex index = {integer(file, json.at("generation"), "generation", 0, INT64_MAX),
+                             static_cast<int>(integer(file, json.at("ranks"), "ranks", 1, INT32_MAX))};
     for (const auto& [name, entry] : json.at("tensors").items()) {
-      std::vector<int64_t> sizes;
-      for (const Json& size : entry.at("shape").get_ref<const Json::array_t&>())
-        sizes.push_back(integer_in(file, size));
-      if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
-        file.fail("{} has a negative size", quote(name));
-      bytes_needed(file, {.name = name, .dtype = DType::Float64, .shape = sizes});
-      index.tensors[name] = {sizes, entry.at("sharded")};
+      const bool is_sharded = entry.at("sharded");
+      index.tensors[name] = {sizes_of(file, name, entry.at("shape")), is_sharded};
     }
     return index;
   } catch (const Json::exception& failure) {
@@ -130,18 +134,19 @@ int64_t next_generation(const std::string& folder) {
 
 const StoredArray& CheckpointReader::part(int rank, const std::string& name) {
   const std::string path = index_.path_of(folder_, rank);
-  if (!files_.contains(rank)) {
-    RankFile file = {.header = read_safetensors_header(InputFile(path, current_origin()))};
-    for (StoredArray& array : std::exchange(file.header.arrays, {})) file.arrays[array.name] = array;
-    files_.emplace(rank, std::move(file));
+  if (!headers_.contains(rank)) {
+    SafetensorsHeader header = read_safetensors_header(InputFile(path, current_origin()));
+    std::ranges::sort(header.arrays, {}, &StoredArray::name);
+    headers_.emplace(rank, std::move(header));
   }
-  const std::map<std::string, StoredArray>& arrays = files_.at(rank).arrays;
   const auto& [sizes, is_sharded] = index_.tensors.at(name);
   const std::vector<int64_t> wanted = is_sharded ? std::vector{Sharding{{}, sizes}.share(index_.ranks)} : sizes;
-  const auto found = arrays.find(name);
-  if (found == arrays.end() || found->second.shape != wanted || (rank > 0 && found->second.dtype != dtype_of(name)))
+  const std::vector<StoredArray>& arrays = headers_.at(rank).arrays;
+  const auto found = std::ranges::lower_bound(arrays, name, {}, &StoredArray::name);
+  if (found == arrays.end() || found->name != name || found->shape != wanted ||
+      (rank > 0 && found->dtype != dtype_of(name)))
     fail("{}: the file does not have {} as the index says", path, quote(name));
-  return found->second;
+  return *found;
 }
 
 void CheckpointReader::read(const std::string& name, int64_t start, std::span<std::byte> bytes, int rank) {
@@ -154,8 +159,7 @@ void CheckpointReader::read(const std::string& name, int64_t start, std::span<st
     const int64_t count = std::min({share - start % share, sharding.count() - start, std::ssize(bytes) / width});
     StoredArray stretch = part(owner, name);
     const InputFile file(index_.path_of(folder_, owner), current_origin());
-    if (RankFile& known = files_.at(owner); known.verified.insert(name).second)
-      verify_checksum(file, known.header, stretch);
+    if (verified_.emplace(owner, name).second) verify_checksum(file, headers_.at(owner), stretch);
     stretch.offset += start % share * width;
     stretch.bytes = count * width;
     read_elements(file, stretch, bytes.data());

@@ -44,18 +44,13 @@ class CheckpointReader {
   void read(const std::string& name, int64_t start, std::span<std::byte> bytes, int rank = 0);
 
  private:
-  struct RankFile {
-    SafetensorsHeader header;  // its arrays have moved to `arrays`
-    std::map<std::string, StoredArray> arrays = {};
-    std::set<std::string> verified = {};  // those whose checksums have been looked at
-  };
-
   /// Checked against the index.
   const StoredArray& part(int rank, const std::string& name);
 
   std::string folder_;
   CheckpointIndex index_;
-  std::map<int, RankFile> files_;
+  std::map<int, SafetensorsHeader> headers_;        // by rank, with their arrays sorted by name
+  std::set<std::pair<int, std::string>> verified_;  // the parts whose checksums have been compared
 };
 
 }  // namespace hagane::detail

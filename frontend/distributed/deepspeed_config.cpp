@@ -23,8 +23,7 @@ class Reader {
   explicit Reader(const std::string& path) : file_(path, current_origin()) {
     if (file_.size() > kMostBytes) file_.fail("{} bytes are too many for a configuration", file_.size());
     const std::string text = file_.read(0, file_.size());
-    if (const auto fault = codegen::find_json_fault(text))
-      file_.fail("a configuration is a JSON object, but {}", *fault);
+    if (const auto fault = codegen::find_json_fault(text)) file_.fail("{}", *fault);
     root_ = Json::parse(text);
     if (!root_.is_object()) file_.fail("a configuration is a JSON object");
   }

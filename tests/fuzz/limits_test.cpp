@@ -1,5 +1,7 @@
 // The limits of docs/limits.md. test_onnx_limits.py has those of ONNX.
 
+#include <hagane/data_parallel.h>
+#include <hagane/nn.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -119,7 +121,27 @@ TEST_CASE("JSON that is too deep or too long is refused before its tree is built
     check_refused(target, std::string((64 << 20) + 1, ' '), "of at most 67108864");
   }
   check_refused("deepspeed", repeated("[", 60'000'000), "too many for a configuration");
-  check_refused("deepspeed", repeated("[", 500'000) + repeated("]", 500'000), "a JSON object");
+  check_refused("deepspeed", repeated("[", 500'000) + repeated("]", 500'000), "nests more than 64 deep");
+}
+
+TEST_CASE("the numbers in the index of a checkpoint are integers that fit") {
+  for (const char* ranks : {"1e300", "4294967298", "2.5", "0", "true"}) {
+    check_refused("checkpoint", fmt::format(R"({{"hagane_checkpoint":1,"generation":1,"ranks":{}}})", ranks),
+                  "ranks must be an integer from 1 to 2147483647");
+  }
+}
+
+TEST_CASE("a changed byte in a checkpoint is found") {
+  const TemporaryFolder folder;
+  nn::Linear layer(2, 1);
+  distributed::save_checkpoint({&layer}, folder.path());
+  const std::filesystem::path part = folder / "checkpoint-1-rank-0-of-1.safetensors";
+  std::string bytes = contents_of(part);
+  bytes.back() ^= 1;
+  overwrite(part, bytes);
+  const auto is_found = ContainsSubstring(R"(the checksum of "model.weight" does not match)");
+  CHECK_THROWS_WITH(distributed::load_checkpoint({&layer}, folder.path()), is_found);
+  CHECK_THROWS_WITH(distributed::merge_checkpoint(folder.path(), folder / "merged"), is_found);
 }
 
 TEST_CASE("a tuning file does not grow past what can be read") {

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import onnx
@@ -12,6 +13,8 @@ from tests.frontend.onnx_suite.cases import as_arrays, has_our_types, node_tests
 
 PROGRAM = "build/sanitize/bin/fuzz_parsers"
 FOLDER = Path("build/fuzz")
+# Each input goes through a file, and some targets sync what they write.
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 LONGEST_INPUT = 8192
 LIMITS = [f"-max_len={LONGEST_INPUT}", "-timeout=30", "-malloc_limit_mb=512", "-rss_limit_mb=3072"]
 
@@ -32,8 +35,9 @@ def fuzz(target: str, seconds: int) -> bool:
     if target == "onnx" and not any(folder.glob("corpus/test_*")):
         add_node_tests(folder / "corpus")
     options = [f"-max_total_time={seconds}", f"-dict={folder}/dictionary", f"-artifact_prefix={folder}/", *LIMITS]
-    with (folder / "log").open("w") as log:
-        environment = {**os.environ, "HAGANE_FUZZ_TARGET": target}
+    with (folder / "log").open("w") as log, tempfile.TemporaryDirectory(dir=IN_MEMORY) as scratch:
+        environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ}
+        environment |= {"HAGANE_FUZZ_TARGET": target, "TMPDIR": scratch}
         code = subprocess.run(
             [PROGRAM, *options, folder / "corpus"], env=environment, stderr=log, check=False
         ).returncode

@@ -89,6 +89,8 @@ void mutate_field(Field& field, std::minstd_rand& random, MutateBytes mutate_byt
 }  // namespace
 
 void parse_onnx(const std::string& path) {
+  // Lazy work is counted across inputs, and past its bound the examples, of whatever size, would be computed.
+  synchronize();
   const onnx::Document document = load_document(path);
   std::vector<Tensor> examples;
   std::vector<ExportDim> dynamic_dims;

@@ -60,8 +60,53 @@ void parse_text(const std::string& input) {
   ir::expand_composites(graph);
 }
 
+/// A short text for each family of ops that random graphs lack.
+void add_layer_seeds(Seeds& seeds) {
+  constexpr const char* kStart = R"(hir 1
+symbol n = 2
+symbol h = 6
+input x : f32[n, 4, h, 6]
+input w : f32[4, 2, 3, 3]
+input c : f32[4]
+input m : f32[n, 4]
+input s : f32[]
+input t : i64[n]
+)";
+  const std::string windows = "ceil_mode=true, padding=[1, 0], stride=[2, 2], window=[3, 2]";
+  for (const char* lines : {
+           "output z = convolution(x, w, c, dilation=[1, 1], groups=2, padding=[1, 1], stride=[2, 1])",
+           "output z = convolution_transpose(x, w, c, dilation=[1, 2], groups=2, padding=[1, 0], shape=[2 * h, 16], "
+           "stride=[2, 2])",
+           "output z = convolution_weight(x, x, dilation=[1, 1], groups=2, padding=[1, 1], stride=[1, 1], window=[3, "
+           "3])",
+           "y, i = max_pool(x, dilation=[1, 1], {0})\noutput z = max_pool_backward(y, i, dilation=[1, 1], {0}, "
+           "shape=[h, 6])",
+           "y = avg_pool(x, count_include_pad=false, divisor=0, {0})\n"
+           "output z = avg_pool_backward(y, count_include_pad=false, divisor=0, {0}, shape=[h, 6])",
+           "output z = adaptive_max_pool(x, shape=[4, 3])",
+           "output z = adaptive_avg_pool_backward(adaptive_avg_pool(x, shape=[4, 3]), shape=[h, 6])",
+           "y, a, b = batch_norm(x, c, c, epsilon=0.1)\noutput z = batch_norm_backward(y, x, c, a, b)",
+           "output z = batch_norm_eval(x, c, c, c, c, epsilon=0.1)",
+           "y, a, b = group_norm(x, c, c, epsilon=0.1, groups=2)\noutput z = group_norm_backward(y, x, c, a, b, "
+           "groups=2)",
+           "y, a, b = layer_norm(m, c, c, axis=1, epsilon=0.1)\noutput z = layer_norm_backward(y, m, c, a, b, axis=1)",
+           "output z = resize_nearest(x, axis=2, centred=true, scale=2, size=2 * h)",
+           "output z = resize_linear(x, align_corners=false, axis=3, scale=0, size=9)",
+           "output z = resize_cubic(x, align_corners=true, axis=2, scale=0, size=5)",
+           "y, a = attention(x, x, x, s, causal=true)\noutput z = attention_backward(y, y, a, x, x, x, s, causal=true)",
+           "output z = flash_attention(x, x, x, s, axes=[0, 2, 1, 3], causal=false, result=0)",
+           "y, a = cross_entropy(m, t, ignore_index=-1)\noutput z = cross_entropy_backward(y, m, t, a, "
+           "ignore_index=-1)",
+           "output z = softmax_backward(m, gelu_backward(m, m, approximate=true), axis=1)",
+           "output z = overwrite(c, strided(c, offset=0, shape=[2], strides=[2]), offset=1, strides=[2])",
+       }) {
+    seeds.push_back(kStart + fmt::format(fmt::runtime(lines), windows) + '\n');
+  }
+}
+
 Seeds text_seeds() {
   Seeds seeds = {contents_of("tests/ir/version1.hir"), contents_of("tests/ir/version1_callees.hir")};
+  add_layer_seeds(seeds);
   // Most changes would contradict the types that are stated.
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const auto [graph, runs] = random_graph(seed, false);

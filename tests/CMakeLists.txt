@@ -61,6 +61,9 @@ file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 if(NOT HAGANE_HAS_ONNX)
   list(FILTER python_tests EXCLUDE REGEX onnx)
 endif()
+if(NOT HAGANE_WITH_MPI)  # where it is merely not found, they fail
+  list(REMOVE_ITEM python_tests distributed/test_launched.py)
+endif()
 set(python ${HAGANE_PYTHON})
 if(HAGANE_SANITIZE STREQUAL "address")
   hagane_sanitized_python(python ${HAGANE_PYTHON})

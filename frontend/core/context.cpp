@@ -32,7 +32,11 @@ OpScope::OpScope(std::string_view name, Location where) : outer_site_(context().
   if (current.scope_depth++ > 0) return;
   recorder_lock().lock();
   if (compile_site != nullptr && is_plumbing(where.file_name())) where = *compile_site;
-  current.origin = {name, where.file_name(), static_cast<int>(where.line()), current.in_backward, current.scope_name};
+  current.origin = {.op = name,
+                    .file = where.file_name(),
+                    .line = static_cast<int>(where.line()),
+                    .backward = current.in_backward,
+                    .scope = current.scope_name};
   current.op = unique_number();
 }
 

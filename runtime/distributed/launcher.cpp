@@ -49,7 +49,7 @@ std::unique_ptr<Network> join_launched_job() {
   } catch (const std::runtime_error& error) {
     fail(kOrigin, "{}", error.what());
   }
-  const char* const tasks = std::getenv("PMI_SIZE");
+  const char* const tasks = std::getenv(is_set("PMI_SIZE") ? "PMI_SIZE" : "SLURM_STEP_NUM_TASKS");
   if (tasks != nullptr && !is_set("OMPI_COMM_WORLD_SIZE") && std::to_string(job->size()) != tasks)
     fail(kOrigin, "the launcher has started {} tasks, but MPI has joined {}; use mpirun or srun --mpi=pmix", tasks,
          job->size());

@@ -10,14 +10,15 @@ from tests.distributed.small_gpt import BIN, check_losses, reference, run, train
 from bench.mpirun import mpirun
 
 LIB = BIN.parent / "lib"
-pytestmark = pytest.mark.skipif(not (LIB / "libhagane_mpi.so").exists(), reason="built without MPI")
 JOB = BIN / "distributed_job"
 ON_STAND_INS = ["env", f"HAGANE_NCCL={LIB / 'libnccl_stand_in.so'}", BIN / "on_stand_in"]
 
 
 @pytest.fixture(autouse=True)
-def require_mpirun():
-    assert shutil.which("mpirun"), "Hagane is built with MPI, so its tests need mpirun (Debian's openmpi-bin)"
+def require_mpi():
+    advice = "install libopenmpi-dev and openmpi-bin, or leave these tests out with -DHAGANE_WITH_MPI=OFF"
+    assert (LIB / "libhagane_mpi.so").exists(), f"Hagane is built without MPI; {advice}"
+    assert shutil.which("mpirun"), f"there is no mpirun; {advice}"
 
 
 def test_the_cpp_tests_pass_on_three_ranks():
@@ -101,6 +102,7 @@ def test_a_damaged_shard_is_named_and_stops_all_ranks(tmp_path):
 def test_tasks_that_cannot_reach_each_other_do_not_train_alone(tmp_path):
     assert "use srun --mpi=pmix" in train(["env", "SLURM_STEP_NUM_TASKS=4"], tmp_path, 0).stderr
     assert "MPI has joined 1" in train(["env", "PMI_RANK=1", "PMI_SIZE=4"], tmp_path, 0).stderr
+    assert "MPI has joined 1" in train(["env", "PMI_RANK=1", "SLURM_STEP_NUM_TASKS=4"], tmp_path, 0).stderr
     shutil.copy(next(LIB.glob("libhagane.so.*.*.*")), tmp_path / "alone.so")
     result = train([*mpirun(2), "env", f"LD_PRELOAD={tmp_path / 'alone.so'}"], tmp_path, 0)
     assert "built without MPI or cannot load it" in result.stderr

@@ -41,6 +41,8 @@ class CompiledNode : public TapeNode {
   }
 
   std::string name() const override { return "CompiledFunctionBackward"; }
+  /// Its refusals cover the nodes in it that do not.
+  bool serves_shards() const override { return true; }
 
   void release() override {
     is_spent_ |= !saved_.for_program.empty() || !saved_.for_tape.empty();

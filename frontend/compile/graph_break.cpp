@@ -176,6 +176,7 @@ Guards Trace::guards_of_break() const {
                            .device = input.device,
                            .same_as = input.same_as,
                            .requires_grad = input.requires_grad,
+                           .spread = input.spread,
                            .history = input.history});
   }
   std::ranges::copy_if(symbols.guards(), std::back_inserter(kept.sizes), [&](const SizeGuard& guard) {

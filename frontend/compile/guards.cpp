@@ -105,6 +105,8 @@ class Checker {
       if (guard.captured_storage != nullptr && guard.captured_storage != tensor.storage.get())
         return miss_input(i, "moved to another device and back");
       if (!count(bool(tensor.base->edge) == guard.requires_grad)) return miss_input(i, "changed in requires_grad");
+      if (guard.requires_grad && tensor.base->edge.node->spread != guard.spread)
+        return miss_input(i, "changed in being a parameter of a wrapped model");
       if (guard.history && *guard.history != history_of(tensor))
         return miss_input(i, "changed in being a leaf or a view, or in its hooks");
       if (guard.has_grad && *guard.has_grad != (tensor.base->grad != nullptr)) {

@@ -45,6 +45,7 @@ struct InputGuard {
   bool shares_base = false;  // with the first input of its slot
 
   bool requires_grad = false;
+  Spread spread = Spread::Nothing;  // if it requires grad
   std::optional<History> history;
   std::optional<bool> has_grad;
 };

@@ -166,6 +166,7 @@ TensorImpl& Trace::add_input(NewInput input) {
   guard.device = real.storage->device;
   guard.captured_storage = is_captured ? real.storage.get() : nullptr;
   guard.requires_grad = bool(real.base->edge);
+  if (guard.requires_grad) guard.spread = real.base->edge.node->spread;
 
   const auto [found, is_new] = slot_by_storage_.try_emplace(real.storage.get(), slots.size());
   guard.slot = found->second;
@@ -178,7 +179,7 @@ TensorImpl& Trace::add_input(NewInput input) {
   base->device = guard.device;
   base->is_leaf = real.base->is_leaf;
   if (guard.requires_grad) base->edge = {std::make_shared<Sink>(base)};
-  if (guard.requires_grad) base->edge.node->part = real.base->edge.node->part;
+  if (guard.requires_grad) base->edge.node->spread = guard.spread;
   const std::shared_ptr<TensorImpl> stand_in = make_impl(storage, base);
   stand_in->is_view = real.is_view;
 

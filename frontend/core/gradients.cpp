@@ -136,7 +136,7 @@ Tensor Tensor::requires_grad_(bool requires_grad, Location where) const {
   }
   std::swap(self.base->edge, self.base->idle_sink);
   if (requires_grad && !self.base->edge) self.base->edge = {std::make_shared<detail::Sink>(self.base)};
-  if (requires_grad && detail::sharding_of(*this) != nullptr) self.base->edge.node->part = detail::Part::Shard;
+  if (requires_grad && detail::sharding_of(*this) != nullptr) self.base->edge.node->spread = detail::Spread::Shards;
   self.base->is_leaf = requires_grad;
   self.base->device = self.storage->device;
   return *this;

@@ -24,6 +24,10 @@ std::unordered_set<const TapeNode*> sinks_among(const std::vector<TapeNode*>& no
   return sinks;
 }
 
+constexpr std::string_view kShardIsNotWhole =
+    "outside its wrapper's calls a parameter is only this rank's shard, which no gradient may reach; read it inside "
+    "call(), or return it from there in a tuple or vector";
+
 /// Up to so many gradients of slices are left for the compiler to join.
 constexpr int kMostPaddedTerms = 16;
 
@@ -76,7 +80,12 @@ class Frontier {
       const ScopedValue blamed(context().origin, origin);
       const ScopedValue own_op(context().op, unique_number());
       std::vector<Variable> results = node.backward(std::move(arrived.mapped()));
-      for (size_t i = 0; i < results.size(); ++i) add(node.inputs[i], std::move(results[i]));
+      for (size_t i = 0; i < results.size(); ++i) {
+        const Edge& input = node.inputs[i];
+        if (input && input.node->spread == Spread::Shards && results[i].value && !node.serves_shards())
+          refuse_gradient(node, kShardIsNotWhole);
+        add(input, std::move(results[i]));
+      }
     }
     if (!retain_graph) node.release();
     const bool is_lazy = context().trace == nullptr && context().enclosure == nullptr;

@@ -5,7 +5,6 @@
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
 #include "frontend/core/op_node.h"
-#include "frontend/distributed/shard_uses.h"
 
 namespace hagane::detail {
 namespace {
@@ -46,7 +45,7 @@ TapeNode::TapeNode(const TapeNode& other)
       op(other.op),
       region(other.region != 0 ? other.region : context().region),
       hooks(other.hooks),
-      part(other.part) {}
+      spread(other.spread) {}
 
 TapeNode::~TapeNode() {
   hooks = nullptr;  // they may hold tensors whose history is among the inputs
@@ -124,10 +123,7 @@ std::vector<Variable> put_on_tape(const Value& first, const std::vector<Variable
   if (has_edge && context().grad_enabled && is_floating_point(first.type().dtype) && first.node->op != Op::Detach) {
     std::vector<Edge> edges(operands.size());
     std::ranges::transform(operands, edges.begin(), &Variable::edge);
-    const std::optional<Part> part = part_of_result(*first.node, edges);
-    taped = part ? make_tape_node<OpNode>(std::move(edges), first)
-                 : without_derivative(std::move(edges), static_cast<int>(first.node->types.size()), kShardIsNotWhole);
-    taped->part = part.value_or(Part::Whole);
+    taped = make_tape_node<OpNode>(std::move(edges), first);
   }
   return results_of(first, taped);
 }

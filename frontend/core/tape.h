@@ -40,8 +40,8 @@ struct TapeVisitor {
   void type(ir::TensorType& visited) const { std::ranges::transform(visited.shape, visited.shape.begin(), size); }
 };
 
-/// How much of a tensor this rank's value is, where a model is sharded.
-enum class Part : uint8_t { Whole, Shard, PartialSum };
+/// What the ranks of a job have of a wrapped model's parameter.
+enum class Spread : uint8_t { Nothing, Copies, Shards };
 
 class TapeNode : public std::enable_shared_from_this<TapeNode> {
  public:
@@ -58,6 +58,8 @@ class TapeNode : public std::enable_shared_from_this<TapeNode> {
   virtual bool is_spent() const { return false; }
   /// "MulBackward0", after the user's op.
   virtual std::string name() const;
+  /// Whether what it gives a shard is this rank's part of the gradient that all ranks have averaged.
+  virtual bool serves_shards() const { return false; }
 
   // A node that can be part of a trace has these. Its copy refers to the same things, until it is visited.
   virtual void visit(const TapeVisitor& /*visitor*/) {}
@@ -70,7 +72,7 @@ class TapeNode : public std::enable_shared_from_this<TapeNode> {
   uint64_t op;  // that of the user's which it is part of
   uint64_t region;
   std::shared_ptr<const Hooks> hooks;
-  Part part = Part::Whole;  // of its results
+  Spread spread = Spread::Nothing;  // of the leaf whose sink it is
 
  protected:
   TapeNode(const TapeNode& other);
@@ -100,6 +102,7 @@ class Sink : public TapeNode {
   explicit Sink(std::weak_ptr<Base> base) : TapeNode({}, 1), base(std::move(base)) {}
   std::vector<Variable> backward(std::vector<Variable> gradients) override { return gradients; }
   std::string name() const override { return "AccumulateGrad"; }
+  bool serves_shards() const override { return true; }
   std::shared_ptr<TapeNode> clone() const override { return std::make_shared<Sink>(*this); }
 
   std::weak_ptr<Base> base;

@@ -41,7 +41,8 @@ CheckpointIndex::Entry entry_of(const std::string& name, const Tensor& tensor, P
 /// Only rank 0 writes what is not known as a shard, and a copy of a shard is not.
 void require_no_copies_of_shards(const TrainingState& state, ProcessGroup group) {
   const auto is_shard = [](const Tensor& tensor) { return tensor.defined() && sharding_of(tensor) != nullptr; };
-  if (state.model == nullptr || std::ranges::none_of(state.model->parameters(), is_shard)) return;
+  if (state.tensors.empty() || std::ranges::none_of(tensors_of(state), is_shard, &StateDict::value_type::second))
+    return;
   for (const auto& entry : state.tensors) {
     if (!entry.second.defined() || is_shard(entry.second)) continue;
     const Tensor own = entry.second.detach();

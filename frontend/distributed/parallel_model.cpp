@@ -64,6 +64,11 @@ void check_precision(const distributed::MixedPrecision& precision) {
   }
 }
 
+void mark_sink(const Tensor& parameter, Spread spread) {
+  const Base& base = *Access::impl(parameter)->base;
+  if (const Edge& sink = base.edge ? base.edge : base.idle_sink) sink.node->spread = spread;
+}
+
 }  // namespace
 
 std::shared_ptr<ParallelModel> spread(nn::Module& model, const distributed::DDPOptions& options, Location where) {
@@ -89,8 +94,9 @@ ParallelModel::ParallelModel(nn::Module& model, const distributed::DDPOptions& o
       overlaps(options.overlap),
       finds_unused(options.find_unused_parameters),
       repeats_buffers(options.broadcast_buffers),
-      bucket_bytes(bucket_bytes_of(options.bucket_cap_mb)) {
-  set_up(model, std::vector<size_t>(model.parameters().size()));
+      bucket_bytes(bucket_bytes_of(options.bucket_cap_mb)),
+      module_(model) {
+  set_up(std::vector<size_t>(model.parameters().size()));
 }
 
 ParallelModel::ParallelModel(nn::Module& model, const distributed::FSDPOptions& options)
@@ -99,10 +105,11 @@ ParallelModel::ParallelModel(nn::Module& model, const distributed::FSDPOptions& 
       precision(options.mixed_precision),
       stage(options.stage),
       overlaps(options.overlap),
-      finds_unused(options.find_unused_parameters) {
+      finds_unused(options.find_unused_parameters),
+      module_(model) {
   if (stage < 1 || stage > 3) fail("the stage must be 1, 2 or 3, not {}", stage);
   if (options.unit_size < 1) fail("unit_size must be 1 or more, not {}", options.unit_size);
-  set_up(model, options.wrap ? units_by_module(model, options.wrap) : units_by_size(model, options.unit_size));
+  set_up(options.wrap ? units_by_module(model, options.wrap) : units_by_size(model, options.unit_size));
 }
 
 /// A backward pass may still be to come.
@@ -114,7 +121,11 @@ ParallelModel::~ParallelModel() {
   std::erase(all(), this);
   for (const Unit& unit : units) {
     for (const Parameter& parameter : unit.parameters) {
-      const Edge& own = Access::impl(parameter.tensor)->base->edge;
+      const TensorImpl* const impl = Access::impl(parameter.tensor).get();
+      const auto has_it = [&](const ParallelModel* other) { return other->places.contains(impl); };
+      if (sharding_of(parameter.tensor) == nullptr && std::ranges::none_of(all(), has_it))
+        mark_sink(parameter.tensor, Spread::Nothing);
+      const Edge& own = impl->base->edge;
       if (!own || !Access::impl(parameter.inlet)) continue;
       const Edge onward = stage == 0 ? own : Edge{without_derivative({own}, 1, kGone)};
       Access::impl(parameter.inlet)->base->edge.node->inputs = {onward};
@@ -141,7 +152,11 @@ DType ParallelModel::reduce_dtype(const Parameter& parameter) const {
   return precision.reduce_dtype.value_or(precision.param_dtype.value_or(parameter.tensor.dtype()));
 }
 
-void ParallelModel::require_unmoved() const {
+void ParallelModel::require_unchanged() const {
+  for (const auto& [name, tensor] : module_.named_parameters()) {
+    if (!places.contains(Access::impl(tensor).get()))
+      fail("{} has been added or replaced since the model was wrapped; change the model before", quote(name));
+  }
   for (const Unit& unit : units) {
     for (const Parameter& parameter : unit.parameters) {
       const bool is_shard = sharding_of(parameter.tensor) != nullptr;
@@ -157,10 +172,10 @@ void ParallelModel::set_micro_step(int64_t step) {
   is_boundary.set(step + 1 == accumulation ? 1 : 0);
 }
 
-void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_numbers) {
+void ParallelModel::set_up(const std::vector<size_t>& unit_numbers) {
   break_graph("a model is spread over ranks");
   check_precision(precision);
-  const nn::Named<Tensor> parameters = model.named_parameters();
+  const nn::Named<Tensor> parameters = module_.named_parameters();
   if (parameters.empty()) fail("the model has no parameters");
   device = parameters.front().second.device();
   units.resize(std::ranges::max(unit_numbers) + 1);
@@ -173,10 +188,12 @@ void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_nu
     std::vector<Parameter>& unit = units[unit_numbers[i]].parameters;
     places[Access::impl(tensor).get()] = {unit_numbers[i], unit.size()};
     unit.push_back({tensor, shape_of(tensor), static_cast<int64_t>(i) + 1});
+    if (stage > 0 && unit.back().has_hooks())
+      fail("{} has a hook, which expects a whole gradient; register it on the shard afterwards", quote(name));
   }
 
   const NoGradGuard no_grad;
-  buffers_ = model.buffers();
+  buffers_ = module_.buffers();
   for (const Tensor& buffer : buffers_) {
     if (precision.buffer_dtype && is_floating_point(buffer.dtype()) && buffer.dtype() != *precision.buffer_dtype)
       replace_contents(buffer, buffer.to(*precision.buffer_dtype));
@@ -193,6 +210,8 @@ void ParallelModel::set_up(nn::Module& model, const std::vector<size_t>& unit_nu
       const Tensor& tensor = parameter.tensor;
       if (stage < 2 && is_floating_point(tensor.dtype()))
         parameter.inlet = zeros({}, {tensor.dtype(), device}).expand(tensor.sizes()).detach().requires_grad_();
+      // A shard gets a new sink. Views that were taken earlier still lead to this one.
+      mark_sink(tensor, stage == 0 ? Spread::Copies : Spread::Shards);
       if (stage > 0) keep_shard(tensor, group);
     }
     runtime::release_cached_memory();

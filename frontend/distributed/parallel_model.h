@@ -45,7 +45,8 @@ class ParallelModel {
   DType reduce_dtype(const Parameter& parameter) const;
   /// Overwrites the buffers with those of rank 0.
   void broadcast_buffers() const;
-  void require_unmoved() const;
+  /// Throws unless the model still has the parameters that were wrapped, on their device.
+  void require_unchanged() const;
 
   /// Outside `no_sync`, and in an engine's last micro-batch.
   bool syncs() const { return is_outside_no_sync.get() != 0 && is_boundary.get() != 0; }
@@ -73,10 +74,11 @@ class ParallelModel {
   Setting has_collected{"whether gradients have been kept back by no_sync"};
 
  private:
-  /// `units` has the unit of each of the model's parameters.
-  void set_up(nn::Module& model, const std::vector<size_t>& unit_numbers);
+  /// Given the unit of each of the model's parameters.
+  void set_up(const std::vector<size_t>& unit_numbers);
   void broadcast(const std::vector<Tensor>& tensors) const;
 
+  const nn::Module& module_;
   std::vector<Tensor> buffers_;
 };
 

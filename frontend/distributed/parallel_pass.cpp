@@ -55,7 +55,7 @@ class ParallelPass : public Substitution {
   /// It needs an OpScope.
   explicit ParallelPass(ParallelModel& model) : model_(model), takes_gradients_(context().grad_enabled) {
     const Pause pause;
-    model.require_unmoved();
+    model.require_unchanged();
     if (!takes_gradients_) return;
     if (model.stage == 3 && model.group.size() > 1) regatherer_.emplace();
     if (model.stage > 1) return;

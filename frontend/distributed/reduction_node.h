@@ -32,6 +32,7 @@ class ReductionNode : public TapeNode {
       : TapeNode(std::move(leaves), static_cast<int>(plan.routes.size())), plan_(std::move(plan)) {}
 
   std::vector<Variable> backward(std::vector<Variable> arrived) override;
+  bool serves_shards() const override { return true; }
   void release() override { plan_.ahead = {}; }
   void visit(const TapeVisitor& visitor) override { visitor.value(plan_.ahead); }
   std::shared_ptr<TapeNode> clone() const override { return std::make_shared<ReductionNode>(*this); }

@@ -11,10 +11,10 @@ namespace {
 namespace dist = hg::distributed;
 namespace nn = hg::nn;
 
-struct Head : nn::Module {
+struct Head : nn::Layer {
   nn::Parameter w = register_parameter("w", hg::tensor(std::vector<float>{1, 2}));
 
-  Tensor operator()(const Tensor& x) const { return (w * x).square().sum(); }
+  Tensor forward(const Tensor& x) override { return (w * x).square().sum(); }
 };
 
 /// Three units under FSDP.
@@ -124,10 +124,8 @@ TEST_CASE("DDP averages a parameter that is read outside its calls, as well as i
 
 TEST_CASE("a penalty on the parameters adds to their gradients, also before and under no_sync") {
   check_against_one_process([](Rank& rank) {
-    const auto penalised = [&](Tensor loss) {
-      for (const Tensor& parameter : rank.model.parameters()) loss = loss + 0.1 * parameter.square().sum();
-      return loss / 2;
-    };
+    const auto norm = [](Heads& it, const Tensor& /*x*/) { return hg::cat(it.parameters()).square().sum().sqrt(); };
+    const auto penalised = [&](const Tensor& loss) { return loss + 0.1 * rank.call(norm); };
     rank.a(3).backward();
     rank.without_sync([&] { penalised(rank.a(2)).backward(); });
     penalised(rank.a(1)).backward();
@@ -210,16 +208,60 @@ TEST_CASE("accumulation sends each gradient once") {
   CHECK(hg::runtime::distributed::statistics().buckets - before == (dist::world_size() > 1 ? 1 : 0));
 }
 
-TEST_CASE("a gradient through a shard that is taken for the whole is refused") {
+struct Twice : hg::autograd::Function<Twice> {
+  static Tensor forward(hg::autograd::AutogradContext* /*context*/, const Tensor& x) { return x * 2; }
+  static hg::autograd::variable_list backward(hg::autograd::AutogradContext* /*context*/,
+                                              const hg::autograd::variable_list& gradients) {
+    return {gradients[0] * 2};
+  }
+};
+
+TEST_CASE("no gradient reaches a shard from outside the wrapper's calls") {
   Heads model;
-  Rank rank = {model, input_of(dist::rank()), wrap(model, 3)};
-  const std::function<Tensor()> loss = GENERATE(true, false)
-                                           ? std::function<Tensor()>([&] { return (rank.a(1) * model.t).sum(); })
-                                           : [&] { return rank.a(1) + model.t.square().sum().sqrt(); };
-  const auto refusal = ContainsSubstring("a parameter is only this rank's shard");
-  CHECK_THAT(error_of([&] { loss().backward(); }), refusal);
-  CHECK_THAT(error_of([&] { hg::compile([&] { return loss(); })().backward(); }), refusal);
-  CHECK_THAT(error_of([&] { (model.t * rank.x).sum().backward(); }), refusal);
+  const Tensor older_view = model.t.view({1, 1});
+  const auto doubled = hg::compile([](const Tensor& x) { return x * 2; });
+  doubled(hg::ones({1}).requires_grad_());
+  Rank rank = {model, input_of(dist::rank()), wrap(model, GENERATE(1, 3))};
+  const std::vector<std::function<Tensor()>> uses = {
+      [&] { return rank.a(1) * model.t; },
+      [&] { return model.t * rank.x.sum(); },
+      [&] { return older_view; },
+      [&] { return doubled(model.t); },
+      [&] { return hg::compile([&] { return rank.a(1) + model.t.square(); })(); },
+      [&] { return Twice::apply(model.t); },
+      [&] { return dist::all_gather(model.t); },
+  };
+  for (size_t i = 0; i < uses.size(); ++i) {
+    CAPTURE(i);
+    CHECK_THAT(error_of([&] { uses[i]().sum().backward(); }), ContainsSubstring("is only this rank's shard"));
+  }
+}
+
+TEST_CASE("a step that was compiled before DDP averages while that lives") {
+  Heads model;
+  const auto step = hg::compile([&] {
+    model.zero_grad();
+    (model.t * dist::rank()).sum().backward();
+  });
+  const auto gradient = [&] { return step(), model.t.grad().item<double>(); };
+  CHECK(gradient() == dist::rank());
+  CHECK(gradient() == dist::rank());
+  {
+    const dist::DistributedDataParallel wrapper(model);
+    CHECK(gradient() == (dist::world_size() - 1) / 2.0);
+  }
+  CHECK(gradient() == dist::rank());
+}
+
+TEST_CASE("a hook that sharding would drop, and a parameter that the wrapper has not seen, are refused") {
+  Heads model;
+  model.t.register_hook([](const Tensor& gradient) { return gradient * 2; });
+  CHECK_THAT(error_of([&] { wrap(model, 3); }), ContainsSubstring(R"("t" has a hook)"));
+  const dist::Wrapper<Heads> wrapper = wrap(model, 0);
+  const auto loss = hg::compile([&] { return wrapper.call([](Heads& it) { return it.a->w.sum(); }); });
+  loss();
+  model.a->w = hg::ones({2}).requires_grad_();
+  CHECK_THAT(error_of([&] { loss(); }), ContainsSubstring(R"("a.w" has been added or replaced)"));
 }
 
 TEST_CASE("gradients that could not be right are refused") {

@@ -30,6 +30,15 @@ bool is_polynomial(const Expr& size) {
   });
 }
 
+/// Of two such bounds one implies the other, so a loop over the rows of a dynamic axis needs only its last.
+bool differ_by_constants(const ir::Constraint& a, const ir::Constraint& b) {
+  const auto varying = [](const Expr& size) { return size - size.constant(); };
+  return a.relation == Relation::LessOrEqual && b.relation == Relation::LessOrEqual &&
+         varying(a.left) == varying(b.left) && varying(a.right) == varying(b.right);
+}
+
+__int128 slack(const ir::Constraint& bound) { return __int128{bound.right.constant()} - bound.left.constant(); }
+
 SymbolTable& table() {
   ir::ensure(context().symbols != nullptr, "a symbolic size is used outside its trace");
   return *context().symbols;
@@ -92,9 +101,14 @@ void SymbolTable::specialize_all() {
 }
 
 void SymbolTable::guard(const ir::Constraint& constraint) {
-  const auto is_same = [&](const ir::Constraint& other) { return other == constraint; };
-  if (!constraint.is_proved() && std::ranges::none_of(guards_, is_same))
-    guards_.push_back({constraint, current_origin()});
+  if (constraint.is_proved()) return;
+  for (SizeGuard& known : guards_) {
+    if (known == constraint) return;
+    if (!differ_by_constants(known, constraint)) continue;
+    if (slack(constraint) < slack(known)) known = {constraint, current_origin()};
+    return;
+  }
+  guards_.push_back({constraint, current_origin()});
 }
 
 void SymbolTable::merge(const Expr& a, const Expr& b) {

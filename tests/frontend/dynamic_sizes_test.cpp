@@ -41,6 +41,18 @@ TEST_CASE("a branch on a size is guarded") {
   CHECK_THAT(f.explain(), ContainsSubstring("it no longer holds that s0 <= 3"));
 }
 
+TEST_CASE("of the bounds that a loop puts on a size, the tightest is guarded") {
+  const auto sum_of_rows = [](const Tensor& x) {
+    Tensor total = x[5];
+    for (int row = 0; row < 40; ++row) total = total + x[row];
+    return total + x[7];
+  };
+  const auto f = hg::compile(sum_of_rows, {.dynamic = true});
+  for (const int n : {50, 40, 41}) CHECK(f(counting({n})).item<int>() == 5 + 39 * 40 / 2 + 7);
+  CHECK(f.compile_count() == 1);
+  CHECK_THAT(error_of([&] { f(counting({39})); }), ContainsSubstring("39"));
+}
+
 TEST_CASE("a key-value cache is written in place at a position that changes") {
   const Tensor cache = hg::zeros({2, 16, 4});
   const auto attend = [](const Tensor& memory, const Tensor& x, Size position) {

@@ -33,7 +33,7 @@ Tensor sparse_zeros(int64_t rows, DType dtype) {
   const size_t bytes = rows * kColumns * element_size(dtype);
   void* const data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(data != MAP_FAILED);
-  return hg::from_blob(data, {rows, kColumns}, {kColumns, 1}, {.dtype = dtype}, [=] { munmap(data, bytes); });
+  return hg::from_blob(data, {rows, kColumns}, {kColumns, 1}, dtype, [=] { munmap(data, bytes); });
 }
 
 /// Elements by their place in memory, without a kernel.
@@ -56,7 +56,7 @@ enum class Way : uint8_t { Lazy, Static, Dynamic };
 Tensor call(Way way, const std::function<Tensor(const Tensor&)>& function, const Tensor& x) {
   if (way == Way::Lazy) return function(x);
   const auto compiled = hg::compile(function, {.fullgraph = true, .dynamic = way == Way::Dynamic, .max_recompiles = 0});
-  if (way == Way::Dynamic) compiled(hg::zeros({24, 40}, {.dtype = x.dtype()}).clone());
+  if (way == Way::Dynamic) compiled(hg::zeros({24, 40}, x.dtype()).clone());
   return compiled(x);
 }
 
@@ -89,9 +89,8 @@ TEST_CASE("views, gathers and products read far into a tensor") {
   CHECK(read([](const Tensor& t) { return hg::cumsum(t[-1], 0)[-1].clone(); }) ==
         Integers{mark_at(kLastRow) + mark_at(kLast)});
   CHECK(read([](const Tensor& t) { return t.flip({0, 1})[0][0].clone(); }) == marks_at({kLast}));
-  CHECK(read([](const Tensor& t) {
-          return hg::matmul(t.narrow(0, -2, 2), hg::ones({t.size(1)}, {.dtype = t.dtype()}));
-        }) == Integers{0, mark_at(kLastRow) + mark_at(kLast)});
+  CHECK(read([](const Tensor& t) { return hg::matmul(t.narrow(0, -2, 2), hg::ones({t.size(1)}, t.dtype())); }) ==
+        Integers{0, mark_at(kLastRow) + mark_at(kLast)});
   CHECK(read([](const Tensor& t) { return hg::index(t.flatten(), {hg::tensor(Integers{0, -1}, {2})}); }) ==
         marks_at({0, kLast}));
   CHECK(read([](const Tensor& t) {
@@ -186,8 +185,7 @@ TEST_CASE("kernels go through all of a large tensor", "[.large]") {
     CHECK(bytes_at(y, {kTwoTo31 - 1, kTwoTo31, kCount - 1}) == Integers{31, 32, 32});
   }
   SECTION("a matmul of it") {
-    const Tensor y =
-        of_x([](const Tensor& t) { return hg::matmul(t, hg::ones({t.size(1), 2}, {.dtype = t.dtype()})); });
+    const Tensor y = of_x([](const Tensor& t) { return hg::matmul(t, hg::ones({t.size(1), 2}, t.dtype())); });
     CHECK(integers(y).back() == marks[4] + marks[5]);
   }
   SECTION("a matmul that makes one") {

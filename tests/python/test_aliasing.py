@@ -76,3 +76,14 @@ def test_a_write_at_a_storage_offset_refuses_an_input_that_has_moved():
     ours(memory[4:16])
     with pytest.raises(hagane.Error, match="storage offset 4 was given one at 5"):
         ours(memory[5:17])
+
+
+def test_a_chain_of_views_may_be_longer_than_pythons_stack():
+    def rotate(x):
+        y = x * 2
+        for _ in range(301):
+            y = y.permute(1, 2, 0)
+        return y
+
+    x = torch.randn(2, 3, 4)
+    torch.testing.assert_close(compiled(rotate)(x), rotate(x), check_stride=True)

@@ -36,16 +36,14 @@ class Host:
 
     def __getitem__(self, node: Node) -> Any:
         """Numbers, constants and views of what the host already has are made when they are first asked for."""
-        if node not in self._nodes:
-            # An argument that this host was not given is a size that the forward graph took.
-            is_size = node.target in SIZE_QUERIES or (node.target is operator.getitem and is_number(node))
-            if node.op == "placeholder" or (is_size and node.args[0] not in self):
-                size = example(node)
-                self._nodes[node] = size if isinstance(size, int) else self.evaluate(size.node.expr)
-            elif node.target is aten.copy_.default:  # a Program has done it
-                self._nodes[node] = self[node.args[0]]
+        pending = [node]  # a chain of views may be longer than Python's stack
+        while pending:
+            if pending[-1] in self:
+                pending.pop()
+            elif missing := [source for source in self._operands(pending[-1]) if source not in self]:
+                pending.append(missing[0])
             else:
-                self.copy(node.args[0] if node.target is operator.getitem else node)
+                self._make(pending.pop())
         return self._nodes[node]
 
     def define(self, node: Node, result: Any) -> None:
@@ -101,6 +99,25 @@ class Host:
     def finish(self, traced: fx.GraphModule, results: Sequence[Any]) -> fx.GraphModule:
         self.graph.output(tuple(results))
         return fx._lazy_graph_module._LazyGraphModule(traced, self.graph)
+
+    def _is_taken_size(self, node: Node) -> bool:
+        """An argument that this host was not given is a size that the forward graph took."""
+        is_size = node.target in SIZE_QUERIES or (node.target is operator.getitem and is_number(node))
+        return node.op == "placeholder" or (is_size and node.args[0] not in self)
+
+    def _operands(self, node: Node) -> list[Node]:
+        if self._is_taken_size(node):
+            return []
+        return node.all_input_nodes[:1] if node.target is aten.copy_.default else node.all_input_nodes
+
+    def _make(self, node: Node) -> None:
+        if self._is_taken_size(node):
+            size = example(node)
+            self._nodes[node] = size if isinstance(size, int) else self.evaluate(size.node.expr)
+        elif node.target is aten.copy_.default:  # a Program has done it
+            self._nodes[node] = self[node.args[0]]
+        else:
+            self.copy(node)
 
     def _offer(self, size: int | torch.SymInt, source: Node, *query: Any) -> None:
         if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:

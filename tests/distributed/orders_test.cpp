@@ -2,6 +2,7 @@
 // test_launched.py runs them on three ranks, each of which compiles in another way.
 
 #include <fstream>
+#include <random>
 
 #include "runtime/distributed/job.h"
 #include "tests/frontend/checks.h"
@@ -182,6 +183,60 @@ TEST_CASE("a unit that the last micro-batch does not read is averaged with it, t
     const Tensor last = rank.a(1);
     rank.without_sync([&] { last.backward(); });
   });
+}
+
+TEST_CASE("compiled functions that are called again follow no_sync, late backward passes and zero_grad") {
+  const int seed = GENERATE(range(0, 8));
+  const int stage = seed % 4;
+  CAPTURE(seed, dist::rank());
+  std::mt19937 common(seed);
+  std::mt19937 own(100 * dist::rank() + seed);
+  Heads model;
+  Heads alone;
+  const dist::Wrapper<Heads> wrapper = wrap(model, stage);
+  const auto head = [](Heads& it, const Tensor& x, bool is_a) { return is_a ? it.a(x) : it.b(x); };
+  const auto forward = [&](const Tensor& x, bool is_a) { return wrapper.call(head, x, is_a); };
+  const auto both = [&](const Tensor& x, bool is_a) { forward(x, is_a).backward(); };
+  const auto compiled_forward = hg::compile(forward);
+  const auto compiled_both = hg::compile(both);
+
+  enum Action : uint8_t { kBoth, kForward, kBackward, kZeroGrad, kActions };
+  std::vector<std::array<Tensor, 2>> losses;
+  const auto act = [&](Action action) {
+    const Tensor x = input_of(static_cast<int>(own() % 4));
+    const bool is_compiled = own() % 2 == 0;
+    const bool is_a = common() % 2 == 0;
+    if (action == kBoth) {
+      is_compiled ? compiled_both(x, is_a) : both(x, is_a);
+      head(alone, x, is_a).backward();
+    } else if (action == kForward) {
+      losses.push_back({is_compiled ? compiled_forward(x, is_a) : forward(x, is_a), head(alone, x, is_a)});
+    } else if (action == kZeroGrad) {
+      for (Heads* const it : {&model, &alone}) it->a->zero_grad(is_a);
+    } else if (!losses.empty()) {
+      for (const Tensor& loss : losses.back()) loss.backward();
+      losses.pop_back();
+    }
+  };
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 6; ++i) {
+      const auto action = static_cast<Action>(common() % kActions);
+      if (common() % 3 == 0) {
+        act(action);
+        continue;
+      }
+      const auto local = wrapper.no_sync();
+      act(action);
+    }
+    act(kBoth);
+    for (const auto& [actual, expected] :
+         {std::pair(model.a->w.grad(), alone.a->w.grad()), std::pair(model.b->w.grad(), alone.b->w.grad())}) {
+      REQUIRE(actual.defined() == expected.defined());
+      if (expected.defined())
+        CHECK(close(hg::tensor(whole(actual, 2, stage > 0)).to(DType::Float32),
+                    dist::all_reduce(expected, dist::ReduceOp::Avg)));
+    }
+  }
 }
 
 TEST_CASE("the hooks of a parameter see this rank's gradient under DDP") {

@@ -37,13 +37,16 @@ constexpr SizeClass size_class(int64_t bytes) {
   return {4 * shift + leading_bits, (int64_t{leading_bits + 1} << shift) * kAlignment};
 }
 
-bool could_allocate(int64_t bytes) {
+bool could_map(int64_t bytes) {
   void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages != MAP_FAILED) return munmap(pages, bytes) == 0;
-  void* const volatile freed_earlier = std::malloc(bytes);
-  const bool found = freed_earlier != nullptr;
-  std::free(freed_earlier);
-  return found;
+  return pages != MAP_FAILED && munmap(pages, bytes) == 0;
+}
+
+/// In small pieces, so the holes in the heap count too.
+bool could_allocate(int64_t bytes) {
+  if (could_map(bytes)) return true;
+  const auto holes = static_cast<int64_t>(mallinfo2().fordblks);
+  return holes >= bytes || could_map(bytes - holes);
 }
 
 /// It asks the system only each time that memory has grown by a part of the spare.

@@ -86,8 +86,8 @@ TEST_CASE("eight processes share a cache and a tuning file while some are killed
 TEST_CASE("a process that is killed in the middle of a write leaves the files whole") {
   const TemporaryFolder folder;
   const fs::path tuning_file = folder / "tuning.json";
-  const std::string old = R"({"format": "hagane-tuning", "version": 1, "records": []})";
-  hg::testing::overwrite(tuning_file, old);
+  hg::codegen::add_to_tuning_file(tuning_file, {});
+  const std::string old = hg::testing::contents_of(tuning_file);
   const int status = status_of(start_process(folder / "cache", tuning_file, 0, [] { limit_files_to(100); }));
   CHECK(WTERMSIG(status) == SIGXFSZ);
   CHECK(hg::testing::contents_of(tuning_file) == old);

@@ -130,7 +130,7 @@ TEST_CASE("filling memory with tensors of any size is an error, after which the 
     const Tensor x = counting({size});
     std::vector<Tensor> held;
     held.reserve(1 << 21);
-    limit_growth_to(100 << 20);
+    limit_growth_to(200 << 20);  // a worker's stack and heap reserve 72 MiB of it
     const bool ran_out = runs_out([&] {
       while (true) {
         held.push_back(is_compiled ? compiled(x) : twice(x));

@@ -149,7 +149,8 @@ TEST_CASE("an opaque op takes a derivative") {
 TEST_CASE("what a kernel throws names the op, and keeps the writes after it from happening") {
   const Summary library;
   const Tensor total = hg::ones({2}, DType::Float64);
-  const auto f = BothWays()([&](Tensor x, double factor) { total.add_(hg::call_op("test::summarize", {x, factor})); });
+  const auto f = BothWays()(
+      [&](Tensor x, double factor) { total.add_(hg::call_op<variable_list>("test::summarize", {x, factor})[0]); });
   CHECK_THAT(error_of([&] { f(wavy({2, 2}), 0), hg::synchronize(); }),
              ContainsSubstring("test::summarize: the factor is zero (extending_test.cpp:"));
   CHECK(values(total) == Values{1, 1});

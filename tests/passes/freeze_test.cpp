@@ -221,7 +221,7 @@ TEST_CASE("Winograd's tiles are as large as the work can pay for") {
   const auto points = [](const Graph& graph) { return stored_types(freeze(graph))[0].substr(0, 7); };
   CHECK(points(convolution("1, 64, 56, 56", 64, 64, kSame)) == "f32[36,");
   CHECK(points(convolution("16, 512, 6, 2", 512, 512, kSame)) == "f32[16,");
-  CHECK(points(convolution("1, 512, 7, 7", 512, 512, kSame)) == "f32[1, ");  // the filters would take too long to arrive
+  CHECK(points(convolution("1, 512, 7, 7", 512, 512, kSame)) == "f32[1, ");  // the filters would arrive too late
   CHECK(points(convolution("1, 3, 56, 56", 3, 64, kSame)) == "f32[1, ");
   CHECK(points(convolution("1, 64, n + 1, 56", 64, 64, kSame)) == "f32[1, ");
   CHECK(points(convolution("1, 64, 56, 56", 64, 64, "dilation=[1, 1], padding=[1, 1], stride=[2, 2]")) == "f32[1, ");

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <tuple>
 
 namespace hagane::codegen {
 namespace {
@@ -50,7 +51,7 @@ int PendingFile::create(mode_t permissions) {
     temporary_ = temporary_name(path_);
     number = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
   } while (number < 0 && errno == EEXIST);
-  note(number >= 0);
+  std::ignore = note(number >= 0);
   return number;
 }
 
@@ -62,7 +63,7 @@ std::error_code PendingFile::note(bool has_succeeded) {
 std::error_code PendingFile::write(std::string_view bytes) {
   while (!bytes.empty() && !error_) {
     const ssize_t count = ::write(file_.number(), bytes.data(), bytes.size());
-    note(count >= 0 || errno == EINTR);
+    std::ignore = note(count >= 0 || errno == EINTR);
     if (count > 0) bytes.remove_prefix(count);
   }
   return error_;
@@ -92,8 +93,8 @@ void PendingFile::undo() {
 
 std::error_code publish(const std::string& path, std::string_view bytes, mode_t permissions, Durability durability) {
   PendingFile file(path, permissions);
-  file.write(bytes);
-  if (durability == Durability::Synced) file.sync();
+  if (const std::error_code error = file.write(bytes)) return error;
+  if (const std::error_code error = durability == Durability::Synced ? file.sync() : std::error_code()) return error;
   return file.publish();
 }
 

@@ -53,7 +53,8 @@ bool could_allocate(int64_t bytes) {
 bool leaves_spare_memory(int64_t fresh_bytes) {
   constexpr int64_t kBookkeeping = 2048;  // about what a tensor takes beside its elements
   static constinit std::atomic<int64_t> unchecked = 0;
-  if ((unchecked += fresh_bytes + kBookkeeping) < kSpareBytes / 8) return true;
+  unchecked += fresh_bytes + kBookkeeping;
+  if (unchecked < kSpareBytes / 8) return true;
   const bool leaves = could_allocate(kSpareBytes);
   unchecked = leaves ? 0 : kSpareBytes;
   return leaves;

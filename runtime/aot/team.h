@@ -1,8 +1,10 @@
 // The threads of a session. runtime/thread_pool.h is the same in C++, and gives the reasons.
 #pragma once
 
+// NOLINTBEGIN(modernize-use-using): this is C, which a test includes in C++.
 typedef struct HaganeTeam HaganeTeam;
 typedef void (*HaganeWork)(void* context, int seat);
+// NOLINTEND(modernize-use-using)
 
 /// Null if there is no memory. The system may grant fewer threads than that, and the caller counts as one.
 HaganeTeam* hagane_start_team(int threads);

@@ -273,7 +273,7 @@ struct Twice : hg::autograd::Function<Twice> {
 
 TEST_CASE("no gradient reaches a shard from outside the wrapper's calls") {
   Heads model;
-  const Tensor older_view = model.t.view({1, 1});
+  Tensor older_view = model.t.view({1, 1});
   const auto doubled = hg::compile([](const Tensor& x) { return x * 2; });
   doubled(hg::ones({1}).requires_grad_());
   Rank rank = {model, input_of(dist::rank()), wrap(model, GENERATE(1, 3))};

@@ -64,7 +64,7 @@ TEST_CASE("a tape whose hooks hold its own tensors is destroyed on a small stack
     Tensor x = counting({2}).requires_grad_();
     for (int step = 0; step < 20'000; ++step) {
       const Tensor next = x.clone();
-      next.register_hook([x, witness](const Tensor& /*gradient*/) {});
+      next.register_hook([x, witness](const Tensor& /*gradient*/) { return Tensor(); });
       x = next;
     }
   });

@@ -15,6 +15,7 @@ endforeach()
 
 if(HAGANE_SANITIZE STREQUAL "address")
   add_executable(fuzz_parsers ../cache_off.cpp)
-  target_link_libraries(fuzz_parsers PRIVATE hagane_fuzz_entry)
-  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+  # Left to itself, Clang would put libstdc++ ahead of the sanitizer's runtime, which has to load first.
+  target_link_libraries(fuzz_parsers PRIVATE hagane_fuzz_entry stdc++)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer -nostdlib++)
 endif()

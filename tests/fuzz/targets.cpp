@@ -268,7 +268,7 @@ bool FuzzTarget::accepts(const std::string& input) const {
     parse(input);
     return true;
   } catch (const Error& error) {
-    const bool is_quoted = input.find(kConfession) != std::string::npos;
+    const bool is_quoted = input.find("ug in Hagane") != std::string::npos;  // an escape can supply the first letters
     require(std::strstr(error.what(), kConfession) == nullptr || is_quoted, error.what());
     return false;
   }

@@ -1,5 +1,6 @@
 """Jobs of several ranks, under the real mpirun."""
 
+import os
 import shutil
 
 import pytest
@@ -19,6 +20,13 @@ def require_mpi():
     advice = "install libopenmpi-dev and openmpi-bin, or leave these tests out with -DHAGANE_WITH_MPI=OFF"
     assert (LIB / "libhagane_mpi.so").exists(), f"Hagane is built without MPI; {advice}"
     assert shutil.which("mpirun"), f"there is no mpirun; {advice}"
+
+
+@pytest.fixture(autouse=True)
+def _suit_address_sanitizer(monkeypatch):
+    """Open MPI leaks from plugins that it has unloaded. One test preloads a library, and one weighs memory."""
+    settings = "detect_leaks=0:verify_asan_link_order=0:quarantine_size_mb=4"
+    monkeypatch.setenv("ASAN_OPTIONS", f"{os.environ.get('ASAN_OPTIONS', '')}:{settings}")
 
 
 def test_the_cpp_tests_pass_on_three_ranks():

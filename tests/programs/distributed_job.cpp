@@ -9,6 +9,8 @@
 #include <hagane/hagane.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "tools/bench/process_status.h"
 
 namespace {
@@ -19,7 +21,8 @@ namespace nn = hagane::nn;
 using hg::Tensor;
 
 void start_mpi_without_threads() {
-  void* const library = dlopen("libhagane_mpi.so", RTLD_NOW | RTLD_GLOBAL);
+  const std::filesystem::path bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  void* const library = dlopen((bin / "../lib/libhagane_mpi.so").c_str(), RTLD_NOW | RTLD_GLOBAL);
   if (library == nullptr) throw std::runtime_error(dlerror());
   reinterpret_cast<int (*)(int*, char***)>(dlsym(library, "MPI_Init"))(nullptr, nullptr);
 }

@@ -8,6 +8,10 @@
 #include <locale>
 #include <nlohmann/json.hpp>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "codegen/driver.h"
 #include "codegen/tune/tuning_file.h"
 #include "frontend/dispatch.h"
@@ -55,6 +59,9 @@ class CommaLocale {
   CommaLocale() {
     const std::string command = fmt::format("localedef -i de_DE -f ISO-8859-1 '{}'", (folder_ / "de_DE").string());
     REQUIRE(std::system(command.c_str()) == 0);  // NOLINT(bugprone-command-processor)
+#ifdef __SANITIZE_ADDRESS__
+    const __lsan::ScopedDisabler leaks_allowed;  // glibc's `newlocale` never frees its copy of the path
+#endif
     setenv("LOCPATH", folder_.path().c_str(), /*replace=*/1);
     REQUIRE(std::setlocale(LC_ALL, "de_DE") != nullptr);
     std::locale::global(std::locale("de_DE"));

@@ -4,6 +4,7 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
+#include "frontend/core/dismantle.h"
 #include "frontend/core/symbols.h"
 
 namespace hagane::detail {
@@ -27,17 +28,7 @@ std::shared_ptr<Node> new_node(std::vector<ir::TensorType> types) {
 
 }  // namespace
 
-Node::~Node() {
-  // A long chain would overflow the stack if each node destroyed its own operands.
-  std::vector<Value> dying = std::move(operands);
-  while (!dying.empty()) {
-    const Value last = std::move(dying.back());
-    dying.pop_back();
-    if (last.node.use_count() != 1) continue;
-    std::ranges::move(last.node->operands, std::back_inserter(dying));
-    last.node->operands.clear();
-  }
-}
+Node::~Node() { dismantle(std::move(operands), &Node::operands); }
 
 void Node::inherit(const Node& operand) {
   reads_exposed |= operand.reads_exposed;

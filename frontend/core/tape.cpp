@@ -4,6 +4,7 @@
 
 #include "frontend/compile/trace.h"
 #include "frontend/core/context.h"
+#include "frontend/core/dismantle.h"
 #include "frontend/core/op_node.h"
 
 namespace hagane::detail {
@@ -49,15 +50,7 @@ TapeNode::TapeNode(const TapeNode& other)
 
 TapeNode::~TapeNode() {
   hooks = nullptr;  // they may hold tensors whose history is among the inputs
-  // A long chain would overflow the stack if each node destroyed its own inputs.
-  std::vector<Edge> dying = std::move(inputs);
-  while (!dying.empty()) {
-    const Edge last = std::move(dying.back());
-    dying.pop_back();
-    if (last.node.use_count() != 1) continue;
-    std::ranges::move(last.node->inputs, std::back_inserter(dying));
-    last.node->inputs.clear();
-  }
+  dismantle(std::move(inputs), &TapeNode::inputs);
 }
 
 std::string TapeNode::name() const {

@@ -242,9 +242,12 @@ std::string Guards::input_name(int input) const {
 
 InputGuard::History history_of(const TensorImpl& tensor) {
   const Base& base = *tensor.base;
+  if (tensor.is_view) {
+    const OpScope scope("compile", Location());  // a thread that merely reads a view puts its steps on the tape
+    return {true, base.is_leaf, has_hooks_of_a_view(tensor) ? 1U : 0U};
+  }
   const Hooks* hooks = base.edge ? base.edge.node->hooks.get() : nullptr;
   // Only the hooks of a leaf become part of a trace.
-  if (tensor.is_view) return {true, base.is_leaf, has_hooks_of_a_view(tensor) ? 1U : 0U};
   return {false, base.is_leaf, hooks == nullptr ? 0 : base.is_leaf ? hooks->stamp : 1};
 }
 

@@ -72,6 +72,28 @@ TEST_CASE("threads take gradients through one function, of weights that they sha
   CHECK(values(weight.grad()) == Values(16, 20 * (1 + 4 + 9 + 16 + 25 + 36 + 49)));
 }
 
+TEST_CASE("threads share a view, which some differentiate and others pass to a function", "[threads]") {
+  const Tensor view = filled(4, 4, 2).requires_grad_().transpose(0, 1)[1];
+  const auto gradient = [](const Tensor& x) { return hg::autograd::grad({(x * x).sum()}, {x}).front(); };
+  const auto compiled = hg::compile(gradient);
+  const std::vector<Job> jobs(4, times(20, [&](int thread, int) {
+                                return values(thread % 2 == 0 ? compiled(view) : gradient(view)) == Values(4, 4);
+                              }));
+  CHECK(failures_of(jobs) == 0);
+}
+
+TEST_CASE("threads drop the last tensors that share a history", "[threads]") {
+  for (int round = 0; round < 10; ++round) {
+    std::vector<Tensor> branches(4, (filled(2, 2, 1).requires_grad_() * 3).relu());
+    for (Tensor& branch : branches) branch = branch * 2;
+    const std::vector<Job> jobs(4, [&](int thread) {
+      const Tensor branch = std::move(branches[thread]);
+      return thread > 0 || values(branch) == Values(4, 6);
+    });
+    CHECK(failures_of(jobs) == 0);
+  }
+}
+
 TEST_CASE("threads share a module, a pending tensor and a loaded program under the profiler", "[threads]") {
   hg::nn::Sequential model(hg::nn::Linear(8, 8), hg::nn::GELU(), hg::nn::LayerNorm(8));
   const auto compiled = hg::compile(model);

@@ -51,11 +51,10 @@ RecordStore::RecordStore(const Tuning& tuning)
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (!cache) return;
   is_writable_ = !cache->prepare();
+  path_ = cache->tuning_file();
   try {
-    on_file_ = read_tuning_file(cache->tuning_file());
-    path_ = cache->tuning_file();
+    on_file_ = read_tuning_file(path_);
   } catch (const Error& problem) {  // nothing in the cache is worth an answer
-    is_writable_ = false;
     report(tuning, fmt::format("{}. Tuning goes on without it", problem.what()));
   }
 }
@@ -75,15 +74,14 @@ std::map<std::string, TuningRecord> RecordStore::read(const std::string& machine
 void RecordStore::add(std::span<const TuningRecord> records) {
   if (is_named_) return add_to_tuning_file(path_, records);
   try {
-    if (is_writable_) add_to_tuning_file(path_, records, kMostRecordsInCache);
+    if (is_writable_) add_to_tuning_file(path_, records, kMostRecordsInCache, IfDamaged::Replace);
   } catch (const Error&) {
     is_writable_ = false;
   }
 }
 
 std::string RecordStore::whereabouts() const {
-  return is_named_ || is_writable_ ? "kept in " + path_.string()
-                                   : "not kept, as the cache is off, damaged or not writable";
+  return is_named_ || is_writable_ ? "kept in " + path_.string() : "not kept, as the cache is off or cannot be written";
 }
 
 }  // namespace hagane::codegen

@@ -22,8 +22,14 @@ using Json = nlohmann::json;
 constexpr std::string_view kFormat = "hagane-tuning";
 constexpr int64_t kVersion = 1;
 
+class OtherVersion : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class Refusal = Error>
 [[noreturn]] void refuse(const fs::path& path, std::string_view problem) {
-  ir::fail({}, "tuning file {}: {}", path.string(), problem);
+  throw Refusal(fmt::format("tuning file {}: {}", path.string(), problem));
 }
 
 std::string read_text(const fs::path& path) {
@@ -99,10 +105,7 @@ std::string print(std::span<const TuningRecord> records) {
   return text + "\n]}\n";
 }
 
-}  // namespace
-
-std::vector<TuningRecord> read_tuning_file(const fs::path& path) {
-  const std::string text = read_text(path);
+std::vector<TuningRecord> parse(const fs::path& path, const std::string& text) {
   if (text.empty()) return {};
   if (const std::optional<std::string> fault = find_json_fault(text)) refuse(path, *fault);
   const Json root = Json::parse(text);
@@ -112,7 +115,8 @@ std::vector<TuningRecord> read_tuning_file(const fs::path& path) {
   }
   const Fields top{path, root, "it"};
   if (const auto version = top.get("version", is_int64, "an integer").get<int64_t>(); version != kVersion) {
-    refuse(path, fmt::format("it is of version {}, and this release reads version {}", version, kVersion));
+    refuse<OtherVersion>(path,
+                         fmt::format("it is of version {}, and this release reads version {}", version, kVersion));
   }
   std::vector<TuningRecord> records;
   for (const Json& record : top.get("records", &Json::is_array, "an array")) {
@@ -121,7 +125,24 @@ std::vector<TuningRecord> read_tuning_file(const fs::path& path) {
   return records;
 }
 
-void add_to_tuning_file(const fs::path& path, std::span<const TuningRecord> records, size_t limit) {
+std::vector<TuningRecord> records_to_keep(const fs::path& path, IfDamaged if_damaged) {
+  const std::string text = read_text(path);
+  try {
+    return parse(path, text);
+  } catch (const OtherVersion&) {
+    throw;
+  } catch (const Error&) {
+    if (if_damaged == IfDamaged::Refuse) throw;
+    return {};
+  }
+}
+
+}  // namespace
+
+std::vector<TuningRecord> read_tuning_file(const fs::path& path) { return parse(path, read_text(path)); }
+
+void add_to_tuning_file(const fs::path& path, std::span<const TuningRecord> records, size_t limit,
+                        IfDamaged if_damaged) {
   std::error_code error;
   fs::path target = fs::absolute(path, error);
   if (!error) target = fs::weakly_canonical(target, error);  // a link is written through
@@ -136,7 +157,7 @@ void add_to_tuning_file(const fs::path& path, std::span<const TuningRecord> reco
 
   std::set<std::pair<std::string_view, std::string_view>> replaced;
   for (const TuningRecord& record : records) replaced.emplace(record.machine, record.kernel);
-  std::vector<TuningRecord> all = read_tuning_file(path);
+  std::vector<TuningRecord> all = records_to_keep(path, if_damaged);
   std::erase_if(all, [&](const TuningRecord& old) { return replaced.contains({old.machine, old.kernel}); });
   all.insert(all.end(), records.begin(), records.end());
   const std::string text = print(std::span(all).last(std::min(limit, all.size())));

@@ -137,19 +137,28 @@ TEST_CASE("a corrupt, read-only or full cache costs no answer") {
   for_all_in(cache.path(), [](const fs::path& path) { fs::permissions(path, fs::perms::owner_all); });
 }
 
-TEST_CASE("a cache's tuning file that is damaged in the middle of a compile is no error") {
+TEST_CASE("a cache's damaged tuning file is replaced") {
   const TemporaryFolder cache;
+  hg::testing::overwrite(cache / "tuning.json", "{");
+  CHECK(status_of(start_process(cache.path(), "")) == 0);
+  CHECK(hg::codegen::read_tuning_file(cache / "tuning.json").size() == kFunctions);
+}
+
+TEST_CASE("a cache's tuning file that a later release writes in the middle of a compile is no error, and stays") {
+  const TemporaryFolder cache;
+  const std::string later = R"({"format": "hagane-tuning", "version": 2})";
   const pid_t child = fork_to([&] {
     setenv("HAGANE_CACHE_DIR", cache.path().c_str(), /*replace=*/1);
     const hg::codegen::TuningRecord record = {"machine", "kernel", "summary"};
     hg::codegen::add_to_tuning_file(cache / "tuning.json", {&record, 1});
     hg::codegen::RecordStore store({.search = true});
-    hg::testing::overwrite(cache / "tuning.json", "{");
+    hg::testing::overwrite(cache / "tuning.json", later);
     const bool is_found = store.read("machine").at("kernel") == record;
     store.add({&record, 1});
     return is_found && store.whereabouts().starts_with("not kept");
   });
   CHECK(status_of(child) == 0);
+  CHECK(hg::testing::contents_of(cache / "tuning.json") == later);
 }
 
 }  // namespace

@@ -131,6 +131,10 @@ TEST_CASE("the numbers in the index of a checkpoint are integers that fit") {
   }
 }
 
+TEST_CASE("a checkpoint of a later version is refused, whatever else its index holds") {
+  check_refused("checkpoint", R"({"hagane_checkpoint":2})", "has version 2, and this Hagane reads version 1");
+}
+
 TEST_CASE("a changed byte in a checkpoint is found") {
   const TemporaryFolder folder;
   nn::Linear layer(2, 1);

@@ -9,6 +9,8 @@ using ir::Expr;
 using Packing = Side::Packing;
 
 constexpr int kLinesAlongDepth = 4;
+/// Of a panel that is read in place. They are asked for together, since finding their address costs more than asking.
+constexpr int kLinesOfPanel = 4;
 
 /// A load that `position` is computed from. First operands are tried first.
 const ir::Instruction& first_load(const ir::Kernel& kernel, int position) {
@@ -42,12 +44,13 @@ Lookahead::Lookahead(ir::loop::Builder& emit, const ir::Kernel& kernel, const Ti
       load_(first_load(kernel, schedule.columns.value)),
       line_(kLineBytes / element_size(load_.dtype)),
       segment_(lies_along_depth(schedule.columns) ? kLinesAlongDepth * line_ : schedule.columns.tile),
+      steps_(schedule.columns.packing == Packing::None ? std::max<int64_t>(kLinesOfPanel * line_ / segment_, 1) : 1),
       asked_(emit.local(emit.constant({DType::Int64, 0}))) {
   const Side& columns = schedule.columns;
   const int64_t panels = columns.block / columns.tile;
   const int64_t run = schedule.step_block * schedule.group;  // in elements
   switch (columns.packing) {
-    case Packing::None: grid_ = {panels, schedule.run_block, run}; break;
+    case Packing::None: grid_ = {panels, schedule.run_block, ir::ceil_div(run, steps_)}; break;
     case Packing::AlongTile: grid_ = {schedule.run_block, run, panels}; break;
     case Packing::Straight:
     case Packing::AlongRuns: grid_ = {columns.block, schedule.run_block, ir::ceil_div(run, segment_)}; break;
@@ -80,17 +83,20 @@ void Lookahead::ask_for(const Expr& segment) const {
         .at(schedule_.runs, depth_.runs.start + run)
         .at(schedule_.steps, depth_.steps.start * schedule_.group + element);
   };
-  Point point = [&] {
+  const auto start = [&](int64_t step) {
     switch (columns.packing) {
-      case Packing::None: return at(place[0] * columns.tile, place[1], place[2]);
+      case Packing::None: return at(place[0] * columns.tile, place[1], place[2] * steps_ + step);
       case Packing::AlongTile: return at(place[2] * columns.tile, place[0], place[1]);
       case Packing::AlongRuns: return at(place[0], place[1], place[2] * segment_);
       default:
         return at(place[0], 0, 0)
             .at(interleaved_depth(schedule_), depth_.steps.start * schedule_.run_block + place[2] * segment_);
     }
-  }();
-  for (int64_t offset = 0; offset < segment_; offset += line_) point.prefetch(load_.buffer, load_.index + offset);
+  };
+  for (int64_t step = 0; step < steps_; ++step) {
+    Point point = start(step);
+    for (int64_t offset = 0; offset < segment_; offset += line_) point.prefetch(load_.buffer, load_.index + offset);
+  }
 }
 
 }  // namespace hagane::codegen

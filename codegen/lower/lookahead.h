@@ -28,7 +28,8 @@ class Lookahead {
   Depth depth_;
   const ir::Instruction& load_;
   int64_t line_;     // in elements
-  int64_t segment_;  // elements that are asked for together
+  int64_t segment_;  // elements that are asked for together,
+  int64_t steps_;    // at each of so many steps
   ir::Shape grid_;   // of a full block's segments, in the order of their addresses
   ir::loop::Local asked_;
 };

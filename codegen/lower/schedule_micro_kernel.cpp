@@ -14,7 +14,6 @@ using Packing = Side::Packing;
 
 constexpr int64_t kMostInterleavedRuns = 64;
 constexpr int64_t kPageBytes = 4096;
-constexpr int kChainsInFlight = 8;  // two multipliers, with a latency of four
 
 // What moving one element costs, in multiplications of a vector.
 constexpr double kStreamed = 0.1;

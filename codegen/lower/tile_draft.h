@@ -6,6 +6,7 @@
 namespace hagane::codegen {
 
 inline constexpr int64_t kMostBlockRows = 512;  // enough to make packing the columns a hundredth of the work
+inline constexpr int kChainsInFlight = 8;       // two multipliers, with a latency of four
 inline constexpr int64_t kSmallestTask = int64_t{1} << 17;  // multiplications
 
 ir::AxisSet set_of(const AxisList& axes);

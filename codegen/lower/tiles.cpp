@@ -2,6 +2,7 @@
 
 #include "codegen/lower/lookahead.h"
 #include "codegen/lower/panels.h"
+#include "codegen/lower/tile_draft.h"
 #include "ir/position.h"
 
 namespace hagane::codegen {
@@ -14,6 +15,9 @@ using ir::loop::Value;
 /// How many strips of rows are packed at a time: enough that whole cache lines of a transposed operand are used.
 constexpr int64_t kPackedStrips = 8;
 constexpr int64_t kLongestUnrolledRun = 3;
+/// In the body of the innermost loop. Counting takes no time of its own, unless another thread shares the core.
+constexpr int64_t kUnrolledProducts = 48;
+constexpr int64_t kMostUnrolledSteps = 4;
 
 /// Piece number `index` of a stretch that is cut every `size`.
 Stretch piece(const Stretch& whole, const Expr& size, const Expr& index) {
@@ -99,10 +103,18 @@ class Tiles {
     });
   }
 
+  /// The height of each of the last two strips, if they share their rows evenly. Otherwise the last would have too few
+  /// sums to keep the multipliers busy.
+  std::optional<int> shared_height() const {
+    if (row_panels_ || !m_.is_constant() || m_.constant() < rows_.tile) return std::nullopt;
+    const auto rest = static_cast<int>(m_.constant() % rows_.tile);
+    const bool is_idle = rest > 0 && rest * columns_.tile < kChainsInFlight * schedule_.lanes;
+    return is_idle && (rows_.tile + rest) % 2 == 0 ? std::optional((rows_.tile + rest) / 2) : std::nullopt;
+  }
+
   void multiply_strip(const Block& block, const Expr& strip, const Expr& row_panel) {
-    const Expr first = strip * rows_.tile;
     const Expr sums = passes_ == 1 ? 0 : (strip - block.strips.start) * rows_.tile * columns_.block;
-    const auto multiply = [&](int height, bool may_overhang) {
+    const auto multiply = [&](const Expr& first, int height, bool may_overhang) {
       std::vector<Point> rows;
       rows.reserve(height);
       for (int row = 0; row < height; ++row)
@@ -112,15 +124,23 @@ class Tiles {
 
     // The last strip has a lower tile of its own, unless repeating its last row wastes next to nothing. An epilogue
     // that works in place must not see a row twice.
+    const Expr first = strip * rows_.tile;
     const Expr rest = mod(m_, rows_.tile);
-    if (rest == 0 || (!schedule_.finishes_tiles && prove_le(64 * (rows_.tile - rest), m_))) {
-      multiply(rows_.tile, rest != 0);
+    Stretch rows = {first, min(rows_.tile, m_ - first)};
+    if (const std::optional<int> low = shared_height()) {
+      const Expr whole = floor_div(m_, rows_.tile) - 1;
+      const Expr late = whole * rows_.tile + (strip - whole) * *low;
+      rows = {min(first, late), max(min(rows_.tile, *low + (whole - strip) * rows_.tile), *low)};
+      emit_.if_less(strip, whole, [&] { multiply(first, rows_.tile, false); }, [&] { multiply(late, *low, false); });
+    } else if (rest == 0 || (!schedule_.finishes_tiles && prove_le(64 * (rows_.tile - rest), m_))) {
+      multiply(first, rows_.tile, rest != 0);
     } else {
       const bool exact = rest.is_constant();
-      const int low = exact ? static_cast<int>(rest.constant()) : rows_.tile / 2;
-      emit_.if_less(first + low, m_, [&] { multiply(rows_.tile, !exact); }, [&] { multiply(low, !exact); });
+      const int height = exact ? static_cast<int>(rest.constant()) : rows_.tile / 2;
+      emit_.if_less(
+          first + height, m_, [&] { multiply(first, rows_.tile, !exact); }, [&] { multiply(first, height, !exact); });
     }
-    if (!schedule_.finishes_tiles) emit_.if_less(passes_ - 2, block.pass, [&] { finish_strip(block, first, sums); });
+    if (!schedule_.finishes_tiles) emit_.if_less(passes_ - 2, block.pass, [&] { finish_strip(block, rows, sums); });
   }
 
   void each_step(const Expr& steps, const std::function<void(const Expr&)>& body) {
@@ -131,11 +151,21 @@ class Tiles {
       emit_.loop(ceil_div(steps, Lookahead::kInterval), [&](const Expr& number) {
         lookahead_->advance();
         const Stretch part = piece({0, steps}, Lookahead::kInterval, number);
-        emit_.loop(part.length, [&](const Expr& step) { body(part.start + step); });
+        unroll_steps({part.start, divide_exactly(steps, Lookahead::kInterval) ? Lookahead::kInterval : part.length},
+                     body);
       });
     } else {
-      emit_.loop(steps, body);
+      unroll_steps({0, steps}, body);
     }
+  }
+
+  void unroll_steps(const Stretch& steps, const std::function<void(const Expr&)>& body) {
+    const int64_t products = rows_.tile * columns_.tile / schedule_.lanes;
+    int64_t count = kMostUnrolledSteps;
+    while (count > 1 && (count * products > kUnrolledProducts || !divide_exactly(steps.length, count))) count /= 2;
+    emit_.loop(floor_div(steps.length, count), [&](const Expr& number) {
+      for (int64_t step = 0; step < count; ++step) body(steps.start + number * count + step);
+    });
   }
 
   void ask_for_results(const std::vector<Point>& rows, const Expr& panel) const {
@@ -215,11 +245,11 @@ class Tiles {
     }
   }
 
-  void finish_strip(const Block& block, const Expr& first, const Expr& strip_sums) {
+  void finish_strip(const Block& block, const Stretch& rows, const Expr& strip_sums) {
     const Width width = {schedule_.lanes, columns_.tile % (2 * schedule_.lanes) == 0 ? 2 : 1};
     const Chunk chunk = {block.column_block, columns_.block / width.wide()};
-    emit_.loop(min(rows_.tile, m_ - first), [&](const Expr& i) {
-      const Point row = block.batch.at(rows_.axes, first + i);
+    emit_.loop(rows.length, [&](const Expr& i) {
+      const Point row = block.batch.at(rows_.axes, rows.start + i);
       vector_loop(emit_, n_, width, chunk, [&](const Lanes& lanes) {
         const Expr place = strip_sums + (i - block.column_block) * columns_.block + lanes.first;
         finish(row.at(columns_.axes, lanes), emit_.load(sums_, place, lanes.count));

@@ -43,7 +43,7 @@ TEST_CASE("tiles are right for every kind of element") {
 }
 
 TEST_CASE("tiles that finish in their registers are right at ragged edges, and add to a result in place once") {
-  const auto [m, n] = GENERATE(table<int, int>({{389, 128}, {1501, 27}, {97, 380}}));
+  const auto [m, n] = GENERATE(table<int, int>({{389, 128}, {1501, 27}, {97, 380}, {386, 128}}));
   const std::string text = fmt::format(R"(
     input a : f32[{0}, 16]
     input b : f32[16, {1}]
@@ -52,6 +52,12 @@ TEST_CASE("tiles that finish in their registers are right at ragged edges, and a
     output y = maximum(add(matmul(a, d), first), 0))",
                                        m, n);
   check_on_all_targets(text);
+}
+
+TEST_CASE("the last two strips share their rows, within a block and across two") {
+  const int m = GENERATE(8, 10, 14, 26, 50, 122, 134);
+  check_on_all_targets(product("f32", {std::to_string(m), "36", "128"}, false, false));
+  check_on_all_targets(product("f32", {std::to_string(m), "640", "20"}, false, false));
 }
 
 TEST_CASE("a contraction may have several axes of each role") {

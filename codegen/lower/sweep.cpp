@@ -122,6 +122,10 @@ class Sweep {
   }
 
   void finish_row(Point& row) {
+    // The body's order may have been chosen to spare registers.
+    if (kernel_.kind == ir::Kernel::Kind::Map) {
+      for (int position = 0; position < std::ssize(kernel_.body); ++position) row.value(position);
+    }
     for (const int position : stages_.last.needed) row.value(position);
     for (const ir::Store& store : stages_.last.stores) row.store(store);
   }

@@ -4,7 +4,6 @@
 
 #include "ir/position.h"
 #include "passes/fusion/kernel_builder.h"
-#include "passes/fusion/normalize_axes.h"
 
 namespace hagane::passes {
 namespace {
@@ -88,13 +87,18 @@ int64_t count_windows(const Kernel& kernel, int axis) {
 Kernel unrolled(const Kernel& kernel, int reduction, int sliding, int64_t count) {
   const Instruction& reduce = kernel.body[reduction];
   const ir::Shape window = window_of(kernel);
-  std::vector<ir::Axis> axes = kernel.axes;
-  for (ir::Axis& axis : axes) axis = axis.inner ? ir::Axis{1} : axis;
-  axes[sliding].extent = floor_div(axes[sliding].extent, count);
+  std::vector<ir::Axis> axes;
+  std::vector<Expr> outer(kernel.axes.size());  // the old variables in terms of the new
+  for (int axis = 0; axis < std::ssize(outer); ++axis) {
+    const Expr extent = floor_div(kernel.axes[axis].extent, axis == sliding ? count : 1);
+    if (kernel.axes[axis].inner || extent == 1) continue;
+    outer[axis] = Expr::variable(static_cast<int>(axes.size()), extent);
+    axes.push_back({extent});
+  }
   KernelBuilder builder(Kernel::Kind::Map, std::move(axes));
 
   const auto at = [&](int64_t neighbour, int64_t tap) {
-    std::vector<Expr> variables = builder.kernel().variables();
+    std::vector<Expr> variables = outer;
     variables[sliding] = variables[sliding] * count + neighbour;
     const ir::Position place = ir::unflatten(tap, window);
     for (size_t axis = 0, inner = 0; axis < variables.size(); ++axis) {
@@ -102,13 +106,16 @@ Kernel unrolled(const Kernel& kernel, int reduction, int sliding, int64_t count)
     }
     return KernelCopier(kernel, std::move(variables), builder);
   };
-  // Tap by tap, so that few values are alive at a time.
+  // One row of the filter at a time goes over all the windows, so that few values are alive.
+  const int64_t width = window.back().constant();
   std::vector<int> totals(count, reduce.op == Op::Sum ? builder.constant({reduce.dtype, 0}) : -1);
-  for (int64_t tap = 0; tap < ir::element_count(window).constant(); ++tap) {
+  for (int64_t first = 0; first < ir::element_count(window).constant(); first += width) {
     for (int64_t neighbour = 0; neighbour < count; ++neighbour) {
-      const int term = at(neighbour, tap).value(reduce.operands[0]);
-      int& total = totals[neighbour];
-      total = total < 0 ? term : builder.apply(*combiner_of(reduce.op), reduce.dtype, {total, term}, reduce.origin);
+      for (int64_t tap = first; tap < first + width; ++tap) {
+        const int term = at(neighbour, tap).value(reduce.operands[0]);
+        int& total = totals[neighbour];
+        total = total < 0 ? term : builder.apply(*combiner_of(reduce.op), reduce.dtype, {total, term}, reduce.origin);
+      }
     }
   }
   for (int64_t neighbour = 0; neighbour < count; ++neighbour) {
@@ -116,7 +123,7 @@ Kernel unrolled(const Kernel& kernel, int reduction, int sliding, int64_t count)
     epilogue.replace(reduction, totals[neighbour]);
     epilogue.everything();
   }
-  Kernel result = normalize_axes(std::move(builder).finish());
+  Kernel result = std::move(builder).finish();
   result.serial = kernel.serial;
   return result;
 }

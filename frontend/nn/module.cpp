@@ -140,6 +140,7 @@ StateDict Module::state_dict() const {
 
 IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict, Location where) {
   const OpScope scope("load_state_dict", where);
+  detail::require_known_versions(*this, state);
   return detail::load_state(state_dict(), state, strict);
 }
 

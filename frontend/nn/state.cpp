@@ -34,6 +34,16 @@ bool repeats_elements(const Layout& layout) {
 
 }  // namespace
 
+void require_known_versions(nn::Module& model, const StateDict& source) {
+  for (const auto& [path, module] : model.named_modules()) {
+    const auto* const known = dynamic_cast<const VersionedState*>(module);
+    const auto found = source.find(path.empty() ? "version" : path + ".version");
+    if (known == nullptr || found == source.end() || !found->second.defined()) continue;
+    if (const auto version = found->second.item<int64_t>(); version != known->version)
+      fail("{} was saved in version {}, but this build reads version {}", quote(path), version, known->version);
+  }
+}
+
 nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& source, bool strict) {
   nn::IncompatibleKeys keys{names_only_in(destination, source), names_only_in(source, destination)};
   if (strict && !(keys.missing_keys.empty() && keys.unexpected_keys.empty())) {

@@ -4,6 +4,14 @@
 
 namespace hagane::detail {
 
+/// A base of modules whose buffer "version" says what the others mean.
+struct VersionedState {
+  int version;
+};
+
+/// Throws if `source` has another version for one of the modules.
+void require_known_versions(nn::Module& model, const StateDict& source);
+
 /// Throws if `load_state` would.
 nn::IncompatibleKeys check_state(const StateDict& destination, const StateDict& source, bool strict);
 

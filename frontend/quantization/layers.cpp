@@ -65,7 +65,7 @@ Tensor PreparedLayer::forward(const Tensor& input) {
 }
 
 IntegerLayer::IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, const PreparedLayer* reader)
-    : windows_(prepared.windows), takes_bytes_(takes_bytes), gives_bytes_(reader != nullptr) {
+    : VersionedState{1}, windows_(prepared.windows), takes_bytes_(takes_bytes), gives_bytes_(reader != nullptr) {
   const NoGradGuard no_grad;
   const auto [input_scale, zero_point] = prepared.observer->calculate_qparams();
   const auto [levels, weight_scales] = quantization::quantize_weight(prepared.weight);
@@ -89,7 +89,7 @@ IntegerLayer::IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, cons
   shift_ = register_buffer("shift", cast(shift, DType::Float32));
   input_inverse_scale_ = register_buffer("input_inverse_scale", reciprocal(input_scale));
   input_zero_point_ = register_buffer("input_zero_point", cast(zero_point, DType::Float32));
-  register_buffer("version", scalar_tensor(kVersion, DType::Int32).to(scale.device()));
+  register_buffer("version", scalar_tensor(version, DType::Int32).to(scale.device()));
   train(prepared.is_training());
 }
 
@@ -140,11 +140,11 @@ Tensor IntegerLayer::forward(const Tensor& input) {
   return gives_bytes_ ? to_bytes(y) : y;
 }
 
-WeightOnlyLinear::WeightOnlyLinear(const FloatLayer& layer) {
+WeightOnlyLinear::WeightOnlyLinear(const FloatLayer& layer) : VersionedState{1} {
   const auto [levels, scales] = quantization::quantize_weight(layer.weight);
   weight_ = register_buffer("weight", levels);
   scale_ = register_buffer("scale", scales);
-  register_buffer("version", scalar_tensor(IntegerLayer::kVersion, DType::Int32).to(scales.device()));
+  register_buffer("version", scalar_tensor(version, DType::Int32).to(scales.device()));
   bias_ = register_parameter("bias", layer.bias, is_trained(layer.bias));
   train(layer.is_training);
 }

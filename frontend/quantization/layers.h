@@ -5,6 +5,8 @@
 #include <hagane/nn.h>
 #include <hagane/quantization.h>
 
+#include "frontend/nn/state.h"
+
 namespace hagane::detail {
 
 /// The options of a Conv2d, or nothing for a Linear.
@@ -38,11 +40,8 @@ class PreparedLayer : public nn::Layer {
 
 /// Sums products of uint8 and int8 in int32. One scale and one shift for each channel then do the work of the input's
 /// and the weights' scales, the zero point, the bias and the batch norm.
-class IntegerLayer : public nn::Layer {
+class IntegerLayer : public nn::Layer, public VersionedState {
  public:
-  /// Of what its buffers mean. One of them, "version", holds it.
-  static constexpr int kVersion = 1;
-
   /// With a `reader` it gives the bytes which that layer would make of its result. With `takes_bytes` it is one.
   IntegerLayer(const PreparedLayer& prepared, bool takes_bytes, const PreparedLayer* reader);
 
@@ -65,7 +64,7 @@ class IntegerLayer : public nn::Layer {
   nn::Buffer input_zero_point_;
 };
 
-class WeightOnlyLinear : public nn::Layer {
+class WeightOnlyLinear : public nn::Layer, public VersionedState {
  public:
   explicit WeightOnlyLinear(const FloatLayer& layer);
 

@@ -159,16 +159,6 @@ Replacements plan_conversion(Module& model, bool checks) {
   return replacements;
 }
 
-void require_known_versions(Module& model, const StateDict& converted) {
-  for (const auto& [path, module] : model.named_modules()) {
-    const auto found = converted.find(path + ".version");
-    if (dynamic_cast<PreparedLayer*>(module) == nullptr || found == converted.end()) continue;
-    if (const auto version = found->second.item<int64_t>(); version != IntegerLayer::kVersion)
-      fail("{} was converted to version {}, but this build reads version {}", quote(path), version,
-           IntegerLayer::kVersion);
-  }
-}
-
 void set_observing(Module& model, bool observes) {
   for (const auto& [path, module] : model.named_modules()) {
     if (auto* layer = dynamic_cast<PreparedLayer*>(module)) layer->observes.set(observes ? 1 : 0);
@@ -217,7 +207,6 @@ void convert(Module& model, Location where) {
 
 void convert(Module& model, const StateDict& converted, Location where) {
   const OpScope scope("convert", where);
-  require_known_versions(model, converted);
   plan_conversion(model, /*checks=*/false).apply(model, [&] { model.load_state_dict(converted); });
 }
 

@@ -128,7 +128,7 @@ TEST_CASE("a model that was converted to version 1 gives the answers it gave the
   quantization::prepare(model);
   stored.at("4.version").fill_(2);
   CHECK_ERROR(quantization::convert(model, stored),
-              R"(convert: "4" was converted to version 2, but this build reads version 1)");
+              R"(convert: "4" was saved in version 2, but this build reads version 1)");
   stored.at("4.version").fill_(1);
   quantization::convert(model, stored);
   CHECK(close(model(input), output));
@@ -181,6 +181,20 @@ TEST_CASE("weights alone are rounded to the nearest step of their row") {
   CHECK(relative_error(hg::compile(model)(x[0][0]), expected[0][0]) < 0.02);
   CHECK(dtype_of(model, "0.weight") == DType::Int8);
   CHECK(dtype_of(model, "2.weight") == DType::Float32);
+}
+
+TEST_CASE("weights that were quantised in version 1 mean what they meant, and later versions are refused") {
+  nn::Sequential model(nn::Linear(2, 2));
+  quantization::quantize_weights(model);
+  hg::StateDict stored = {{"0.weight", hg::arange(1, 5).reshape({2, 2}).to(DType::Int8)},
+                          {"0.scale", hg::arange(1, 3) * 0.25},
+                          {"0.bias", hg::ones({2})},
+                          {"0.version", hg::full({}, 2).to(DType::Int32)}};
+  CHECK_ERROR(model.load_state_dict(stored),
+              R"(load_state_dict: "0" was saved in version 2, but this build reads version 1)");
+  stored.at("0.version").fill_(1);
+  model.load_state_dict(stored);
+  CHECK(model(hg::arange(1, 3) * 2.0).to_vector<float>() == std::vector<float>{3.5, 12});
 }
 
 TEST_CASE("what cannot be quantised is named, and the model stays as it was") {

@@ -77,8 +77,6 @@ def test_an_input_that_decides_a_shape_needs_a_file_and_becomes_a_constant():
         (["run", "model.onnx", "--size", "width=1"], "no symbol `width`; it has batch, length"),
         (["run", "model.onnx", "--shape", "x=1x2x9"], "f32[1, 2, 9]"),
         (["run", "model.onnx", "--input", "x=double.npy"], "double.npy holds f64[1, 2, 8]"),
-        (["export", "model.onnx", "--output", "a.onnx", "--kernels"], "--kernels"),
-        (["export", "model.onnx", "--output", "a.hagane", "--opset", "18"], "--opset"),
     ],
 )
 def test_bad_input_is_explained(arguments, message):

@@ -218,12 +218,14 @@ def test_an_interrupted_save_leaves_the_old_file_whole(language):
         (["--output", "a", "--aot", "b"], 2, "--aot"),
         (["--output", "a", "--cpu", "x86-64-v3"], 2, "--aot"),
         (["--output", "a", "--shape", "x=2x"], 2, "--shape"),
-        (["--output", "model.hir"], 1, "is not text"),
+        (["--output", "model.hir"], 2, "is not text"),
+        (["--output", "a.onnx", "--kernels"], 2, "--kernels"),
+        (["--output", "a.hagane", "--opset", "18"], 2, "--opset"),
         (["--output", "absent/a"], 1, "absent/a: cannot create"),
         (["--aot", "a", "--cpu", "abacus"], 1, "`abacus` is no CPU"),
         (["--aot", "a", "--target", "x86_64-linux-gnu", "--cpu", "i686"], 1, "`i686` is no CPU"),
         (["--aot", "a", "--target", "riscv64-linux-gnu"], 1, "or aarch64-linux-gnu"),
-        (["--aot", "a", "--name", "a-b"], 1, "--name"),
+        (["--aot", "a", "--name", "a-b"], 2, "--name"),
     ],
 )
 def test_a_wrong_export_is_explained_and_writes_nothing(options, code, message):

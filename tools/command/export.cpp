@@ -32,8 +32,6 @@ void print_signature(const detail::StaticProgram& program) {
 void write_object(Model model, const std::string& path, const ExportRequest& request) {
   const std::string stem = std::filesystem::path(path).stem();
   const std::string name = request.name.empty() ? detail::c_identifier(stem) : request.name;
-  if (detail::c_identifier(name) != name)
-    ir::fail({"--name"}, "expected a letter and then letters, digits or underscores, not {}", detail::quote(name));
   codegen::cpu::Destination destination = codegen::cpu::find_destination(request.triple, request.cpu);
   destination.target.threads = get_num_threads();
 
@@ -47,8 +45,6 @@ void write_object(Model model, const std::string& path, const ExportRequest& req
 }
 
 void write_saved_program(Model model, const ExportRequest& request) {
-  if (request.output.ends_with(".hir"))
-    ir::fail({"--output"}, "a saved program is not text; `hagane dump --stage captured` prints that");
   detail::StaticProgram program = model.program;
   codegen::Carried made;
   if (request.kernels || !model.tuning_file.empty()) compile(model, {}, {.to_take = &made});
@@ -70,11 +66,8 @@ void write_onnx(const Model& model, const ExportRequest& request) {
 }  // namespace
 
 void export_model(const ModelOptions& options, const ExportRequest& request) {
-  const bool is_onnx = request.output.ends_with(".onnx");
-  if (is_onnx && request.kernels) ir::fail({"--kernels"}, "an ONNX model cannot hold them");
-  if (!is_onnx && request.opset) ir::fail({"--opset"}, "it needs an --output whose name ends in .onnx");
   Model model = load_model(options);
-  if (is_onnx) return write_onnx(model, request);
+  if (request.output.ends_with(".onnx")) return write_onnx(model, request);
   if (!request.aot_folder.empty()) return write_object(std::move(model), options.path, request);
   write_saved_program(std::move(model), request);
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "frontend/export/c_header.h"
 #include "runtime/thread_pool.h"
 #include "tools/command/subcommands.h"
 
@@ -104,11 +105,25 @@ CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::stri
       ->check(CLI::Range(1, runtime::kMaxThreads).description(""));
   command.add_option("--tuning-file", model.tuning_file, "The schedules that `hagane tune` has found")
       ->type_name("FILE");
-  command.add_flag("!--no-freezing", model.freezing, "Leave the weights as they are, neither folded nor packed");
+  command.add_flag_callback(
+      "--no-freezing", [&model] { model.freezing = false; },
+      "Leave the weights as they are, neither folded nor packed");
   command.add_flag("--trusted", model.trusted,
                    "Run a saved program's native code, and read the sources that a model names");
   if (name != "export") add_target(command, model);
   return command;
+}
+
+void validate(const ExportRequest& request) {
+  const bool is_onnx = request.output.ends_with(".onnx");
+  if (is_onnx && request.kernels) throw CLI::ValidationError("--kernels", "an ONNX model cannot hold them");
+  if (!is_onnx && request.opset) throw CLI::ValidationError("--opset", "it needs an --output whose name ends in .onnx");
+  if (request.output.ends_with(".hir"))
+    throw CLI::ValidationError("--output", "a saved program is not text; `hagane dump --stage captured` prints that");
+  if (!request.name.empty() && detail::c_identifier(request.name) != request.name) {
+    throw CLI::ValidationError(
+        "--name", fmt::format("expected a letter and then letters, digits or underscores, not `{}`", request.name));
+  }
 }
 
 CLI::App& add_export(CLI::App& app, ModelOptions& model, ExportRequest& request) {
@@ -133,6 +148,7 @@ CLI::App& add_export(CLI::App& app, ModelOptions& model, ExportRequest& request)
   command.add_option("--cpu", request.cpu, "The oldest CPU to run on, such as x86-64-v3 (default: this one)")
       ->type_name("NAME")
       ->needs(aot);
+  command.callback([&request] { validate(request); });
   return command;
 }
 

@@ -105,7 +105,7 @@ Structure& find_structure(const ir::Graph& graph, const Site& site) {
   return found;
 }
 
-const Version& add_version(Structure& structure, const ir::Graph& graph, Site site, const Numbers& numbers) {
+const Version& add_version(Structure& structure, const ir::Graph& graph, Site& site, const Numbers& numbers) {
   structure.variation.observe(numbers);
   Generalized general = generalize(graph, numbers, structure.variation);
   const passes::PassLog log = codegen::open_dump({}, "lazy");
@@ -124,8 +124,7 @@ void run_cached(const ir::Graph& graph, Site site, std::vector<void*> inputs, st
   Numbers numbers = numbers_of(graph);
   const auto found =
       std::ranges::find_if(structure.versions, [&](const Version& old) { return old.pattern.fits(numbers); });
-  const Version& version =
-      found != structure.versions.end() ? *found : add_version(structure, graph, std::move(site), numbers);
+  const Version& version = found != structure.versions.end() ? *found : add_version(structure, graph, site, numbers);
   for (size_t i = 0; i < numbers.constants.size(); ++i) {
     if (!version.pattern.constants[i]) inputs.push_back(&numbers.constants[i]);
   }

@@ -1,6 +1,6 @@
 """Hagane reaches other projects: as CPack's packages, and as the last commit from a git URL.
 
-`make test-packages` runs this. The builds lie where ccache sees the paths of the release preset, and so are quick.
+`make test-packages` runs this. The builds lie inside the fetched source, so that ccache sees the same paths each time.
 """
 
 import json

@@ -195,7 +195,12 @@ def keep_products(_context, op, *_arguments, **_keywords):
     return CheckpointPolicy.MUST_SAVE if op is torch.ops.aten.addmm.default else CheckpointPolicy.PREFER_RECOMPUTE
 
 
-@pytest.mark.parametrize(("how", "columns"), [("each", 3 * 8), ("nested", 8), ("selective", 3 * 8 + 4 * 32)])
+NESTS = pytest.mark.skipif(torch.__version__ < "2.14", reason="an older tracer may drop the outer checkpoint")
+
+
+@pytest.mark.parametrize(
+    ("how", "columns"), [("each", 3 * 8), pytest.param("nested", 8, marks=NESTS), ("selective", 3 * 8 + 4 * 32)]
+)
 def test_checkpoints_save_only_what_lies_between_them_or_what_their_policy_keeps(how, columns):
     model, x = deep_stack(4), leaf(64, 8)
     policy = {"context_fn": partial(create_selective_checkpoint_contexts, keep_products)} if how == "selective" else {}

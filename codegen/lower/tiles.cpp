@@ -161,7 +161,8 @@ class Tiles {
 
   void unroll_steps(const Stretch& steps, const std::function<void(const Expr&)>& body) {
     const int64_t products = rows_.tile * columns_.tile / schedule_.lanes;
-    int64_t count = kMostUnrolledSteps;
+    // A product that is not fused with its sum needs a register of its own, and unrolled steps would spill.
+    int64_t count = schedule_.group == 1 && is_floating_point(sums_.dtype) ? kMostUnrolledSteps : 1;
     while (count > 1 && (count * products > kUnrolledProducts || !divide_exactly(steps.length, count))) count /= 2;
     emit_.loop(floor_div(steps.length, count), [&](const Expr& number) {
       for (int64_t step = 0; step < count; ++step) body(steps.start + number * count + step);

@@ -37,7 +37,11 @@ TEST_CASE("the guard pages catch a kernel that strays past either end of an inte
     const pid_t child = fork();
     if (child == 0) {
       std::signal(SIGSEGV, [](int) { _exit(1); });
-      run_guarded(compiled, {ir::Array(DType::Float32, {8, 8})}, {});
+      try {
+        run_guarded(compiled, {ir::Array(DType::Float32, {8, 8})}, {});
+      } catch (const Error&) {
+        _exit(1);
+      }
       _exit(0);
     }
     int status = -1;

@@ -144,6 +144,16 @@ TEST_CASE("a matmul's inner loop is its loads, its FMAs and little else") {
   CHECK_THAT(neon.text, !ContainsSubstring("[sp"));
 }
 
+TEST_CASE("a product of floats takes several steps at a time, and spills nothing") {
+  const Instructions avx2 = product_loop("f32", "f32", "f32", {}, kAvx2, "vfmadd");
+  CHECK(avx2.count("vfmadd") == 48);
+  CHECK(avx2.count() <= 4 * (12 + 6 + 2) + 5);
+  const Target wide = {.vector_bytes = 64, .vector_registers = 32};
+  const Instructions avx512 = product_loop("f32", "f32", "f32", wide, kAvx512, "vfmadd");
+  CHECK(avx512.count("vfmadd") == 48);
+  CHECK(avx512.count() <= 2 * (24 + 8 + 3) + 5);
+}
+
 TEST_CASE("bytes are multiplied by VNNI, or else as pairs of 16 bits, which cannot saturate") {
   const Target vnni = {.vector_bytes = 64, .vector_registers = 32, .multiplies_bytes = true, .multiplies_int16 = true};
   const Instructions quads = product_loop("u8", "i8", "i32", vnni, {kAvx512.triple, "cascadelake"}, "vpdpbusd");

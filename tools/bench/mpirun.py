@@ -24,8 +24,8 @@ def launcher(bind_to: str, **settings: object) -> list[str]:
 
 
 def mpirun(ranks: int, bind_to: str = "none") -> list[str]:
-    """All traffic is on loopback and in shared memory."""
-    return [*launcher(bind_to, btl="self,vader", oob_tcp_if_include="lo", plm="isolated"), "-n", str(ranks)]
+    """The ranks talk in shared memory. Open MPI wants an agent for other hosts even so, and gets one that refuses."""
+    return [*launcher(bind_to, btl="self,vader", plm_rsh_agent="false"), "-n", str(ranks)]
 
 
 def run(words: str) -> None:

@@ -63,14 +63,19 @@ StateDict detail::tensors_of(const TrainingState& state) {
 
 void detail::restore(const TrainingState& state, const StateDict& own, const StateDict& saved, std::string_view op,
                      Location where) {
-  // The loader is the last that can refuse. It waits for its thread, which may be waiting for an OpScope.
-  if (state.loader != nullptr) {
-    StateDict place;
+  const auto saved_under = [&](std::string_view prefix) {
+    StateDict part;
     for (const auto& [name, value] : saved) {
-      if (name.starts_with(kLoader)) place.emplace(name.substr(kLoader.size()), value);
+      if (name.starts_with(prefix)) part.emplace(name.substr(prefix.size()), value);
     }
-    state.loader->load_state_dict(place, where);
+    return part;
+  };
+  if (state.model != nullptr) {
+    const OpScope scope(op, where);
+    require_known_versions(*state.model, saved_under(kModelState));
   }
+  // The loader is the last that can refuse. It waits for its thread, which may be waiting for an OpScope.
+  if (state.loader != nullptr) state.loader->load_state_dict(saved_under(kLoader), where);
   const OpScope scope(op, where);
   load_state(own, saved, true);
   if (state.scaler != nullptr) state.scaler->load_state_dict(state.scaler->state_dict());  // forgets a half-done step

@@ -1,6 +1,7 @@
 // Calibration, quantisation-aware training and conversion. test_parity.py holds fake quantisation against PyTorch.
 
 #include "tests/frontend/quantized_models.h"
+#include "tests/support/temporary_folder.h"
 
 namespace {
 
@@ -195,6 +196,16 @@ TEST_CASE("weights that were quantised in version 1 mean what they meant, and la
   stored.at("0.version").fill_(1);
   model.load_state_dict(stored);
   CHECK(model(hg::arange(1, 3) * 2.0).to_vector<float>() == std::vector<float>{3.5, 12});
+}
+
+TEST_CASE("a training state with a later version of a quantised layer is refused") {
+  nn::Sequential model(nn::Linear(2, 2));
+  quantization::quantize_weights(model);
+  const hg::testing::TemporaryFolder folder;
+  model.state_dict().at("0.version").fill_(2);
+  hg::save_training_state({.model = &model}, folder / "state");
+  CHECK_ERROR(hg::load_training_state({.model = &model}, folder / "state"),
+              R"(load_training_state: "0" was saved in version 2, but this build reads version 1)");
 }
 
 TEST_CASE("what cannot be quantised is named, and the model stays as it was") {

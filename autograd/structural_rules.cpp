@@ -26,7 +26,8 @@ Term scatter(const Term& base, const Term& source, Terms indices, const Axes& ax
 
 Gradient strided_rule(const Term& x, Region region, const Term& g) {
   for (size_t axis = 0; axis < region.shape.size(); ++axis) {
-    if (region.strides[axis] == 0) region.shape[axis] = 1;
+    // An empty view may start anywhere, so it must stay empty.
+    if (region.strides[axis] == 0 && region.shape[axis] != 0) region.shape[axis] = 1;
   }
   const Term distinct = sum_to(g, region.shape);
   if (is_one_to_one(region)) return {distinct, region};

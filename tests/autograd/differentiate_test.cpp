@@ -43,6 +43,11 @@ TEST_CASE("kinks and ties get PyTorch's gradients") {
   CHECK(gradient_at("prod(x, axes=[0])", {0, 0, 3}) == Reals{0, 0, 0});
 }
 
+TEST_CASE("an empty view gives no gradient, wherever it starts") {
+  const int offset = GENERATE(-1, 1, 2);
+  CHECK(gradient_at(fmt::format("strided(x, offset={}, shape=[0], strides=[0])", offset), {3, 4}) == Reals{0, 0});
+}
+
 TEST_CASE("saturating activations have finite gradients far past the overflow of exp") {
   const std::string activation = GENERATE("gelu(x, approximate=true)", "gelu(x, approximate=false)", "silu(x)",
                                           "softplus(x, beta=1, threshold=20)", "elu(x, alpha=1)");
